@@ -175,8 +175,8 @@ static vtpu_status *outcome_of_shape(const char *dimension, int rank)
 
 static void rank_and_size_are_limited(void **state)
 {
-    expect_ok(outcome_of_shape("1x", 16));
-    expect_error(outcome_of_shape("1x", 17), VTPU_INVALID_ARGUMENT, "rank is over the limit of 16");
+    expect_ok(outcome_of_shape("1x", 32));
+    expect_error(outcome_of_shape("1x", 33), VTPU_INVALID_ARGUMENT, "rank is over the limit of 32");
     expect_ok(outcome_of_shape("1024x", 4));
     expect_error(outcome_of_shape("1025x", 4), VTPU_INVALID_ARGUMENT, "1099511627776 elements");
     expect_error(outcome_of_shape("0x4294967296x", 2), VTPU_INVALID_ARGUMENT,

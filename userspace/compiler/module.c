@@ -12,29 +12,37 @@
 #include "support/status.h"
 #include "trace/trace.h"
 
+static int64_t public_size(struct ir_dim dim)
+{
+    return dim.bound == IR_UNBOUNDED ? VTPU_UNBOUNDED : dim.bound;
+}
+
 vtpu_shape module_shape_of(const struct ir_type *type)
 {
+    if (ir_is_flat_outside(type))
+        return (vtpu_shape){.type = type->element, .rank = 1, .dims = {ir_element_count(type)}};
+
     vtpu_shape shape = {.type = type->element, .rank = type->rank};
 
     for (int d = 0; d < type->rank; d++) {
-        shape.dims[d] = type->dims[d].bound == IR_UNBOUNDED ? VTPU_UNBOUNDED : type->dims[d].bound;
+        shape.dims[d] = public_size(type->dims[d]);
         shape.dynamic |= (uint64_t)(type->dims[d].size != NULL) << d;
     }
     return shape;
 }
 
-typedef LIST(vtpu_shape) shape_list;
+typedef LIST(struct module_array) shape_list;
 
 static void add_leaves(struct arena *arena, shape_list *shapes, const struct ir_type *type)
 {
     if (type->kind == IR_TYPE_TENSOR)
-        LIST_PUSH(arena, shapes, module_shape_of(type));
+        LIST_PUSH(arena, shapes, (struct module_array){type, module_shape_of(type)});
     for (int i = 0; i < type->member_count; i++)
         add_leaves(arena, shapes, type->members[i]);
 }
 
 static size_t shapes_of(struct arena *arena, int count, struct ir_value *const *values,
-                        vtpu_shape **out_shapes)
+                        struct module_array **out_shapes)
 {
     shape_list shapes = {0};
 
@@ -216,12 +224,34 @@ size_t vtpu_module_result_count(const vtpu_module *module)
 
 const vtpu_shape *vtpu_module_argument_shape(const vtpu_module *module, size_t index)
 {
-    return index < vtpu_module_argument_count(module) ? &module->arguments[index] : NULL;
+    return index < vtpu_module_argument_count(module) ? &module->arguments[index].shape : NULL;
 }
 
 const vtpu_shape *vtpu_module_result_shape(const vtpu_module *module, size_t index)
 {
-    return index < vtpu_module_result_count(module) ? &module->results[index] : NULL;
+    return index < vtpu_module_result_count(module) ? &module->results[index].shape : NULL;
+}
+
+static size_t dims_of(const struct ir_type *type, int64_t *out_dims)
+{
+    for (int d = 0; out_dims && d < type->rank; d++)
+        out_dims[d] = public_size(type->dims[d]);
+    return (size_t)type->rank;
+}
+
+size_t vtpu_module_argument_dims(const vtpu_module *module, size_t index,
+                                 int64_t out_dims[VTPU_MODULE_MAX_RANK])
+{
+    return index < vtpu_module_argument_count(module)
+               ? dims_of(module->arguments[index].type, out_dims)
+               : 0;
+}
+
+size_t vtpu_module_result_dims(const vtpu_module *module, size_t index,
+                               int64_t out_dims[VTPU_MODULE_MAX_RANK])
+{
+    return index < vtpu_module_result_count(module) ? dims_of(module->results[index].type, out_dims)
+                                                    : 0;
 }
 
 uint32_t vtpu_module_replicas(const vtpu_module *module)

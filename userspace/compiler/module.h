@@ -9,6 +9,11 @@
 
 #include "compiler/ir/ir.h"
 
+struct module_array {
+    const struct ir_type *type;
+    vtpu_shape shape;
+};
+
 struct vtpu_module {
     atomic_size_t references;
     struct arena arena;
@@ -16,7 +21,7 @@ struct vtpu_module {
     vtpu_module *source; /* Retained, since a copy shares its types and attributes. Or NULL. */
     bool optimized;
     size_t argument_count, result_count;
-    vtpu_shape *arguments, *results;
+    struct module_array *arguments, *results;
     bool *aliased; /* For each argument: whether the module offers its memory to a result. */
 };
 
@@ -29,7 +34,8 @@ typedef struct ir_module *module_builder(struct arena *arena, struct ir_module *
 vtpu_status *module_create(const vtpu_module *source, module_builder *build, void *context,
                            vtpu_module **out_module);
 
-/* A tensor type as a shape, in which a dimension may be VTPU_UNBOUNDED. */
+/* A tensor type as a shape, in which a dimension may be VTPU_UNBOUNDED. A flat one must be static.
+ */
 vtpu_shape module_shape_of(const struct ir_type *type);
 
 #endif

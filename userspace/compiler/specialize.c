@@ -6,6 +6,7 @@
 #include "compiler/optimize.h"
 #include "compiler/passes/passes.h"
 #include "compiler/signature.h"
+#include "program/layout.h"
 #include "support/status.h"
 
 struct request {
@@ -31,11 +32,14 @@ static bool may_refine(const struct ir_type *type, const vtpu_shape *shape)
 static void refine(struct signature *s, int index, const vtpu_shape *shape)
 {
     struct ir_value *value = s->arguments[index].value;
+    vtpu_shape own = module_shape_of(value->type);
     struct ir_dim dims[VTPU_MAX_RANK];
     char came[VTPU_SHAPE_TEXT_SIZE];
 
     arena_check(s->module->arena,
                 status_prefix(vtpu_shape_host_size(shape, &(uint64_t){0}), "argument %d", index));
+    if (ir_is_flat_outside(value->type) && shape_equal(shape, &own))
+        return;
     if (!may_refine(value->type, shape))
         signature_fail(s, "argument %d: expected %s, got %s", index,
                        ir_type_name(s->module, value->type), vtpu_shape_format(shape, NULL, came));

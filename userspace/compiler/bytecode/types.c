@@ -111,6 +111,10 @@ static const struct ir_type *decode_tensor(struct file *file, struct bytes *data
                    "%s: the element type %s is not supported; use i1, i8 to i64, ui8 to ui64, f16, "
                    "bf16, f32, f64 or complex",
                    file->module->file_name, element->name);
+    if (sizes.count > IR_MAX_TEXT_RANK)
+        arena_fail(file->arena, VTPU_INVALID_ARGUMENT,
+                   "%s: an array's rank is %d, which is over the limit of %d",
+                   file->module->file_name, sizes.count, IR_MAX_TEXT_RANK);
     if (is_encoded && bounds.count != sizes.count)
         file_fail(file, data, "a tensor of rank %d has %d bounds", sizes.count, bounds.count);
     for (int d = 0; d < sizes.count; d++) {

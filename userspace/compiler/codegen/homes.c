@@ -192,11 +192,13 @@ static void join_as_needed(struct plan *plan, const struct ir_op *op)
 /* Whether a home in scratch memory could move into a parameter's or a result's. */
 static bool could_move(const struct home *home, const struct home *pinned)
 {
-    for (int d = 0; d < home->batch_rank && d < pinned->type->rank - 2; d++)
+    bool is_dense = pinned->type->rank == 1 || ir_is_flat_outside(pinned->type);
+
+    for (int d = 0; !is_dense && d < home->batch_rank && d < pinned->type->rank - 2; d++)
         if (pinned->geometry->axes[d] == VTPU_AXIS_COLUMNS)
             return false;
     return !home->geometry && !home->irregular && same_bounds(home->type, pinned->type) &&
-           (!home->needs_dense || pinned->type->rank == 1);
+           (!home->needs_dense || is_dense);
 }
 
 static void join_if_free(struct plan *plan, const struct ir_op *copy)

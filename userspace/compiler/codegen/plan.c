@@ -142,7 +142,7 @@ bool plan_view(struct plan *plan, struct ir_value *value)
         const struct home *home = plan_home_of(plan, value);
 
         v->root = value;
-        v->view = home->geometry
+        v->view = home->geometry && !ir_is_flat_outside(type)
                       ? view_laid_out(plan->arena, home->place, type->rank, home->geometry)
                       : view_dense(plan->arena, home->place, type, ir_element_bytes(type->element));
         v->view.is_vast =

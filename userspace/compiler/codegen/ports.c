@@ -5,6 +5,7 @@
  */
 #include "compiler/codegen/plan.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/module.h"
 
 static bool is_complex(const struct ir_value *value)
 {
@@ -49,18 +50,15 @@ static void take_ports_as_operands(struct plan *plan, struct ir_op *op, const po
 /* Gives the array its room in the staging memory, after *end. */
 static struct program_staged stage(struct ir_op *op, const struct ir_type *type, uint64_t *end)
 {
-    struct program_staged staged = {{type->element, type->rank}, .offset = *end};
+    struct program_staged staged = {module_shape_of(type), .offset = *end};
     uint64_t size;
 
-    if (type->rank > VTPU_MAX_RANK)
-        ir_fail(op, VTPU_UNIMPLEMENTED, "a transfer's rank is limited to %d", VTPU_MAX_RANK);
-    for (int d = 0; d < type->rank; d++) {
-        staged.shape.dims[d] = type->dims[d].bound;
-        staged.shape.dynamic |= (uint64_t)(type->dims[d].size != NULL) << d;
-    }
+    if (ir_is_flat_outside(type) && !ir_is_static(type))
+        ir_fail(op, VTPU_UNIMPLEMENTED, "a transfer of a rank over %d must have a static shape",
+                VTPU_MAX_RANK);
     arena_check(op->module->arena, vtpu_shape_host_size(&staged.shape, &size));
     staged.sizes_offset = align_up((int64_t)(*end + size), sizeof(int32_t));
-    *end = align_up((int64_t)staged.sizes_offset + type->rank * 4, ARRAY_ALIGNMENT);
+    *end = align_up((int64_t)staged.sizes_offset + staged.shape.rank * 4, ARRAY_ALIGNMENT);
     if (*end > UINT64_C(1) << ADDRESS_BITS)
         ir_fail(op, VTPU_RESOURCE_EXHAUSTED, "the transfer is larger than the address space");
     return staged;

@@ -97,6 +97,12 @@ int64_t ir_element_count(const struct ir_type *type);
 /* Whether IR_MAX_ELEMENTS holds. It does for an empty array's other sizes, so no product overflows.
  */
 bool ir_within_limit(int rank, const struct ir_dim *dims);
+/* Whether a vtpu_shape cannot hold its dimensions, so that it enters and leaves with rank 1. */
+static inline bool ir_is_flat_outside(const struct ir_type *type)
+{
+    return type->rank > VTPU_MAX_RANK;
+}
+
 /* The tensors and tokens in a type, at any depth. */
 int ir_leaf_count(const struct ir_type *type);
 

@@ -5,14 +5,16 @@
 
 #include <stdint.h>
 
+#include <vtpu/compiler.h>
 #include <vtpu/shape.h>
 
 #define IR_MAX_TEXT_BYTES INT32_MAX
 /* Of regions, types, attributes and locations in the text, and of calls and regions together. */
 #define IR_MAX_NESTING 200
-/* Of an array in the text. Lowering needs more dimensions than its operands have. */
-#define IR_MAX_TEXT_RANK VTPU_MAX_RANK
-#define IR_MAX_RANK 32
+/* Of an array in a program as it is read. */
+#define IR_MAX_TEXT_RANK VTPU_MODULE_MAX_RANK
+/* Lowering may double that. A set of dimensions is a uint64_t, with a bit for each. */
+#define IR_MAX_RANK 64
 /* The most elements in an array, and the largest dimension, stride or padding. */
 #define IR_MAX_ELEMENTS VTPU_MAX_ELEMENTS
 /* Of operands, results, arguments or tuple members, and of integers in one attribute. */

@@ -15,7 +15,7 @@ struct mesh {
     struct {
         struct span name;
         int size;
-    } axes[IR_MAX_RANK];
+    } axes[IR_MAX_TEXT_RANK];
     int position[IR_MAX_CHIPS]; /* of each chip, in row-major order */
 };
 
@@ -76,7 +76,7 @@ static void read_mesh(const struct notation *n, struct scanner *s, struct mesh *
 
         int64_t length = scan_int(s);
 
-        if (mesh->axis_count == IR_MAX_RANK || length < 1 || length > IR_MAX_CHIPS ||
+        if (mesh->axis_count == IR_MAX_TEXT_RANK || length < 1 || length > IR_MAX_CHIPS ||
             (size *= length) > IR_MAX_CHIPS)
             fail(n, "a mesh has an empty axis, too many axes, or more chips than a pod has");
         mesh->axes[mesh->axis_count].name = name;

@@ -46,7 +46,7 @@ static void choose_splits(const struct partitioner *p, const struct rule *rule,
             int factor = (int)rule->factors[i][d];
             struct split split =
                 i < rule->result_count ? spread->wanted.dims[d] : spread->actual[d];
-            struct split *part = factor >= IR_MAX_RANK ? out_summed : out_kept;
+            struct split *part = factor >= IR_MAX_TEXT_RANK ? out_summed : out_kept;
 
             if (factor == NO_FACTOR || !split.last || splits[factor].last ||
                 !suits_factor(p, rule, factor, split) || !split_combine(p->chips, all, split, &all))

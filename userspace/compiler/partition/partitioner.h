@@ -12,13 +12,13 @@
 #include "compiler/partition/sharding.h"
 
 #define NO_FACTOR (-1)
-#define MOST_FACTORS (3 * IR_MAX_RANK)
+#define MOST_FACTORS (3 * IR_MAX_TEXT_RANK)
 
 /* Values, and the factor of each of their dimensions. */
 struct rule {
     int count, result_count; /* the results come first */
     struct ir_value **values;
-    int8_t (*factors)[IR_MAX_RANK];
+    int8_t (*factors)[IR_MAX_TEXT_RANK];
     /* What joins the chips' results if a factor that the results lack is split. */
     enum ir_opcode combiner;
 };

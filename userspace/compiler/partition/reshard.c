@@ -122,9 +122,9 @@ struct ir_value *reshard(struct partitioner *p, struct ir_builder *b, struct ir_
 {
     const struct spread *spread = spread_of(p, value);
     const struct ir_type *type = spread->type;
-    struct ir_value *operands[1 + IR_MAX_RANK] = {ir_resolve(value)};
-    struct split now[IR_MAX_RANK];
-    int64_t sizes[IR_MAX_RANK];
+    struct ir_value *operands[1 + IR_MAX_TEXT_RANK] = {ir_resolve(value)};
+    struct split now[IR_MAX_TEXT_RANK];
+    int64_t sizes[IR_MAX_TEXT_RANK];
 
     if (type->rank == 0)
         return operands[0];

@@ -9,8 +9,8 @@ static struct rule *new_rule(struct ir_module *module, int count, int result_cou
     struct rule *rule = IR_NEW(module, struct rule, 1);
 
     *rule = (struct rule){count, result_count, IR_NEW(module, struct ir_value *, count),
-                          ir_allocate(module, (size_t)count, IR_MAX_RANK), IR_OPCODE_COUNT};
-    memset(rule->factors, NO_FACTOR, (size_t)count * IR_MAX_RANK);
+                          ir_allocate(module, (size_t)count, IR_MAX_TEXT_RANK), IR_OPCODE_COUNT};
+    memset(rule->factors, NO_FACTOR, (size_t)count * IR_MAX_TEXT_RANK);
     return rule;
 }
 
@@ -145,7 +145,7 @@ static void dot_rule(struct rule *rule, const struct ir_op *op)
             int batch = ir_ints_find(batching[side], d), sum = ir_ints_find(contracting[side], d);
 
             operand_factors(rule, side)[d] = (int8_t)(batch >= 0 ? batch
-                                                      : sum >= 0 ? IR_MAX_RANK + sum
+                                                      : sum >= 0 ? IR_MAX_TEXT_RANK + sum
                                                                  : next++);
         }
     }
@@ -166,8 +166,8 @@ static void convolution_rule(struct rule *rule, const struct ir_op *op)
         return;
     kernel[ir_int(op, IR_ATTR_KERNEL_OUTPUT_FEATURE_DIMENSION)] = 1;
     result[ir_int(op, IR_ATTR_OUTPUT_FEATURE_DIMENSION)] = 1;
-    input[ir_int(op, IR_ATTR_INPUT_FEATURE_DIMENSION)] = IR_MAX_RANK;
-    kernel[ir_int(op, IR_ATTR_KERNEL_INPUT_FEATURE_DIMENSION)] = IR_MAX_RANK;
+    input[ir_int(op, IR_ATTR_INPUT_FEATURE_DIMENSION)] = IR_MAX_TEXT_RANK;
+    kernel[ir_int(op, IR_ATTR_KERNEL_INPUT_FEATURE_DIMENSION)] = IR_MAX_TEXT_RANK;
     rule->combiner = IR_ADD;
 }
 
@@ -198,7 +198,7 @@ static void reduce_rule(struct rule *rule, const struct ir_op *op)
             if (ir_ints_find(reduced, d) < 0)
                 operand_factors(rule, i)[d] = (int8_t)kept++;
             else if (rule->combiner != IR_OPCODE_COUNT)
-                operand_factors(rule, i)[d] = (int8_t)(IR_MAX_RANK + d);
+                operand_factors(rule, i)[d] = (int8_t)(IR_MAX_TEXT_RANK + d);
         }
     }
 }
@@ -283,7 +283,7 @@ const struct rule *rule_of(struct ir_module *module, const struct ir_op *op)
 void rule_resize(struct ir_op *op, const struct rule *rule)
 {
     enum ir_attr_key key = op->code == IR_SLICE ? IR_ATTR_LIMIT_INDICES : IR_ATTR_SLICE_SIZES;
-    int64_t sizes[IR_MAX_RANK];
+    int64_t sizes[IR_MAX_TEXT_RANK];
 
     if (op->code == IR_CONSTANT) {
         struct ir_dense dense = *ir_dense(op, IR_ATTR_VALUE);

@@ -39,7 +39,7 @@ struct sharding sharding_whole(struct ir_module *module, const struct ir_type *t
 const struct ir_type *sharding_local_type(struct ir_module *module, const struct ir_type *type,
                                           const struct split *dims)
 {
-    struct ir_dim local[IR_MAX_RANK];
+    struct ir_dim local[IR_MAX_TEXT_RANK];
 
     if (type->rank == 0)
         return type;

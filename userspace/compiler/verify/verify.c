@@ -147,6 +147,28 @@ static void verify_region(const struct module_verifier *v, const struct ir_regio
         set_in_scope(v, op->result_count, op->results, false);
 }
 
+/* A shape of rank 1 has no place for the sizes of a flat array's dimensions. */
+static void verify_flat_is_static(const struct ir_function *main, const struct ir_type *type)
+{
+    struct ir_module *module = main->body->module;
+
+    if (ir_is_flat_outside(type) && !ir_is_static(type))
+        ir_fail_at(module, main->location, VTPU_UNIMPLEMENTED,
+                   "an argument or a result of a rank over %d must have a static shape, and one "
+                   "is %s",
+                   VTPU_MAX_RANK, ir_type_name(module, type));
+    for (int i = 0; i < type->member_count; i++)
+        verify_flat_is_static(main, type->members[i]);
+}
+
+static void verify_entry(const struct ir_function *main)
+{
+    for (int i = 0; i < main->body->argument_count; i++)
+        verify_flat_is_static(main, main->body->arguments[i]->type);
+    for (int i = 0; i < main->body->last->operand_count; i++)
+        verify_flat_is_static(main, main->body->last->operands[i]->type);
+}
+
 void verify_module(struct ir_module *module)
 {
     struct module_verifier v = {.in_scope = IR_NEW(module, bool, module->value_count)};
@@ -161,6 +183,8 @@ void verify_module(struct ir_module *module)
     }
     for (struct ir_function *function = module->functions; function; function = function->next)
         verify_region(&v, function->body);
+    if (module->main)
+        verify_entry(module->main);
 }
 
 void verify_element_counts(const struct ir_region *region)

@@ -50,6 +50,18 @@ VTPU_API size_t vtpu_module_result_count(const vtpu_module *module);
 VTPU_API const vtpu_shape *vtpu_module_argument_shape(const vtpu_module *module, size_t index);
 VTPU_API const vtpu_shape *vtpu_module_result_shape(const vtpu_module *module, size_t index);
 
+/*
+ * A program's arrays may have more dimensions than a vtpu_shape holds. An argument, a result or a
+ * host transfer of a rank over VTPU_MAX_RANK is flat: its shape, in a module and in an executable,
+ * has rank 1, and its elements are in row-major order. These give the sizes as the program has
+ * them, for any rank, and return the rank; or 0 for an index out of range. `out_dims` may be NULL.
+ */
+#define VTPU_MODULE_MAX_RANK 32
+VTPU_API size_t vtpu_module_argument_dims(const vtpu_module *module, size_t index,
+                                          int64_t out_dims[VTPU_MODULE_MAX_RANK]);
+VTPU_API size_t vtpu_module_result_dims(const vtpu_module *module, size_t index,
+                                        int64_t out_dims[VTPU_MODULE_MAX_RANK]);
+
 /* The module's mhlo.num_replicas and mhlo.num_partitions, each 1 if it does not say. */
 VTPU_API uint32_t vtpu_module_replicas(const vtpu_module *module);
 VTPU_API uint32_t vtpu_module_partitions(const vtpu_module *module);
