@@ -3,7 +3,7 @@
 
 cli_environment = {'VTPU_COMMAND': vtpu_command.full_path(), 'PYTHONDONTWRITEBYTECODE': '1'}
 
-foreach name : ['run', 'npy', 'cancel', 'mesh', 'trace', 'explain', 'dump']
+foreach name : ['run', 'npy', 'cancel', 'mesh', 'trace', 'explain', 'settings', 'dump']
   test(
     'cli-' + name,
     find_program('test_@0@.py'.format(name)),

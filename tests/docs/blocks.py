@@ -90,6 +90,10 @@ BLOCKS: dict[str, list[Check]] = {
     "docs/pods.md#from-c": [C("mesh.c")],
     "docs/pods.md#clusters": [Mlir("cluster.mlir")],
     "docs/pods.md#a-stuck-collective": [Console(in_guest=True, varies=SMI, awaits=("vtpu smi",))],
+    "docs/settings.md#settings": [
+        CoveredBy("tests/cli/test_settings.py", "test_the_manual_shows_the_table")
+    ],
+    "docs/settings.md#mistakes": [Console(fails=("VTPU_BF16_MATMUL=maybe",))],
     "docs/tracing.md#what-it-shows": [TraceQuery(MATMUL)],
     "docs/uapi.md#one-job": [C("job.c", in_guest=True)],
     "docs/setup.md#your-own-kernel": [Skip("it needs a built kernel tree of the reader's")],

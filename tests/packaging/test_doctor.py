@@ -40,8 +40,10 @@ def test_bad_variables_are_named() -> None:
     expect(doctor(VTPU_HBM="lots")["launch"], "problem", "VTPU_HBM is 'lots'", "unset")
     expect(doctor(VTPU_BACKEND="kernel")["launch"], "problem", "no vtpu chip")
     expect(doctor(VTPU_SIMD="portable")["simd"], "note", "portable", "unset VTPU_SIMD")
-    expect(doctor(VTPU_SIMD='"\n\x1b')["simd"], "note", '"\n\x1b')
-    assert "\x1b" not in output(VTPU, "doctor", VTPU_SIMD="\x1b[2J")
+    expect(doctor(VTPU_SIMD='"\n\x1b')["simd"], "problem", '"\n\x1b')
+    expect(doctor(VTPU_CHIP="4")["settings"], "note", "is VTPU_CHIPS meant?")
+    shown = run(VTPU, "doctor", VTPU_SIMD="\x1b[2J").stdout
+    assert b"VTPU_SIMD" in shown and b"\x1b" not in shown
 
 
 def test_the_release_of_jax_is_judged() -> None:

@@ -304,7 +304,7 @@ static void the_policy_is_an_option_and_an_environment_variable(void **state)
     assert_int_equal(vtpu_client_cancel_policy(client), VTPU_CANCEL_ABORT_LAUNCH);
     setenv("VTPU_CANCEL_POLICY", "close", 1);
     FAILS(vtpu_client_create(NULL, &refused), VTPU_INVALID_ARGUMENT, "VTPU_CANCEL_POLICY",
-          "\"close\"");
+          "'close'");
 }
 
 static void cancelling_after_the_launches_have_finished_closes_nothing(void **state)

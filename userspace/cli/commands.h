@@ -11,6 +11,7 @@ int command_explain(int argc, char **argv);
 int command_dump(int argc, char **argv);
 int command_exec(int argc, char **argv);
 int command_fault(int argc, char **argv);
+int command_settings(int argc, char **argv);
 int command_smi(int argc, char **argv);
 
 #endif

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/messages.h"
 #include "cli/usage.h"
+#include "support/settings.h"
 #include "transport/transport.h"
 
 #include <stdarg.h>
@@ -57,18 +58,28 @@ void doctor_report(struct doctor *doctor, const char *check, enum verdict verdic
 
 static void check_simd(struct doctor *doctor)
 {
-    const char *asked = getenv("VTPU_SIMD"), *path = transport_simd_path();
-    if (asked && *asked && strcmp(asked, path) != 0)
-        doctor_report(doctor, "simd", VERDICT_NOTE, "unset VTPU_SIMD",
-                      "%s; VTPU_SIMD is '%s', which is no path that this CPU can run", path, asked);
+    struct setting_value asked;
+    vtpu_status_free(setting_read(SETTING_SIMD, &asked));
+    vtpu_status *status = transport_choose_simd();
+    const char *path = transport_simd_path();
+    if (status)
+        doctor_report(doctor, "simd", VERDICT_PROBLEM, "unset VTPU_SIMD", "%s",
+                      vtpu_status_message(status));
     else if (strcmp(path, "portable") == 0)
         doctor_report(doctor, "simd", VERDICT_NOTE,
-                      asked && *asked ? "unset VTPU_SIMD"
-                                      : "use a CPU with AVX2 and FMA, and let a virtual machine "
-                                        "see them (QEMU's -cpu host)",
+                      asked.is_set ? "unset VTPU_SIMD"
+                                   : "use a CPU with AVX2 and FMA, and let a virtual machine "
+                                     "see them (QEMU's -cpu host)",
                       "portable: the results are the same, and many times slower");
     else
         doctor_report(doctor, "simd", VERDICT_OK, NULL, "%s", path);
+    vtpu_status_free(status);
+}
+
+static void report_misspelt(void *doctor, const char *message)
+{
+    doctor_report(doctor, "settings", VERDICT_NOTE, "'vtpu settings' lists the names", "%s",
+                  message);
 }
 
 static void check_huge_pages(struct doctor *doctor)
@@ -112,6 +123,7 @@ int command_doctor(int argc, char **argv)
         json_string(&doctor.json, "version", PROJECT_VERSION);
         json_open(&doctor.json, "checks", '[');
     }
+    settings_find_misspelt(report_misspelt, &doctor);
     // The kernel's chips compute in QEMU, on a host that cannot be seen from here.
     bool in_guest = doctor_check_chips(&doctor);
     if (!in_guest) {

@@ -5,6 +5,7 @@
 #include "cli/messages.h"
 #include "cli/trace_option.h"
 #include "cli/usage.h"
+#include "support/settings.h"
 #include "transport/nodes.h"
 
 #include <errno.h>
@@ -57,22 +58,29 @@ static bool point_jax_at_plugin(void)
            set("JAX_PLATFORMS", "tpu,cpu") && set("TPU_SKIP_MDS_QUERY", "1");
 }
 
-static void say_which_backend(bool has_hbm_size)
+// A bad setting is refused here, and not minutes later when the command first needs a chip.
+static bool check_settings(void)
 {
+    struct setting_value settings[SETTING_TOTAL];
     struct chip_node nodes[TRANSPORT_MAX_CHIPS];
-    const char *chosen = getenv("VTPU_BACKEND");
-    bool is_chosen = chosen && *chosen;
-    bool is_kernel = is_chosen ? strcmp(chosen, "kernel") == 0 : chip_nodes_find(nodes) > 0;
-    if (!is_chosen)
+    settings_find_misspelt(say_warning, NULL);
+    if (!succeeded(settings_read(settings)))
+        return false;
+    const struct setting_value *backend = &settings[SETTING_BACKEND];
+    bool is_kernel =
+        backend->is_set ? backend->number == TRANSPORT_BACKEND_KERNEL : chip_nodes_find(nodes) > 0;
+    if (!backend->is_set)
         say("using the %s", is_kernel ? "kernel's chips" : "sim: the kernel has no chip");
-    if (is_kernel && has_hbm_size)
-        say("--hbm is for the sim; the kernel's chips have what vtpu-vm gave them");
+    return is_kernel || succeeded(transport_choose_simd());
 }
 
-static bool is_size(const char *text)
+// Sets the variable that an option stands for.
+static bool set_from_option(enum setting_id id, const char *option, const char *text)
 {
-    size_t digits = strspn(text, "0123456789");
-    return digits && (!text[digits] || strchr("KMGTkmgt", text[digits]));
+    vtpu_status *status = setting_parse(id, option, text, &(struct setting_value){0});
+    if (status)
+        usage_error("%s", vtpu_status_message(status));
+    return set(setting_rows[id].variable, text);
 }
 
 int command_exec(int argc, char **argv)
@@ -85,26 +93,22 @@ int command_exec(int argc, char **argv)
         USAGE_HELP_OPTION,
         {0},
     };
-    bool ok = true, has_hbm_size = false;
+    bool ok = true;
     const char *trace_path = NULL;
     for (int option; (option = usage_next_option(argc, argv, "+:h", OPTIONS, HELP)) != -1;) {
-        if (option == 't') {
-            trace_path = trace_option_check(optarg);
-            continue;
-        }
         if (option == 'c')
-            usage_number("--chips", optarg, 1, TRANSPORT_MAX_CHIPS);
-        if (option == 'm' && !is_size(optarg))
-            usage_error("--hbm takes a size such as 512M or 4G, not '%s'", optarg);
-        has_hbm_size |= option == 'm';
-        ok &= option == 'b' ? set("VTPU_BF16_MATMUL", "1")
-                            : set(option == 'c' ? "VTPU_CHIPS" : "VTPU_HBM", optarg);
+            ok &= set_from_option(SETTING_CHIPS, "--chips", optarg);
+        else if (option == 'm')
+            ok &= set_from_option(SETTING_HBM, "--hbm", optarg);
+        else if (option == 'b')
+            ok &= set_from_option(SETTING_BF16_MATMUL, "--bf16-matmul", "1");
+        else
+            trace_path = trace_option_check(optarg);
     }
     if (optind == argc)
         usage_error("expected a command, such as: vtpu exec -- python train.py");
-    if (!ok || !point_jax_at_plugin() || !trace_option_hand_on(trace_path))
+    if (!ok || !check_settings() || !point_jax_at_plugin() || !trace_option_hand_on(trace_path))
         return EXIT_FAILURE;
-    say_which_backend(has_hbm_size);
     execvp(argv[optind], argv + optind);
     say("cannot run %s: %s", argv[optind], strerror(errno));
     return EXIT_FAILURE;

@@ -22,6 +22,7 @@ static const struct command {
     {"smi", command_smi, "show the state of the chips"},
     {"dump", command_dump, "decode a chip's crash dump"},
     {"fault", command_fault, "inject a fault into a chip"},
+    {"settings", command_settings, "list the environment variables, and check those that are set"},
     {"doctor", command_doctor, "check the set-up, and say how to fix it"},
 };
 

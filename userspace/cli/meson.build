@@ -35,6 +35,7 @@ vtpu_command = executable(
     'quantities.c',
     'results.c',
     'run.c',
+    'settings.c',
     'smi.c',
     'survey.c',
     'survey_json.c',

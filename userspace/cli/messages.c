@@ -54,6 +54,11 @@ void say(const char *format, ...)
     va_end(arguments);
 }
 
+void say_warning(void *context, const char *message)
+{
+    say("warning: %s", message);
+}
+
 bool fail(const char *format, ...)
 {
     va_list arguments;

@@ -13,6 +13,9 @@ void print_text(const char *text);
 // Prints one message, after "vtpu: ". It is escaped likewise, but for its newlines and tabs.
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+// Says a warning. It has the form of the library's callbacks, and ignores `context`.
+void say_warning(void *context, const char *message);
+
 // As say(), and returns false.
 bool fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

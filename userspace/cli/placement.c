@@ -5,6 +5,8 @@
 #include "cli/messages.h"
 #include "cli/usage.h"
 
+#include <vtpu/settings.h>
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -198,25 +200,13 @@ static void print_log(void *context, enum vtpu_log_level level, const char *mess
         say("warning: %s", message);
 }
 
-static bool is_set(const char *variable)
-{
-    const char *value = getenv(variable);
-    return value && *value;
-}
-
 // The sim makes as many chips as it is asked for, unless VTPU_CHIPS has fixed the pod's size.
-static bool fits_the_sim(uint32_t chips)
+static bool fits_the_sim(uint32_t chips, uint32_t pod)
 {
-    if (!is_set("VTPU_CHIPS"))
-        return true;
-    const char *text = getenv("VTPU_CHIPS");
-    char *end;
-    long pod = strtol(text, &end, 10);
-    if (*end || pod < 1 || pod > VTPU_MAX_CHIPS)
-        return fail("VTPU_CHIPS is '%s'; expected a number from 1 to %d", text, VTPU_MAX_CHIPS);
-    return chips <= pod || fail("%" PRIu32 " chips are needed, and the pod has %ld; set "
-                                "VTPU_CHIPS=%" PRIu32,
-                                chips, pod, chips);
+    return !pod || chips <= pod ||
+           fail("%" PRIu32 " chips are needed, and the pod has %" PRIu32
+                "; set VTPU_CHIPS=%" PRIu32,
+                chips, pod, chips);
 }
 
 bool placement_open_client(const struct placement *placement, vtpu_client **out_client)
@@ -225,14 +215,16 @@ bool placement_open_client(const struct placement *placement, vtpu_client **out_
     for (size_t i = 0; i < vtpu_mesh_size(placement->mesh); i++)
         if (chips <= vtpu_mesh_chips(placement->mesh)[i])
             chips = vtpu_mesh_chips(placement->mesh)[i] + 1;
-    if (!succeeded(
+    vtpu_settings settings = {sizeof(settings)};
+    if (!succeeded(vtpu_settings_read(&settings)) ||
+        !succeeded(
             vtpu_client_create(VTPU_OPTIONS(client, .chips = chips, .log = print_log), out_client)))
         return false;
     if (vtpu_client_backend(*out_client) != VTPU_BACKEND_SIM)
         return true;
-    if (!is_set("VTPU_BACKEND"))
+    if (settings.backend == VTPU_BACKEND_DEFAULT)
         say("the kernel has no chip, so this runs on the sim");
-    return fits_the_sim(chips);
+    return fits_the_sim(chips, settings.chips);
 }
 
 void placement_free(struct placement *placement)

@@ -4,7 +4,9 @@
 
 #include "cli/input_file.h"
 #include "cli/messages.h"
+#include "cli/trace_option.h"
 #include "cli/usage.h"
+#include "support/settings.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,11 +48,6 @@ static void add_bound(vtpu_compile_options *options, vtpu_bound bound)
 static void print_pass(void *context, const char *pass, const char *module_text)
 {
     fprintf(stderr, "// After %s\n%s\n", pass, module_text);
-}
-
-static void print_warning(void *context, const char *message)
-{
-    say("warning: %s", message);
 }
 
 void program_file_take_option(struct program_file *file, int option, const char *value)
@@ -101,10 +98,25 @@ bool program_file_read(struct program_file *file, const char *path)
     return ok;
 }
 
+// A variable outlasts the compile that it was set for, so unlike an option it is no error here.
+static void warn_of_late_flags(const struct program_file *file)
+{
+    for (enum setting_id id = 0; id < SETTING_TOTAL; id++)
+        if (file->options.flags & setting_rows[id].compile_flag)
+            say("warning: %s is compiled already, so %s does not change it", file->name,
+                setting_rows[id].variable);
+}
+
 bool program_file_compile(struct program_file *file)
 {
+    if (!file->opens_chips) // or else the client warns
+        settings_find_misspelt(say_warning, NULL);
+    if (!succeeded(settings_add_compile_flags(&file->options.flags)) || !trace_option_start(NULL))
+        return false;
+    if (file->executable)
+        warn_of_late_flags(file);
     file->options.size = sizeof(file->options);
-    file->options.warn = print_warning;
+    file->options.warn = say_warning;
     return file->executable ||
            succeeded(vtpu_compile(file->module, &file->options, &file->executable));
 }

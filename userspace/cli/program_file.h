@@ -37,6 +37,7 @@ enum {
 // All zero is one with no options.
 struct program_file {
     vtpu_compile_options options;
+    bool opens_chips;         // the command does, later
     const char *first_option; // or NULL
     const char *name;         // for messages
     vtpu_module *module;      // if it is text
@@ -49,7 +50,7 @@ void program_file_take_option(struct program_file *file, int option, const char 
 // Parses text, or loads an executable. A `path` of "-" is standard input.
 bool program_file_read(struct program_file *file, const char *path);
 
-// Makes `executable`, unless it was loaded.
+// Makes `executable` by the options and the settings, unless it was loaded.
 bool program_file_compile(struct program_file *file);
 
 void program_file_free(struct program_file *file);

@@ -10,6 +10,7 @@
 #include "cli/trace_option.h"
 #include "cli/usage.h"
 #include "cli/watch.h"
+#include "support/settings.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -354,9 +355,11 @@ static void finish(struct run *run)
 
 int command_run(int argc, char **argv)
 {
-    struct run run = {.repeat = 1};
+    struct run run = {.repeat = 1, .program.opens_chips = true};
     parse_command_line(&run, argc, argv);
-    bool ok = trace_option_start(run.trace_path) && prepare(&run) && run_on_chips(&run) &&
+    struct setting_value settings[SETTING_TOTAL];
+    bool ok = succeeded(settings_read(settings)) && trace_option_start(run.trace_path) &&
+              prepare(&run) && run_on_chips(&run) &&
               (!run.folder || results_write(run.folder, run.results, run.result_count));
     if (ok)
         print_report(&run);

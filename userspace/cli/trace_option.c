@@ -3,6 +3,7 @@
 
 #include "cli/messages.h"
 #include "cli/usage.h"
+#include "support/settings.h"
 #include "trace/file.h"
 #include "trace/trace.h"
 
@@ -35,8 +36,11 @@ bool trace_option_hand_on(const char *path)
 {
     char whole[PATH_MAX];
     int fd;
-    path = path ? path : getenv("VTPU_TRACE");
-    if (!path || !*path)
+    struct setting_value setting;
+    if (!succeeded(setting_read(SETTING_TRACE, &setting)))
+        return false;
+    path = path ? path : setting.text;
+    if (!path)
         return true;
     if (!succeeded(trace_file_open(path, &fd)))
         return false;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The client and its devices. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -39,31 +40,33 @@ static void free_client(struct client *client)
     free(client);
 }
 
-/* The library reads this only for the sim, and reports a value that is not a number. */
-static uint32_t chips_asked_for(void)
+static vtpu_status *open_runtime(struct client *client)
 {
-    const char *text = getenv("VTPU_CHIPS");
-    char *end;
-    unsigned long count = text ? strtoul(text, &end, 10) : 0;
+    vtpu_settings *settings = &client->settings;
 
-    return count && !*end && count <= VTPU_MAX_CHIPS ? (uint32_t)count : 0;
+    settings->size = sizeof(*settings);
+
+    vtpu_status *status = vtpu_settings_read(settings);
+
+    if (status)
+        return status;
+    /* JAX's persistent cache has the version in its keys, so all that changes a compile is here. */
+    snprintf(client->version, sizeof(client->version),
+             settings->compile_flags ? "vtpu %s with compile flags %#" PRIx64 : "vtpu %s",
+             VTPU_BUILD, settings->compile_flags);
+    return vtpu_client_create(VTPU_OPTIONS(client, .chips = settings->chips, .log = log_message),
+                              &client->runtime);
 }
 
 vtpu_status *client_create(struct pjrt_create_client *call)
 {
     struct client *client = calloc(1, sizeof(*client));
-    const char *rounding = getenv("VTPU_BF16_MATMUL");
 
     if (!client)
         return OUT_OF_MEMORY();
     pthread_mutex_init(&client->lock, NULL);
-    client->bf16_matmul = rounding && *rounding && strcmp(rounding, "0") != 0;
-    /* JAX's persistent cache has this in its keys. */
-    snprintf(client->version, sizeof(client->version), "vtpu " VTPU_BUILD "%s",
-             client->bf16_matmul ? " with bf16 matmul" : "");
 
-    vtpu_status *status = vtpu_client_create(
-        VTPU_OPTIONS(client, .chips = chips_asked_for(), .log = log_message), &client->runtime);
+    vtpu_status *status = open_runtime(client);
 
     if (!status)
         client->device_count = vtpu_client_chip_count(client->runtime);

@@ -14,6 +14,7 @@ pjrt_plugin = shared_module(
     'execute.c',
     'options.c',
   'outline.c',
+    'overrides.c',
     'program.c',
   'protobuf.c',
   ),

@@ -15,9 +15,6 @@ enum {
     ASSIGNMENT_PARTITIONS = 2,
     ASSIGNMENT_PARTITION = 3,
     PARTITION_DEVICES = 1,
-    ENTRY_KEY = 1,
-    ENTRY_VALUE = 2,
-    OVERRIDE_BOOL = 2,
 };
 
 static uint32_t saturated(uint64_t value)
@@ -51,21 +48,6 @@ static void read_build_options(struct message build, struct build_options *optio
     }
 }
 
-/* One of jit's compiler_options. Those of other back ends are ignored. */
-static void read_override(struct message entry, struct build_options *options)
-{
-    static const char name[] = "vtpu_bf16_matmul";
-    bool is_ours = false;
-
-    for (struct field field, value; next_field(&entry, &field);) {
-        if (field.number == ENTRY_KEY)
-            is_ours = (size_t)(field.bytes.end - field.bytes.at) == strlen(name) &&
-                      memcmp(field.bytes.at, name, strlen(name)) == 0;
-        while (is_ours && field.number == ENTRY_VALUE && next_field(&field.bytes, &value))
-            options->bf16_matmul = value.number == OVERRIDE_BOOL && value.value;
-    }
-}
-
 vtpu_status *options_read(const char *bytes, size_t size, struct build_options *options)
 {
     bool is_corrupt = false;
@@ -75,10 +57,14 @@ vtpu_status *options_read(const char *bytes, size_t size, struct build_options *
     for (uint32_t i = 0; i < VTPU_MAX_CHIPS; i++)
         options->chips[i] = i;
     for (struct field field; next_field(&all, &field);) {
+        vtpu_status *status = NULL;
+
         if (field.number == COMPILE_BUILD_OPTIONS)
             read_build_options(field.bytes, options);
         else if (field.number == COMPILE_OVERRIDES)
-            read_override(field.bytes, options);
+            status = override_apply(&field.bytes, &options->compile_flags);
+        if (status)
+            return status;
     }
     if (is_corrupt)
         return failure(VTPU_INVALID_ARGUMENT, "the compile options are corrupt");

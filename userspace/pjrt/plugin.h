@@ -37,7 +37,7 @@ struct generation {
 
 struct client {
     vtpu_client *runtime;
-    bool bf16_matmul;
+    vtpu_settings settings; /* as they were when it was made */
     char version[64];
     size_t device_count;
     struct device devices[VTPU_MAX_CHIPS];
@@ -70,7 +70,7 @@ struct leaves {
 struct build_options {
     uint32_t replicas, partitions;
     uint32_t chips[VTPU_MAX_CHIPS]; /* of each process */
-    bool bf16_matmul;
+    uint64_t compile_flags;
 };
 
 struct program {
@@ -135,11 +135,17 @@ extern const vtpu_shape token_shape;
 
 /* ---- options.c ---- */
 
-/* Leaves bf16_matmul as it is unless the options mention it. */
+/* Leaves each compile flag as it is unless the options mention it. */
 vtpu_status *options_read(const char *bytes, size_t size, struct build_options *options);
 /* XLA's DeviceAssignmentProto. Returns its size. */
 #define ASSIGNMENT_SIZE (4 + 7 * VTPU_MAX_CHIPS)
 size_t options_write_assignment(const struct build_options *options, char bytes[ASSIGNMENT_SIZE]);
+
+/* ---- overrides.c ---- */
+
+struct message;
+/* Applies one of jit's compiler_options, or refuses it by name. */
+vtpu_status *override_apply(const struct message *entry, uint64_t *compile_flags);
 
 /* ---- callbacks.c ---- */
 

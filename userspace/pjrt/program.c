@@ -97,7 +97,7 @@ static vtpu_status *begin(struct client *client, const char *options, size_t siz
     if (size)
         memcpy(program->options, options, size);
     program->options_size = size;
-    program->build.bf16_matmul = client->bf16_matmul;
+    program->build.compile_flags = client->settings.compile_flags;
     return options_read(program->options, size, &program->build);
 }
 
@@ -160,7 +160,7 @@ vtpu_status *program_compile(struct pjrt_compile *call)
     if (!status)
         status = vtpu_module_parse(source->code, source->code_size, "jax", &module);
     if (!status) {
-        options.flags = program->build.bf16_matmul ? VTPU_COMPILE_BF16_MATMUL : 0;
+        options.flags = program->build.compile_flags;
         options.replicas = program->build.replicas;
         options.partitions = program->build.partitions;
         status = vtpu_compile(module, &options, &program->executable);

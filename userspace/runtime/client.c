@@ -11,6 +11,7 @@
 #include "runtime/scheduler.h"
 #include "runtime/system.h"
 #include "runtime/tracing.h"
+#include "support/settings.h"
 #include "support/thread.h"
 #include "trace/trace.h"
 
@@ -121,21 +122,18 @@ const char *vtpu_cancel_policy_name(enum vtpu_cancel_policy policy)
     return names[(unsigned)policy <= VTPU_CANCEL_IGNORE ? policy : VTPU_CANCEL_DEFAULT];
 }
 
-static vtpu_status *read_policy(enum vtpu_cancel_policy *policy)
+static void warn(void *context, const char *message)
 {
-    const char *name = getenv("VTPU_CANCEL_POLICY");
+    const vtpu_client_options *options = context;
 
-    for (*policy = VTPU_CANCEL_CLOSE_CHIPS; *policy <= VTPU_CANCEL_IGNORE; ++*policy)
-        if (!name || !*name || strcmp(name, vtpu_cancel_policy_name(*policy)) == 0)
-            return NULL;
-    return status_new(VTPU_INVALID_ARGUMENT,
-                      "VTPU_CANCEL_POLICY is \"%s\", but must be close-chips, abort-launch, "
-                      "terminate or ignore",
-                      name);
+    if (options->log)
+        options->log(options->context, VTPU_LOG_WARNING, message);
 }
 
 static vtpu_status *settle_options(const vtpu_client_options *given, vtpu_client_options *options)
 {
+    struct setting_value policy;
+
     RETURN_IF_FAILED(tagged_read(options, sizeof(*options), given));
     if ((unsigned)options->backend > VTPU_BACKEND_SIM)
         return status_new(VTPU_INVALID_ARGUMENT, "%d is not a backend", (int)options->backend);
@@ -144,7 +142,12 @@ static vtpu_status *settle_options(const vtpu_client_options *given, vtpu_client
                           (int)options->cancel_policy);
     if (!options->terminate_delay_ms)
         options->terminate_delay_ms = DEFAULT_TERMINATE_DELAY_MS;
-    return options->cancel_policy ? NULL : read_policy(&options->cancel_policy);
+    settings_find_misspelt(warn, options);
+    RETURN_IF_FAILED(setting_read(SETTING_CANCEL_POLICY, &policy));
+    if (!options->cancel_policy)
+        options->cancel_policy =
+            policy.is_set ? (enum vtpu_cancel_policy)policy.number : VTPU_CANCEL_CLOSE_CHIPS;
+    return NULL;
 }
 
 static void init(vtpu_client *client, const vtpu_client_options *options,
@@ -210,6 +213,17 @@ static vtpu_status *equip(vtpu_client *client)
     return NULL;
 }
 
+static void warn_if_unmet(vtpu_client *client, enum setting_id id, uint64_t actual)
+{
+    struct setting_value asked;
+
+    vtpu_status_free(setting_read(id, &asked));
+    if (client->options.backend == VTPU_BACKEND_KERNEL && asked.is_set && asked.number != actual)
+        client_log(client, VTPU_LOG_WARNING,
+                   "%s is for the sim; the kernel's chips have what vtpu-vm's options gave them",
+                   setting_rows[id].variable);
+}
+
 vtpu_status *vtpu_client_create(const vtpu_client_options *options, vtpu_client **out_client)
 {
     vtpu_client_options settled;
@@ -239,6 +253,8 @@ vtpu_status *vtpu_client_create(const vtpu_client_options *options, vtpu_client 
         client_free(client);
         return status;
     }
+    warn_if_unmet(client, SETTING_CORES, client->chips[0].info.cores);
+    warn_if_unmet(client, SETTING_HBM, client->chips[0].info.hbm_size);
     pthread_mutex_lock(&client->lock);
     status = client_leave(client, tracing_start(client));
     if (status)

@@ -24,6 +24,7 @@ library_sources += files(
   'scheduler.c',
   'segment.c',
   'selector.c',
+  'settings.c',
   'stream.c',
   'system.c',
   'token.c',

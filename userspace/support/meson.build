@@ -1,3 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-library_sources += files('arena.c', 'json.c', 'map.c', 'status.c', 'text.c', 'thread.c')
+# vtpu-vm reads the settings too, and needs no more of the library.
+settings_sources = files('settings.c', 'spelling.c', 'status.c')
+
+library_sources += settings_sources + files('arena.c', 'json.c', 'map.c', 'text.c', 'thread.c')

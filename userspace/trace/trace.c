@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "support/settings.h"
 #include "support/status.h"
 #include "support/thread.h"
 #include "trace/file.h"
@@ -16,8 +17,6 @@ enum {
     MOST_QUEUED = 64 << 20, /* bytes of records */
     CHUNK_SIZE = 256 << 10, /* of text, for one append */
     GATHERING_MS = 50,
-    DEFAULT_LIMIT_MIB = 256,
-    MOST_MIB = 1 << 20,
     MOST_REASONS = 8,
 };
 
@@ -204,23 +203,13 @@ static void watch_for_forks(void)
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-static vtpu_status *read_limit(uint64_t *out_limit)
-{
-    const char *text = getenv("VTPU_TRACE_MIB");
-    char *end = NULL;
-    long long mib = text && *text ? strtoll(text, &end, 10) : DEFAULT_LIMIT_MIB;
-
-    *out_limit = (uint64_t)mib << 20;
-    if (mib >= 1 && mib <= MOST_MIB && (!end || !*end))
-        return NULL;
-    return status_new(VTPU_INVALID_ARGUMENT,
-                      "VTPU_TRACE_MIB is '%s'; expected a number from 1 to %d", text, MOST_MIB);
-}
-
 static vtpu_status *open_trace(const char *path)
 {
-    state = (struct state){.pid = (uint32_t)getpid(), .last = &state.first};
-    RETURN_IF_FAILED(read_limit(&state.limit));
+    struct setting_value mib;
+
+    RETURN_IF_FAILED(setting_read(SETTING_TRACE_MIB, &mib));
+    state =
+        (struct state){.pid = (uint32_t)getpid(), .last = &state.first, .limit = mib.number << 20};
     RETURN_IF_FAILED(trace_file_open(path, &state.fd));
     condition_init(&state.work);
     condition_init(&state.written);
@@ -244,13 +233,13 @@ static vtpu_status *open_trace(const char *path)
 vtpu_status *trace_start(bool *out_tracing)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    const char *path = is_open ? NULL : secure_getenv("VTPU_TRACE");
-    vtpu_status *status = NULL;
+    struct setting_value path = {0};
+    vtpu_status *status = is_open ? NULL : setting_read(SETTING_TRACE, &path);
 
-    if (path && *path) {
+    if (path.is_set) {
         pthread_once(&once, watch_for_forks);
         pthread_mutex_lock(&lock);
-        status = is_open ? NULL : open_trace(path);
+        status = is_open ? NULL : open_trace(path.text);
         pthread_mutex_unlock(&lock);
     }
     *out_tracing = is_open;

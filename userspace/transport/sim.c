@@ -200,3 +200,8 @@ const char *transport_simd_path(void)
 {
     return units_path();
 }
+
+bool transport_sim_use_simd(const char *path)
+{
+    return units_use_path(path);
+}

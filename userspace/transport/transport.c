@@ -2,15 +2,14 @@
 // Chooses a transport from the caller's options, the environment and the chips that are present.
 #include "transport/transport.h"
 
+#include "support/settings.h"
 #include "support/status.h"
 #include "transport/kernel.h"
 
 #include <vtpu/hw.h>
 
-#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const char *const FAULT_NAMES[] = {
@@ -35,84 +34,30 @@ bool transport_fault_by_name(const char *name, enum transport_fault *out_fault)
     return false;
 }
 
-// A variable that is empty counts as unset.
-static const char *variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
+_Static_assert(SETTINGS_MOST_CORES == VTPU_HW_MAX_CORES, "VTPU_CORES takes what a chip can have");
 
-static struct vtpu_status *settle_backend(enum transport_backend *backend)
+struct vtpu_status *transport_choose_simd(void)
 {
-    const char *name = variable("VTPU_BACKEND");
-    if (*backend != TRANSPORT_BACKEND_DEFAULT || !name)
+    struct setting_value path;
+    RETURN_IF_FAILED(setting_read(SETTING_SIMD, &path));
+    if (!path.is_set || transport_sim_use_simd(path.text))
         return NULL;
-    if (strcmp(name, "kernel") == 0)
-        *backend = TRANSPORT_BACKEND_KERNEL;
-    else if (strcmp(name, "sim") == 0)
-        *backend = TRANSPORT_BACKEND_SIM;
-    else
-        return status_new(VTPU_INVALID_ARGUMENT, "VTPU_BACKEND is '%s'; expected kernel or sim",
-                          name);
-    return NULL;
-}
-
-// Parses a positive decimal number, and returns what follows it, or NULL.
-static const char *parse_positive(const char *text, uint64_t *out)
-{
-    char *end;
-    errno = 0;
-    *out = strtoull(text, &end, 10);
-    return isdigit((unsigned char)*text) && !errno && *out ? end : NULL;
-}
-
-static struct vtpu_status *settle_count(const char *name, uint32_t limit, uint32_t *count)
-{
-    const char *text = variable(name);
-    if (*count || !text)
-        return NULL;
-    uint64_t value;
-    const char *rest = parse_positive(text, &value);
-    if (!rest || *rest || value > limit)
-        return status_new(VTPU_INVALID_ARGUMENT, "%s is '%s'; expected a number from 1 to %" PRIu32,
-                          name, text, limit);
-    *count = (uint32_t)value;
-    return NULL;
-}
-
-static bool parse_size(const char *text, uint64_t *out)
-{
-    static const char PREFIXES[] = "KMGT";
-    const char *unit = parse_positive(text, out);
-    if (!unit || !*unit)
-        return unit;
-    const char *prefix = strchr(PREFIXES, toupper((unsigned char)*unit));
-    if (!prefix || (unit[1] && strcasecmp(unit + 1, "B") != 0 && strcasecmp(unit + 1, "iB") != 0))
-        return false;
-    return !__builtin_mul_overflow(*out, UINT64_C(1024) << 10 * (prefix - PREFIXES), out);
-}
-
-static struct vtpu_status *settle_hbm_size(uint64_t *size)
-{
-    const char *text = variable("VTPU_HBM");
-    if (*size || !text || parse_size(text, size))
-        return NULL;
-    return status_new(VTPU_INVALID_ARGUMENT, "VTPU_HBM is '%s'; expected a size such as 512M or 4G",
-                      text);
+    return status_new(VTPU_INVALID_ARGUMENT,
+                      "VTPU_SIMD is '%s', which this host cannot run; unset it to use %s",
+                      path.text, transport_simd_path());
 }
 
 static struct vtpu_status *open_sim(struct transport_options *options,
+                                    const struct setting_value settings[SETTING_TOTAL],
                                     struct transport **out_transport)
 {
-    struct vtpu_status *status = settle_count("VTPU_CHIPS", TRANSPORT_MAX_CHIPS, &options->chips);
-    if (!status)
-        status = settle_count("VTPU_CORES", VTPU_HW_MAX_CORES, &options->sim_cores);
-    if (!status)
-        status = settle_hbm_size(&options->sim_hbm_size);
-    if (status)
-        return status;
+    RETURN_IF_FAILED(transport_choose_simd());
     if (!options->chips)
-        options->chips = 1;
+        options->chips = (uint32_t)settings[SETTING_CHIPS].number ?: 1;
+    if (!options->sim_cores)
+        options->sim_cores = (uint32_t)settings[SETTING_CORES].number;
+    if (!options->sim_hbm_size)
+        options->sim_hbm_size = settings[SETTING_HBM].number;
     int error = transport_sim_open(options, out_transport);
     if (error == -ENOMEM)
         return status_out_of_memory();
@@ -135,16 +80,17 @@ struct vtpu_status *transport_open(const struct transport_options *options,
         return status_new(VTPU_INVALID_ARGUMENT,
                           "%" PRIu32 " chips were asked for, and a pod has at most %d",
                           settled.chips, TRANSPORT_MAX_CHIPS);
-    struct vtpu_status *status = settle_backend(&settled.backend);
-    if (status)
-        return status;
+    struct setting_value settings[SETTING_TOTAL];
+    RETURN_IF_FAILED(settings_read(settings));
+    if (settled.backend == TRANSPORT_BACKEND_DEFAULT)
+        settled.backend = (enum transport_backend)settings[SETTING_BACKEND].number;
     if (settled.backend == TRANSPORT_BACKEND_SIM)
-        return open_sim(&settled, out_transport);
+        return open_sim(&settled, settings, out_transport);
 
     struct chip_node nodes[TRANSPORT_MAX_CHIPS];
     uint32_t present = chip_nodes_find(nodes);
     if (!present && settled.backend == TRANSPORT_BACKEND_DEFAULT)
-        return open_sim(&settled, out_transport);
+        return open_sim(&settled, settings, out_transport);
     if (!present)
         return status_new(VTPU_UNAVAILABLE, "the kernel has no vtpu chip: run this under vtpu-vm, "
                                             "or set VTPU_BACKEND=sim");

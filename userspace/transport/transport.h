@@ -158,8 +158,8 @@ struct transport_options {
     enum transport_backend backend;
     // How many chips to use. Default: all that the kernel has; on the sim VTPU_CHIPS, or 1.
     uint32_t chips;
-    uint64_t sim_hbm_size; // default: VTPU_HBM, or the chip's own default
-    uint32_t sim_cores;    // default: VTPU_CORES, or the chip's own default
+    uint64_t sim_hbm_size; // default: VTPU_HBM, or 4 GiB
+    uint32_t sim_cores;    // default: VTPU_CORES, or 2
 };
 
 struct vtpu_status;
@@ -170,8 +170,11 @@ struct vtpu_status *transport_open(const struct transport_options *options,
 
 // The sim, for transport_open(), which has settled options->chips and read the environment.
 int transport_sim_open(const struct transport_options *options, struct transport **out_transport);
-// The host's SIMD path that a chip would use, here or in QEMU.
+// Has this process's sims use the SIMD path that VTPU_SIMD names, if it names one.
+struct vtpu_status *transport_choose_simd(void);
+// The SIMD path that they use, and changing it, which fails if the host cannot run the new one.
 const char *transport_simd_path(void);
+bool transport_sim_use_simd(const char *path);
 
 const char *transport_fault_name(enum transport_fault fault);
 bool transport_fault_by_name(const char *name, enum transport_fault *out_fault);

@@ -2,7 +2,6 @@
 /* Choosing the host's SIMD path. */
 #include "chip/units/path.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "chip/units/units.h"
@@ -92,9 +91,7 @@ const struct unit_path *unit_current_path(void)
 
     if (path)
         return path;
-    chosen = find_path(getenv("VTPU_SIMD"));
-    if (!chosen)
-        chosen = find_path(NULL);
+    chosen = find_path(NULL);
     return atomic_compare_exchange_strong(&current, &path, chosen) ? chosen : path;
 }
 

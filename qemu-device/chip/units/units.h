@@ -71,7 +71,7 @@ void units_prepare_thread(void);
 
 /*
  * The host's SIMD path, "avx512", "avx2", "neon" or "portable". It is the best that the host can
- * run, unless the environment variable VTPU_SIMD names another that it can.
+ * run, until units_use_path() chooses another.
  */
 const char *units_path(void);
 /* Changes it for the whole process. False if there is no such path, or the host cannot run it. */

@@ -7,6 +7,7 @@
 #include <vtpu/executable.h>
 #include <vtpu/mesh.h>
 #include <vtpu/runtime.h>
+#include <vtpu/settings.h>
 #include <vtpu/shape.h>
 #include <vtpu/status.h>
 
