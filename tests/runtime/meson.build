@@ -23,6 +23,7 @@ foreach name, suites : {
   'recovery': ['host', 'guest', 'guest-debug'],
   'pod': ['host', 'guest'],
   'memory': ['host', 'guest'],
+  'fragments': ['host', 'guest-pod'],
   'stress': ['host', 'guest'],
 }
   test(

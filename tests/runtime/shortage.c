@@ -264,10 +264,53 @@ static void each_allocation_fails_in_turn(void **state)
     assert_true(stopped > 100);
 }
 
+static vtpu_status *upload_floats(int64_t count, vtpu_buffer **out_buffer)
+{
+    static const float zeros[16 * 1024];
+
+    return vtpu_buffer_upload(client, &VTPU_SHAPE(VTPU_F32, count), zeros, 4 * (size_t)count, NULL,
+                              out_buffer);
+}
+
+static void a_failure_while_pages_are_gathered_loses_none(void **state)
+{
+    vtpu_buffer *pages[16], *gathered;
+    long stopped = 0;
+
+    REOPEN(.memory_limit = COUNT(pages) * 4096);
+    /* This leaves one segment for all the pages, so that none can go back to the driver. */
+    OK(upload_floats(COUNT(pages) * 1024, &gathered));
+    vtpu_buffer_release(settled(gathered));
+    for (size_t i = 0; i < COUNT(pages); i++) {
+        OK(upload_floats(600, &pages[i]));
+        settled(KEEP(buffer, pages[i]));
+    }
+    for (size_t i = 1; i < COUNT(pages); i += 2)
+        drop(pages[i]);
+    for (long turn = 0, reached = true; reached; turn++) {
+        until_failure = turn;
+
+        vtpu_status *status = upload_floats(8 * 1024, &gathered);
+
+        reached = atomic_exchange(&until_failure, -1) < 0;
+        stopped += status != NULL;
+        if (!reached)
+            OK(status);
+        else
+            vtpu_status_free(status);
+        if (gathered)
+            vtpu_buffer_release(settled(gathered));
+        OK(vtpu_client_trim(client));
+        assert_int_equal(chip_info(0).bytes_in_use, 8 * 2560);
+    }
+    assert_true(stopped > 8); /* one for each piece, at least */
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST(each_allocation_fails_in_turn),
+        TEST(a_failure_while_pages_are_gathered_loses_none),
     };
 
     return RUN_TESTS(tests);

@@ -239,6 +239,30 @@ static void all_free_hbm_fits_one_buffer_however_it_is_scattered(void **state)
     assert_int_equal(usage(0).client_hbm_used, PAGE);
 }
 
+static void parts_of_a_buffer_can_be_bound_again_side_by_side(void **state)
+{
+    const uint64_t again = AREA + 8 * PAGE;
+    struct transport_memory memory;
+    DO(memory_create, 0, 4 * PAGE, 0, &memory);
+    DO(bind, &memory, AREA, 0);
+    DO(bind_part, &memory, 2 * PAGE, 2 * PAGE, again);
+    DO(bind_part, &memory, 0, PAGE, again + 2 * PAGE);
+    for (int page = 0; page < 3; page++)
+        poke(again + page * PAGE, page + 1);
+    for (int page = 0; page < 4; page++)
+        assert_int_equal(peek(AREA + page * PAGE), ((int[]){3, 0, 1, 2})[page]);
+
+    assert_int_equal(CALL(bind_part, &memory, 3 * PAGE, 2 * PAGE, again + 4 * PAGE), -EINVAL);
+    assert_int_equal(CALL(bind_part, &memory, 8, PAGE, again + 4 * PAGE), -EINVAL);
+    assert_int_equal(CALL(bind_part, &memory, 0, PAGE, again + PAGE), -EEXIST);
+    assert_int_equal(CALL(unbind_range, 0, memory.context, again + PAGE, 2 * PAGE), -EINVAL);
+    DO(unbind_range, 0, memory.context, again, 4 * PAGE);
+    assert_int_equal(CALL(unbind_range, 0, memory.context, again, 4 * PAGE), -ENOENT);
+    assert_int_equal(peek(AREA), 3);
+    release(&memory, AREA);
+    assert_int_equal(usage(0).client_hbm_used, PAGE);
+}
+
 static void bad_buffers_and_bindings_are_refused(void **state)
 {
     struct transport_memory memory, *data = &members[0].data;
@@ -473,6 +497,7 @@ int main(void)
         TEST(queries_describe_each_member),
         TEST(hbm_comes_back_zeroed),
         TEST(all_free_hbm_fits_one_buffer_however_it_is_scattered),
+        TEST(parts_of_a_buffer_can_be_bound_again_side_by_side),
         TEST(bad_buffers_and_bindings_are_refused),
         TEST(the_chip_reaches_the_callers_own_pages),
         TEST(two_imports_share_memory_and_are_freed_apart),

@@ -27,8 +27,9 @@ struct chip {
     uint32_t replugs; /* each ends all its queues */
     bool gone;        /* it was seen to be unplugged, and has not been reopened */
     struct pool hbm, host;
-    TAILQ_HEAD(, segment) segments; /* all that is bound, by address */
-    TAILQ_HEAD(, array) arrays;     /* all that hold memory */
+    struct segment_row segments;     /* all that is bound, by address */
+    LIST_HEAD(, segment) after_gaps; /* those of them that follow unused addresses */
+    TAILQ_HEAD(, array) arrays;      /* all that hold memory */
     uint64_t driver_allocations;
 };
 

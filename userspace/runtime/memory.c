@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "runtime/array.h"
+#include "runtime/holes.h"
 #include "runtime/scheduler.h"
 #include "runtime/system.h"
 #include "support/thread.h"
@@ -66,29 +67,52 @@ static void list_largest(const struct chip *chip, char *text, size_t size)
             format_array(&largest[i]->shape, &largest[i]->layout, largest[i]->size, line));
 }
 
+static uint64_t free_bytes(const struct pool *pool)
+{
+    return pool_headroom(pool) + pool->reserved - pool->in_use;
+}
+
+/* Why `size` bytes cannot be had although so many are free. */
+static void explain_misfit(const struct pool *pool, uint64_t size, char line[LINE_TEXT])
+{
+    uint64_t pages = pool_headroom(pool) + holes_count_pages(pool);
+    char text[SIZE_TEXT];
+
+    if (pages >= size)
+        snprintf(line, LINE_TEXT, ", but in more pieces than the driver will map");
+    else
+        snprintf(line, LINE_TEXT, ", but only %s in whole pages", format_size(pages, text));
+}
+
+static uint64_t capacity(const struct pool *pool)
+{
+    struct chip *chip = pool->chip;
+    struct drm_vtpu_limits limits = {.hbm_bytes = chip->info.hbm_size};
+
+    TRANSPORT(chip->client, query, chip->index, DRM_VTPU_QUERY_LIMITS, &limits, sizeof(limits));
+    return pool->limit < limits.hbm_bytes ? pool->limit : limits.hbm_bytes;
+}
+
 static vtpu_status *report_shortage(struct pool *pool, uint64_t size, const char *purpose)
 {
     struct chip *chip = pool->chip;
-    struct drm_vtpu_usage usage = {0};
-    char texts[5][SIZE_TEXT], largest[LISTED_BUFFERS * (LINE_TEXT + SIZE_TEXT)];
+    char texts[5][SIZE_TEXT], misfit[LINE_TEXT] = "";
+    char largest[LISTED_BUFFERS * (LINE_TEXT + SIZE_TEXT)];
+    uint64_t available = free_bytes(pool);
 
-    TRANSPORT(chip->client, query, chip->index, DRM_VTPU_QUERY_USAGE, &usage, sizeof(usage));
-
-    uint64_t allowed = pool->limit - pool->reserved;
-    uint64_t available =
-        (usage.hbm_free < allowed ? usage.hbm_free : allowed) + pool->reserved - pool->in_use;
-
+    pool->lacked = size;
     if (pool->abandoned && available + pool->abandoned >= size)
         chip->client->short_pool = pool;
+    if (available >= size)
+        explain_misfit(pool, size, misfit);
     list_largest(chip, largest, sizeof(largest));
-    return status_new(
-        VTPU_RESOURCE_EXHAUSTED,
-        "chip %u is out of memory: asked for %s for %s, and %s of %s is free. This client uses %s, "
-        "of which unfinished work will free %s%s",
-        chip->index, format_size(size, texts[0]), purpose, format_size(available, texts[1]),
-        format_size(pool->limit < chip->info.hbm_size ? pool->limit : chip->info.hbm_size,
-                    texts[2]),
-        format_size(pool->in_use, texts[3]), format_size(pool->abandoned, texts[4]), largest);
+    return status_new(VTPU_RESOURCE_EXHAUSTED,
+                      "chip %u is out of memory: asked for %s for %s, and %s of %s is free%s. This "
+                      "client uses %s, of which unfinished work will free %s%s",
+                      chip->index, format_size(size, texts[0]), purpose,
+                      format_size(available, texts[1]), format_size(capacity(pool), texts[2]),
+                      misfit, format_size(pool->in_use, texts[3]),
+                      format_size(pool->abandoned, texts[4]), largest);
 }
 
 vtpu_status *memory_allocate(struct pool *pool, uint64_t size, const struct lane *lane,
@@ -105,6 +129,20 @@ vtpu_status *memory_allocate(struct pool *pool, uint64_t size, const struct lane
     return report_shortage(pool, size, purpose ? purpose : format_array(shape, layout, size, line));
 }
 
+/* A launch on several chips will ask the same of each, so those that are as short count too. */
+static bool is_worth_waiting(const struct pool *pool)
+{
+    vtpu_client *client = pool->chip->client;
+
+    for (uint32_t i = 0; i < client->chip_count; i++) {
+        const struct pool *each = &client->chips[i].hbm;
+
+        if (each->abandoned && (each == pool || free_bytes(each) < pool->lacked))
+            return true;
+    }
+    return false;
+}
+
 bool memory_await(vtpu_client *client, vtpu_status **status)
 {
     struct pool *pool = client->short_pool;
@@ -115,7 +153,7 @@ bool memory_await(vtpu_client *client, vtpu_status **status)
 
     int64_t deadline = time_after(LONGEST_WAIT_MS * NS_PER_MS);
 
-    while (pool->abandoned && time_now() < deadline)
+    while (is_worth_waiting(pool) && time_now() < deadline)
         scheduler_sleep(client, deadline);
     vtpu_status_free(*status);
     *status = NULL;

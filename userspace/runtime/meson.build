@@ -9,6 +9,7 @@ library_sources += files(
   'event.c',
   'function.c',
   'handlers.c',
+  'holes.c',
   'job.c',
   'launch.c',
   'meeting.c',

@@ -5,15 +5,18 @@
 #include <stdlib.h>
 
 #include "runtime/client.h"
+#include "runtime/holes.h"
 
 enum {
     ALIGNMENT = 256,
+    PAGE = DRM_VTPU_PAGE_SIZE,
     HOST_SEGMENT = 256 << 10,
     /* Larger staging memory is rare, and is not worth keeping. */
     LARGEST_KEPT_HOST_SEGMENT = 16 << 20,
     /* A block is not cut from one that is larger by this and twice its size: it would pin it. */
     TOLERATED_SPARE = 32 << 20,
-    LOOKS_IN_A_BIN = 16,
+    /* Another client may take some of the chip's last pages between our look and our request. */
+    TRIES_FOR_THE_REST = 4,
 };
 
 #define LARGEST_BLOCK (UINT64_C(1) << 47)
@@ -23,35 +26,27 @@ static uint64_t segment_unit(const struct pool *pool)
     return pool->host ? HOST_SEGMENT : DRM_VTPU_LARGE_PAGE_SIZE;
 }
 
-static int bin_of(uint64_t size)
-{
-    int log = 63 - __builtin_clzll(size);
-
-    return log * 4 + (int)(size >> (log - 2) & 3);
-}
-
-static bool is_free(const struct block *block)
-{
-    return block && !block->holders && !block->uses;
-}
-
 /* The pool that counts the block and may hand it out again, or NULL. */
 static struct pool *pool_of(const struct block *block)
 {
     return block->segment->lost ? NULL : block->segment->pool;
 }
 
-static void unbin(struct block *block)
-{
-    if (block->binned)
-        LIST_REMOVE(block, bin);
-    block->binned = false;
-}
+/* ---- Segments come and go ---- */
 
-static void put_in_bin(struct block_bin *bins, struct block *block)
+/* Gives a new segment its one block, or else destroys it. */
+static int add_block(struct segment *segment, uint64_t size, struct block **out_block)
 {
-    LIST_INSERT_HEAD(&bins[bin_of(block->size)], block, bin);
-    block->binned = true;
+    struct block *block = malloc(sizeof(*block));
+
+    if (!block) {
+        segment_destroy(segment);
+        return -ENOMEM;
+    }
+    *block = (struct block){.segment = segment, .address = segment->address, .size = size};
+    TAILQ_INSERT_HEAD(&segment->blocks, block, neighbours);
+    *out_block = block;
+    return 0;
 }
 
 static int add_segment(struct chip *chip, struct transport_memory *memory, uint32_t bind_flags,
@@ -60,31 +55,7 @@ static int add_segment(struct chip *chip, struct transport_memory *memory, uint3
     struct segment *segment;
     int error = segment_create(chip, memory, bind_flags, &segment);
 
-    if (error)
-        return error;
-
-    struct block *block = malloc(sizeof(*block));
-
-    if (!block) {
-        segment_destroy(segment);
-        return -ENOMEM;
-    }
-    *block = (struct block){.segment = segment, .address = segment->address, .size = segment->size};
-    TAILQ_INSERT_HEAD(&segment->blocks, block, neighbours);
-    *out_block = block;
-    return 0;
-}
-
-static bool fills_segment(const struct block *block)
-{
-    return block->size == block->segment->size;
-}
-
-static void remove_segment(struct block *only)
-{
-    unbin(only);
-    segment_destroy(only->segment);
-    free(only);
+    return error ? error : add_block(segment, segment->size, out_block);
 }
 
 int block_adopt(struct chip *chip, struct transport_memory *memory, uint32_t bind_flags,
@@ -97,7 +68,66 @@ int block_adopt(struct chip *chip, struct transport_memory *memory, uint32_t bin
     return error;
 }
 
-static int grow(struct pool *pool, uint64_t size, bool small, struct block **out_block)
+static void give_back(struct block *block);
+
+static void give_back_pieces(struct block *first)
+{
+    for (struct block *piece = first, *next; piece; piece = next) {
+        next = piece->next_piece;
+        piece->next_piece = NULL;
+        piece->holders = 0;
+        give_back(piece);
+    }
+}
+
+static void remove_segment(struct block *only)
+{
+    struct block *pieces = only->segment->pieces;
+
+    bin_remove(only);
+    segment_destroy(only->segment);
+    free(only);
+    give_back_pieces(pieces);
+}
+
+static void give_back(struct block *block)
+{
+    struct pool *pool = pool_of(block);
+    struct block *hole = holes_merge(block);
+
+    if (block_fills_segment(hole) &&
+        (!pool || (pool->host && hole->size > LARGEST_KEPT_HOST_SEGMENT)))
+        remove_segment(hole);
+    else if (pool)
+        holes_add(hole);
+}
+
+void pool_trim(struct pool *pool)
+{
+    while (!LIST_EMPTY(&pool->idle))
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a removed segment has left the list */
+        remove_segment(TAILQ_FIRST(&LIST_FIRST(&pool->idle)->blocks));
+}
+
+void pool_lose_all(struct chip *chip, const vtpu_status *why)
+{
+    pool_trim(&chip->hbm);
+    pool_trim(&chip->host);
+    while (!TAILQ_EMPTY(&chip->segments)) {
+        struct segment *segment = TAILQ_FIRST(&chip->segments);
+        struct block *block;
+
+        TAILQ_FOREACH (block, &segment->blocks, neighbours)
+            bin_remove(block);
+        segment_lose(segment, why);
+    }
+    chip->hbm.in_use = chip->hbm.abandoned = 0;
+    chip->host.in_use = chip->host.abandoned = 0;
+}
+
+/* ---- Finding room ---- */
+
+static int grow(struct pool *pool, uint64_t size, enum segment_kind kind, struct block **out_hole)
 {
     struct chip *chip = pool->chip;
     struct transport_memory memory;
@@ -110,41 +140,86 @@ static int grow(struct pool *pool, uint64_t size, bool small, struct block **out
                           pool->host ? DRM_VTPU_BO_HOST : 0, &memory);
 
     if (!error)
-        error = add_segment(chip, &memory, 0, out_block);
+        error = add_segment(chip, &memory, 0, out_hole);
     if (error)
         return error;
-    (*out_block)->segment->pool = pool;
-    (*out_block)->segment->small = small;
+    (*out_hole)->segment->pool = pool;
+    (*out_hole)->segment->kind = kind;
     pool->reserved += memory.size;
+    holes_add(*out_hole);
     return 0;
 }
 
-static struct block *find_free(struct block_bin *bins, uint64_t size, bool anything)
+static uint64_t least(uint64_t a, uint64_t b)
 {
-    int last = anything ? POOL_BINS - 1 : bin_of(2 * size + TOLERATED_SPARE);
-
-    for (int bin = bin_of(size); bin <= last; bin++) {
-        struct block *block;
-        int looks = 0;
-
-        LIST_FOREACH (block, &bins[bin], bin) {
-            if (block->size >= size)
-                return block;
-            if (!anything && ++looks == LOOKS_IN_A_BIN)
-                break;
-        }
-    }
-    return NULL;
+    return a < b ? a : b;
 }
 
-static struct block *find_recyclable(struct pool *pool, uint64_t size, const struct lane *lane)
+uint64_t pool_headroom(const struct pool *pool)
 {
-    struct block *block;
+    struct chip *chip = pool->chip;
+    struct drm_vtpu_limits limits;
+    struct drm_vtpu_usage usage;
 
-    LIST_FOREACH (block, &pool->recyclable[bin_of(size)], bin)
-        if (block->lane == lane && block->size >= size)
-            return block;
-    return NULL;
+    if (TRANSPORT(chip->client, query, chip->index, DRM_VTPU_QUERY_LIMITS, &limits,
+                  sizeof(limits)) ||
+        TRANSPORT(chip->client, query, chip->index, DRM_VTPU_QUERY_USAGE, &usage, sizeof(usage)))
+        return 0;
+
+    uint64_t allowed =
+        least(pool->limit - pool->reserved, limits.hbm_bytes - usage.client_hbm_used);
+
+    return least(allowed, usage.hbm_free) / PAGE * PAGE;
+}
+
+/* Takes `size` bytes of whole pages from as few holes as it can. Those taken stay if it fails. */
+static int take_pieces(struct pool *pool, uint64_t size, struct block **link)
+{
+    for (uint64_t room; size; link = &(*link)->next_piece) {
+        struct block *hole = holes_find_largest(pool, &room);
+
+        if (!hole)
+            return -ENOSPC;
+        *link = holes_take(hole, least(size, room));
+        if (!*link)
+            return -ENOMEM;
+        (*link)->holders = 1;
+        size -= (*link)->size;
+    }
+    return 0;
+}
+
+/* Makes a hole of exactly that size, of the pool's free pages and those that the driver has left.
+ */
+static int gather(struct pool *pool, uint64_t size, struct block **out_hole)
+{
+    uint64_t pages = round_up_to(size, PAGE);
+    struct block *pieces = NULL, *rest;
+    struct segment *segment;
+
+    for (int tries = 0; tries < TRIES_FOR_THE_REST; tries++) {
+        uint64_t headroom = pool_headroom(pool);
+
+        if (pages > headroom + pool->reserved - pool->in_use)
+            return -ENOSPC;
+        if (!headroom || !grow(pool, least(headroom, pages), SEGMENT_FOR_LARGE, &rest))
+            break;
+    }
+
+    int error = take_pieces(pool, pages, &pieces);
+
+    if (!error)
+        error = segment_gather(pool->chip, pieces, pages, &segment);
+    if (!error)
+        error = add_block(segment, size, out_hole);
+    if (error)
+        give_back_pieces(pieces);
+    else
+        segment->pool = pool;
+    pool_trim(pool);
+    if (!error)
+        holes_add(*out_hole);
+    return error;
 }
 
 static bool is_shortage(int error)
@@ -152,38 +227,43 @@ static bool is_shortage(int error)
     return error == -ENOSPC || error == -EDQUOT || error == -ENOMEM;
 }
 
-static int find_or_grow(struct pool *pool, uint64_t size, struct block **out_block)
+static int find_hole(struct pool *pool, uint64_t size, struct block **out_hole)
 {
     bool small = size <= segment_unit(pool) / 2;
+    enum segment_kind kind = small ? SEGMENT_FOR_SMALL : SEGMENT_FOR_LARGE;
+    enum segment_kind other = small ? SEGMENT_FOR_LARGE : SEGMENT_FOR_SMALL;
 
-    *out_block = find_free(pool->free[small], size, false);
-    if (*out_block)
+    *out_hole = holes_find(pool, kind, size, 2 * size + TOLERATED_SPARE);
+    if (*out_hole)
         return 0;
 
-    int error = grow(pool, round_up_to(size, segment_unit(pool)), small, out_block);
+    int error = grow(pool, round_up_to(size, segment_unit(pool)), kind, out_hole);
 
     if (!is_shortage(error))
         return error;
+    *out_hole = holes_find(pool, SEGMENT_GATHERED, size, size);
+    if (*out_hole)
+        return 0;
     pool_trim(pool);
-    *out_block = find_free(pool->free[small], size, true);
-    if (!*out_block)
-        *out_block = find_free(pool->free[!small], size, true);
-    return *out_block ? 0 : grow(pool, round_up_to(size, DRM_VTPU_PAGE_SIZE), small, out_block);
+    *out_hole = holes_find(pool, kind, size, LARGEST_BLOCK);
+    if (!*out_hole)
+        *out_hole = holes_find(pool, other, size, LARGEST_BLOCK);
+    if (*out_hole)
+        return 0;
+    error = grow(pool, round_up_to(size, PAGE), kind, out_hole);
+    /* The CPU would not see gathered host memory in one piece, and the host has no fixed size. */
+    return is_shortage(error) && !pool->host ? gather(pool, size, out_hole) : error;
 }
 
-/* Without the memory to describe the rest, the block just stays larger than it need be. */
-static void cut(struct pool *pool, struct block *block, uint64_t size)
+static struct block *find_recyclable(struct pool *pool, uint64_t size, const struct lane *lane)
 {
-    struct segment *segment = block->segment;
-    struct block *rest = block->size > size ? malloc(sizeof(*rest)) : NULL;
+    struct block *block;
 
-    if (!rest)
-        return;
-    *rest = (struct block){
-        .segment = segment, .address = block->address + size, .size = block->size - size};
-    block->size = size;
-    TAILQ_INSERT_AFTER(&segment->blocks, block, rest, neighbours);
-    put_in_bin(pool->free[segment->small], rest);
+    LIST_FOREACH (block, &pool->recyclable[bin_of(size)], bin)
+        if (block->lane == lane &&
+            (block->segment->kind == SEGMENT_GATHERED ? block->size == size : block->size >= size))
+            return block;
+    return NULL;
 }
 
 int pool_allocate(struct pool *pool, uint64_t size, const struct lane *lane,
@@ -197,62 +277,60 @@ int pool_allocate(struct pool *pool, uint64_t size, const struct lane *lane,
     struct block *block = lane ? find_recyclable(pool, size, lane) : NULL;
 
     if (!block) {
-        int error = find_or_grow(pool, size, &block);
+        struct block *hole;
+        int error = find_hole(pool, size, &hole);
 
         if (error)
             return error;
-        cut(pool, block, size);
-        pool->in_use += block->size;
+        block = holes_take(hole, size);
+        if (!block)
+            return -ENOMEM;
+        pool->in_use += size;
         if (pool->in_use > pool->peak)
             pool->peak = pool->in_use;
     }
+    block->spare = block->size - size;
     block_hold(block);
     *out_block = block;
     return 0;
 }
 
-static void merge(struct block *first, struct block *second)
-{
-    unbin(first);
-    unbin(second);
-    first->size += second->size;
-    TAILQ_REMOVE(&first->segment->blocks, second, neighbours);
-    free(second);
-}
+/* ---- Holders and uses ---- */
 
-static void give_back(struct pool *pool, struct block *block)
+/* Without the memory to describe its spare end, the block just stays larger than it need be. */
+static void shed_spare(struct pool *pool, struct block *block)
 {
-    struct block *before = TAILQ_PREV(block, block_row, neighbours);
-    struct block *after = TAILQ_NEXT(block, neighbours);
+    struct block *end =
+        pool && block->holders ? block_split(block, block->size - block->spare) : NULL;
 
-    if (pool)
-        pool->in_use -= block->size;
-    if (is_free(after))
-        merge(block, after);
-    if (is_free(before)) {
-        merge(before, block);
-        block = before;
+    block->spare = 0;
+    if (end) {
+        pool->in_use -= end->size;
+        give_back(end);
     }
-    if (fills_segment(block) && (!pool || (pool->host && block->size > LARGEST_KEPT_HOST_SEGMENT)))
-        remove_segment(block);
-    else if (pool)
-        put_in_bin(pool->free[block->segment->small], block);
 }
 
 /* Files the block according to its counts, after a change that it was not held through. */
 static void settle(struct block *block)
 {
     struct pool *pool = pool_of(block);
-    bool abandoned = block->uses && !block->holders;
 
-    unbin(block);
-    if (pool && abandoned != block->abandoned)
-        pool->abandoned += abandoned ? block->size : -block->size;
+    bin_remove(block);
+    if (block->spare && !block->uses)
+        shed_spare(pool, block);
+
+    uint64_t abandoned = block->uses && !block->holders ? block->size : block->spare;
+
+    if (pool)
+        pool->abandoned += abandoned - block->abandoned;
     block->abandoned = abandoned;
-    if (is_free(block))
-        give_back(pool, block);
-    else if (pool && !pool->host && abandoned && block->uses == block->lane_uses)
-        put_in_bin(pool->recyclable, block);
+    if (block_is_free(block)) {
+        if (pool)
+            pool->in_use -= block->size;
+        give_back(block);
+    } else if (pool && !pool->host && !block->holders && block->uses == block->lane_uses) {
+        bin_add(&pool->recyclable[bin_of(block->size)], block);
+    }
 }
 
 void block_hold(struct block *block)
@@ -285,34 +363,6 @@ void block_end_use(struct block *block, bool on_its_lane)
 {
     block->uses--;
     block->lane_uses -= on_its_lane;
-    if (!block->holders)
+    if (!block->holders || (block->spare && !block->uses))
         settle(block);
-}
-
-void pool_trim(struct pool *pool)
-{
-    for (struct segment *segment = TAILQ_FIRST(&pool->chip->segments), *next; segment;
-         segment = next) {
-        struct block *first = TAILQ_FIRST(&segment->blocks);
-
-        next = TAILQ_NEXT(segment, link);
-        if (segment->pool == pool && is_free(first) && fills_segment(first))
-            remove_segment(first);
-    }
-}
-
-void pool_lose_all(struct chip *chip, const vtpu_status *why)
-{
-    pool_trim(&chip->hbm);
-    pool_trim(&chip->host);
-    while (!TAILQ_EMPTY(&chip->segments)) {
-        struct segment *segment = TAILQ_FIRST(&chip->segments);
-        struct block *block;
-
-        TAILQ_FOREACH (block, &segment->blocks, neighbours)
-            unbin(block);
-        segment_lose(segment, why);
-    }
-    chip->hbm.in_use = chip->hbm.abandoned = 0;
-    chip->host.in_use = chip->host.abandoned = 0;
 }

@@ -5,6 +5,9 @@
  * A block has holders, who own its contents, and uses, by unfinished jobs. It is free once it has
  * neither. With no holder and all its uses on one lane it is recyclable: later work on that lane
  * may have it at once, so a loop that runs ahead of the chip needs no more memory than one in step.
+ *
+ * A block never moves. If HBM is short and no hole is large enough, the free pages of many holes
+ * are gathered into a new segment, so whatever fits in the free pages can be had.
  */
 #ifndef VTPU_RUNTIME_POOL_H
 #define VTPU_RUNTIME_POOL_H
@@ -30,9 +33,11 @@ struct block {
     uint32_t holders, uses;
     const struct lane *lane; /* which has `lane_uses` of the uses */
     uint32_t lane_uses;
-    uint64_t last_call; /* the last function call that had it among its arguments */
-    bool binned;        /* it is in a list of free or of recyclable blocks */
-    bool abandoned;     /* it has uses, and no holder */
+    uint64_t last_call;       /* the last function call that had it among its arguments */
+    uint64_t spare;           /* its last bytes, which only uses from before it was recycled need */
+    uint64_t abandoned;       /* what it adds to its pool's */
+    bool binned;              /* it is in a list of free or of recyclable blocks */
+    struct block *next_piece; /* of the gathered segment that it is a piece of */
     TAILQ_ENTRY(block) neighbours;
     LIST_ENTRY(block) bin;
 };
@@ -44,8 +49,10 @@ struct pool {
     bool host;
     uint64_t limit;
     uint64_t reserved, in_use, peak;
-    uint64_t abandoned;                  /* the part of `in_use` that unfinished jobs will free */
-    struct block_bin free[2][POOL_BINS]; /* of large segments, and of small ones */
+    uint64_t abandoned; /* the part of `in_use` that unfinished jobs will free */
+    uint64_t lacked;    /* the size that it last had no room for; see memory_await() */
+    LIST_HEAD(, segment) idle;
+    struct block_bin holes[SEGMENT_KINDS][POOL_BINS];
     struct block_bin recyclable[POOL_BINS];
 };
 
@@ -63,6 +70,9 @@ int pool_allocate(struct pool *pool, uint64_t size, const struct lane *lane,
 /* Takes `memory`, even if it fails, and makes one block of it. */
 int block_adopt(struct chip *chip, struct transport_memory *memory, uint32_t bind_flags,
                 struct block **out_block);
+
+/* How much more HBM the pool could get from the driver now, in whole pages. */
+uint64_t pool_headroom(const struct pool *pool);
 
 /* Gives back the segments that are wholly free. */
 void pool_trim(struct pool *pool);

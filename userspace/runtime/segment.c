@@ -6,55 +6,132 @@
 
 #include "runtime/client.h"
 
-/* The lowest free address, and the segment that would follow it. */
-static uint64_t find_gap(struct chip *chip, uint64_t size, struct segment **out_next)
+/* Where `before` ends, or for NULL where addresses begin. */
+static uint64_t end_of(const struct chip *chip, const struct segment *before)
 {
-    uint64_t alignment =
-        size >= DRM_VTPU_LARGE_PAGE_SIZE ? DRM_VTPU_LARGE_PAGE_SIZE : DRM_VTPU_PAGE_SIZE;
-    uint64_t address = round_up_to(chip->info.va_start, alignment);
+    return before ? before->address + before->size : chip->info.va_start;
+}
 
-    TAILQ_FOREACH (*out_next, &chip->segments, link) {
-        if (address + size <= (*out_next)->address)
-            break;
-        address = round_up_to((*out_next)->address + (*out_next)->size, alignment);
+static uint64_t gap_start(const struct segment *segment)
+{
+    return end_of(segment->chip, TAILQ_PREV(segment, segment_row, link));
+}
+
+/* Takes NULL. */
+static void note_gap(struct segment *segment)
+{
+    if (!segment || segment->after_gap == (gap_start(segment) < segment->address))
+        return;
+    segment->after_gap = !segment->after_gap;
+    if (segment->after_gap)
+        LIST_INSERT_HEAD(&segment->chip->after_gaps, segment, gap_link);
+    else
+        LIST_REMOVE(segment, gap_link);
+}
+
+/*
+ * Gives the segment free addresses, and lists it. Filling gaps keeps the page tables few. But the
+ * chip loads a range faster the fewer there are above it, so what may have very many goes on top.
+ */
+static void place(struct segment *segment)
+{
+    struct chip *chip = segment->chip;
+    bool large = segment->size >= DRM_VTPU_LARGE_PAGE_SIZE;
+    uint64_t alignment = large ? DRM_VTPU_LARGE_PAGE_SIZE : DRM_VTPU_PAGE_SIZE;
+    uint64_t top = round_up_to(end_of(chip, TAILQ_LAST(&chip->segments, segment_row)), alignment);
+    struct segment *next = NULL;
+
+    if (!large || segment->kind != SEGMENT_GATHERED || top > chip->info.va_end / 2)
+        LIST_FOREACH (next, &chip->after_gaps, gap_link)
+            if (round_up_to(gap_start(next), alignment) + segment->size <= next->address)
+                break;
+    segment->address = next ? round_up_to(gap_start(next), alignment) : top;
+    if (next)
+        TAILQ_INSERT_BEFORE(next, segment, link);
+    else
+        TAILQ_INSERT_TAIL(&chip->segments, segment, link);
+    note_gap(segment);
+    note_gap(next);
+}
+
+static void unplace(struct segment *segment)
+{
+    struct segment *next = TAILQ_NEXT(segment, link);
+
+    if (segment->after_gap)
+        LIST_REMOVE(segment, gap_link);
+    TAILQ_REMOVE(&segment->chip->segments, segment, link);
+    note_gap(next);
+}
+
+static struct segment *new_segment(struct chip *chip, enum segment_kind kind, uint64_t size)
+{
+    struct segment *segment = malloc(sizeof(*segment));
+
+    if (segment) {
+        *segment = (struct segment){.chip = chip, .kind = kind, .size = size};
+        TAILQ_INIT(&segment->blocks);
+        place(segment);
     }
-    return address;
+    return segment;
 }
 
 int segment_create(struct chip *chip, struct transport_memory *memory, uint32_t bind_flags,
                    struct segment **out_segment)
 {
-    struct segment *next, *segment = malloc(sizeof(*segment));
-    uint64_t address = find_gap(chip, memory->size, &next);
-    int error = segment ? TRANSPORT(chip->client, bind, memory, address, bind_flags) : -ENOMEM;
+    struct segment *segment = new_segment(chip, SEGMENT_FOR_LARGE, memory->size);
+    int error =
+        segment ? TRANSPORT(chip->client, bind, memory, segment->address, bind_flags) : -ENOMEM;
 
     if (error) {
         TRANSPORT(chip->client, memory_free, memory);
+        if (segment)
+            unplace(segment);
         free(segment);
         return error;
     }
-    *segment = (struct segment){
-        .chip = chip,
-        .memory = *memory,
-        .has_memory = true,
-        .address = address,
-        .size = memory->size,
-    };
-    TAILQ_INIT(&segment->blocks);
-    if (next)
-        TAILQ_INSERT_BEFORE(next, segment, link);
-    else
-        TAILQ_INSERT_TAIL(&chip->segments, segment, link);
+    segment->memory = *memory;
+    segment->has_memory = true;
     *out_segment = segment;
     return 0;
 }
 
 static void unbind(struct segment *segment)
 {
-    TRANSPORT(segment->chip->client, unbind, &segment->memory, segment->address);
-    TAILQ_REMOVE(&segment->chip->segments, segment, link);
-    if (segment->pool)
+    TRANSPORT(segment->chip->client, unbind_range, segment->memory.chip, segment->memory.context,
+              segment->address, segment->size);
+    unplace(segment);
+    if (segment->pool && segment->kind != SEGMENT_GATHERED)
         segment->pool->reserved -= segment->size;
+}
+
+int segment_gather(struct chip *chip, struct block *pieces, uint64_t size,
+                   struct segment **out_segment)
+{
+    struct segment *segment = new_segment(chip, SEGMENT_GATHERED, size);
+
+    if (!segment)
+        return -ENOMEM;
+    segment->memory.chip = chip->index;
+    segment->memory.context = pieces->segment->memory.context;
+
+    uint64_t address = segment->address;
+
+    for (const struct block *piece = pieces; piece; piece = piece->next_piece) {
+        const struct segment *lender = piece->segment;
+        int error = TRANSPORT(chip->client, bind_part, &lender->memory,
+                              piece->address - lender->address, piece->size, address);
+
+        if (error) {
+            unbind(segment);
+            free(segment);
+            return error;
+        }
+        address += piece->size;
+    }
+    segment->pieces = pieces;
+    *out_segment = segment;
+    return 0;
 }
 
 static void free_memory(struct segment *segment)
@@ -77,6 +154,7 @@ void segment_destroy(struct segment *segment)
     if (!segment->lost)
         unbind(segment);
     free_memory(segment);
+    vtpu_executable_release(segment->owner);
     vtpu_status_free(segment->lost);
     free(segment);
 }

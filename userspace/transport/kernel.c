@@ -271,13 +271,26 @@ static int kernel_bind(struct transport *transport, const struct transport_memor
     return call_context(transport, memory->chip, memory->context, DRM_IOCTL_VTPU_BIND, &bind);
 }
 
+static int kernel_bind_part(struct transport *transport, const struct transport_memory *memory,
+                            uint64_t offset, uint64_t size, uint64_t address)
+{
+    struct drm_vtpu_bind bind = {
+        .address = address, .offset = offset, .size = size, .handle = memory->handle};
+    return call_context(transport, memory->chip, memory->context, DRM_IOCTL_VTPU_BIND, &bind);
+}
+
+static int kernel_unbind_range(struct transport *transport, uint32_t chip, uint32_t context,
+                               uint64_t address, uint64_t size)
+{
+    struct drm_vtpu_unbind unbind = {.address = address, .size = size};
+    int error = call_context(transport, chip, context, DRM_IOCTL_VTPU_UNBIND, &unbind);
+    return error == -ENODEV ? 0 : error; // a chip that is gone reaches nothing
+}
+
 static int kernel_unbind(struct transport *transport, const struct transport_memory *memory,
                          uint64_t address)
 {
-    struct drm_vtpu_unbind unbind = {.address = address, .size = memory->size};
-    int error =
-        call_context(transport, memory->chip, memory->context, DRM_IOCTL_VTPU_UNBIND, &unbind);
-    return error == -ENODEV ? 0 : error; // a chip that is gone reaches nothing
+    return kernel_unbind_range(transport, memory->chip, memory->context, address, memory->size);
 }
 
 // Queues and jobs
@@ -554,6 +567,8 @@ static const struct transport_ops kernel_ops = {
     .memory_free = kernel_memory_free,
     .bind = kernel_bind,
     .unbind = kernel_unbind,
+    .bind_part = kernel_bind_part,
+    .unbind_range = kernel_unbind_range,
     .queue_create = kernel_queue_create,
     .queue_destroy = kernel_queue_destroy,
     .submit = kernel_submit,

@@ -42,7 +42,7 @@ static struct drm_vtpu_limits describe_limits(const struct sim *sim)
     return (struct drm_vtpu_limits){
         .hbm_bytes = sim->hbm_size,
         .page_table_bytes = SIM_PAGE_TABLES_SIZE,
-        .mappings = SIM_MAX_MAPPINGS,
+        .mappings = sim_max_bindings(sim),
         .queues = SIM_MAX_QUEUES,
         .queue_depth = VTPU_HW_JOB_SLOTS,
         .job_waits = VTPU_HW_JOB_WAITS,
@@ -138,6 +138,8 @@ static const struct transport_ops SIM_OPS = {
     .memory_free = sim_memory_free,
     .bind = sim_bind,
     .unbind = sim_unbind,
+    .bind_part = sim_bind_part,
+    .unbind_range = sim_unbind_range,
     .queue_create = sim_queue_create,
     .queue_destroy = sim_queue_destroy,
     .submit = sim_submit,

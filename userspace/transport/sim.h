@@ -15,7 +15,7 @@
 enum {
     SIM_CONTEXT = 0,
     SIM_MAX_QUEUES = 64,
-    SIM_MAX_MAPPINGS = 65536,
+    SIM_BASE_BINDINGS = 65536, // and one for each page of HBM
     SIM_MAX_FENCES = 64,
     SIM_MAX_TIME_LIMIT_MS = 10000,
 };
@@ -164,12 +164,17 @@ void sim_memory_free(struct transport *transport, struct transport_memory *memor
 // sim_bind.c
 #define SIM_PAGE_TABLES_SIZE ((VTPU_HW_PT_LEVELS - 1 + VTPU_HW_PT_ENTRIES) * VTPU_HW_PAGE_SIZE)
 
+uint32_t sim_max_bindings(const struct sim *sim);
 int sim_bindings_restore(struct sim_member *member);
 void sim_bindings_forget(struct sim_member *member);
 int sim_bind(struct transport *transport, const struct transport_memory *memory, uint64_t address,
              uint32_t flags);
 int sim_unbind(struct transport *transport, const struct transport_memory *memory,
                uint64_t address);
+int sim_bind_part(struct transport *transport, const struct transport_memory *memory,
+                  uint64_t offset, uint64_t size, uint64_t address);
+int sim_unbind_range(struct transport *transport, uint32_t chip, uint32_t context, uint64_t address,
+                     uint64_t size);
 
 // sim_queue.c
 struct sim_fence {

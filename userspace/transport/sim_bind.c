@@ -10,6 +10,7 @@
 struct binding {
     uint64_t address;
     uint64_t size;
+    uint64_t offset; // in the buffer
     bool writable;
     struct sim_buffer *buffer;
 };
@@ -53,24 +54,29 @@ static int load_range(struct sim_member *member, uint64_t address, uint64_t size
     return sim_chip_command(member, &load);
 }
 
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
 static int load(const struct binding *binding)
 {
     const struct sim_buffer *buffer = binding->buffer;
     uint64_t flags = VTPU_HW_PTE_VALID | (binding->writable ? VTPU_HW_PTE_WRITABLE : 0) |
                      (buffer->flags & DRM_VTPU_BO_HOST ? VTPU_HW_PTE_HOST : 0);
-    uint64_t address = binding->address;
+    const struct sim_extent *extent = buffer->extents;
+    uint64_t offset = binding->offset; // from the start of `extent`
 
-    for (size_t i = 0; i < buffer->extent_count; i++) {
-        for (struct sim_extent left = buffer->extents[i]; left.size;) {
-            uint64_t room = VTPU_HW_MAX_RANGE - address % VTPU_HW_MAX_RANGE;
-            uint64_t size = left.size < room ? left.size : room;
-            int error = load_range(buffer->member, address, size, left.start | flags);
-            if (error)
-                return error;
-            address += size;
-            left.start += size;
-            left.size -= size;
-        }
+    for (uint64_t address = binding->address, end = address + binding->size; address < end;) {
+        while (offset >= extent->size)
+            offset -= extent++->size;
+        uint64_t room = VTPU_HW_MAX_RANGE - address % VTPU_HW_MAX_RANGE;
+        uint64_t size = least(least(end - address, room), extent->size - offset);
+        int error = load_range(buffer->member, address, size, (extent->start + offset) | flags);
+        if (error)
+            return error;
+        address += size;
+        offset += size;
     }
     return 0;
 }
@@ -102,46 +108,62 @@ void sim_bindings_forget(struct sim_member *member)
     member->binding_count = 0;
 }
 
-static void remove_binding(struct sim_member *member, struct binding *binding)
+// A binding that overlaps the range, or NULL.
+static struct binding *find_binding(struct sim_member *member, uint64_t address, uint64_t size)
+{
+    const struct binding key = {.address = address, .size = size};
+    struct binding **node = tfind(&key, &member->bindings, compare_ranges);
+    return node ? *node : NULL;
+}
+
+static void remove_bindings(struct sim_member *member, uint64_t address, uint64_t size)
 {
     const struct vtpu_hw_command invalidate = {
         .opcode = VTPU_HW_CMD_TLB_INVALIDATE,
         .id = SIM_CONTEXT,
-        .range = {binding->address, binding->size},
+        .range = {address, size},
     };
     sim_chip_command(member, &invalidate);
-    tdelete(binding, &member->bindings, compare_ranges);
-    member->binding_count--;
-    free_binding(binding);
+    for (struct binding *binding; (binding = find_binding(member, address, size));) {
+        tdelete(binding, &member->bindings, compare_ranges);
+        member->binding_count--;
+        free_binding(binding);
+    }
 }
 
 static bool is_range(uint64_t address, uint64_t size)
 {
-    return address % VTPU_HW_PAGE_SIZE == 0 && address >= SIM_VA_START && address < SIM_VA_END &&
-           size <= SIM_VA_END - address;
+    return size && (address | size) % VTPU_HW_PAGE_SIZE == 0 && address >= SIM_VA_START &&
+           address < SIM_VA_END && size <= SIM_VA_END - address;
 }
 
-int sim_bind(struct transport *transport, const struct transport_memory *memory, uint64_t address,
-             uint32_t flags)
+uint32_t sim_max_bindings(const struct sim *sim)
+{
+    return (uint32_t)least(SIM_BASE_BINDINGS + sim->hbm_size / VTPU_HW_PAGE_SIZE, UINT32_MAX);
+}
+
+static int add_binding(struct transport *transport, const struct transport_memory *memory,
+                       struct binding wanted)
 {
     SIM_LOCKED(sim, transport);
-    struct sim_buffer *buffer = sim_buffer_find(sim, memory);
+    struct sim_buffer *buffer = wanted.buffer = sim_buffer_find(sim, memory);
     if (!buffer)
         return -ENOENT;
     struct sim_member *member = buffer->member;
     if (buffer->context != member->context)
         return -ENODEV;
-    if (flags & ~DRM_VTPU_BIND_READ_ONLY || !is_range(address, memory->size))
+    if (!is_range(wanted.address, wanted.size) || wanted.offset % VTPU_HW_PAGE_SIZE ||
+        wanted.offset > memory->size || wanted.size > memory->size - wanted.offset)
         return -EINVAL;
-    if (buffer->flags & DRM_VTPU_BO_READ_ONLY && !flags)
+    if (buffer->flags & DRM_VTPU_BO_READ_ONLY && wanted.writable)
         return -EACCES;
-    if (member->binding_count == SIM_MAX_MAPPINGS)
+    if (member->binding_count == sim_max_bindings(sim))
         return -EDQUOT;
 
     struct binding *binding = malloc(sizeof *binding);
     if (!binding)
         return -ENOMEM;
-    *binding = (struct binding){address, memory->size, !flags, buffer};
+    *binding = wanted;
     struct binding **node = tsearch(binding, &member->bindings, compare_ranges);
     if (!node || *node != binding) {
         free(binding);
@@ -152,27 +174,46 @@ int sim_bind(struct transport *transport, const struct transport_memory *memory,
 
     int error = load(binding);
     if (error)
-        remove_binding(member, binding);
+        remove_bindings(member, wanted.address, wanted.size);
     return error;
+}
+
+int sim_bind(struct transport *transport, const struct transport_memory *memory, uint64_t address,
+             uint32_t flags)
+{
+    if (flags & ~DRM_VTPU_BIND_READ_ONLY)
+        return -EINVAL;
+    return add_binding(transport, memory, (struct binding){address, memory->size, 0, !flags});
+}
+
+int sim_bind_part(struct transport *transport, const struct transport_memory *memory,
+                  uint64_t offset, uint64_t size, uint64_t address)
+{
+    return add_binding(transport, memory, (struct binding){address, size, offset, true});
+}
+
+int sim_unbind_range(struct transport *transport, uint32_t chip, uint32_t context, uint64_t address,
+                     uint64_t size)
+{
+    SIM_LOCKED(sim, transport);
+    struct sim_member *member = &sim->members[chip];
+    if (context != member->context)
+        return 0;
+    if (!is_range(address, size))
+        return -EINVAL;
+    if (!find_binding(member, address, size))
+        return -ENOENT;
+
+    const struct binding *first = find_binding(member, address, 1);
+    const struct binding *last = find_binding(member, address + size - 1, 1);
+    if ((first && first->address < address) ||
+        (last && last->address + last->size > address + size))
+        return -EINVAL;
+    remove_bindings(member, address, size);
+    return 0;
 }
 
 int sim_unbind(struct transport *transport, const struct transport_memory *memory, uint64_t address)
 {
-    SIM_LOCKED(sim, transport);
-    struct sim_buffer *buffer = sim_buffer_find(sim, memory);
-    if (!buffer)
-        return -ENOENT;
-    if (buffer->context != buffer->member->context)
-        return 0;
-    if (!is_range(address, memory->size))
-        return -EINVAL;
-
-    const struct binding key = {.address = address, .size = memory->size};
-    struct binding **node = tfind(&key, &buffer->member->bindings, compare_ranges);
-    if (!node)
-        return -ENOENT;
-    if ((*node)->address != address || (*node)->size != memory->size)
-        return -EINVAL;
-    remove_binding(buffer->member, *node);
-    return 0;
+    return sim_unbind_range(transport, memory->chip, memory->context, address, memory->size);
 }

@@ -109,6 +109,12 @@ struct transport_ops {
                 uint64_t address, uint32_t flags);
     int (*unbind)(struct transport *transport, const struct transport_memory *memory,
                   uint64_t address);
+    // Binds `size` bytes of `memory` from `offset`, writable. Pages may be bound more than once.
+    int (*bind_part)(struct transport *transport, const struct transport_memory *memory,
+                     uint64_t offset, uint64_t size, uint64_t address);
+    // Revokes every binding in the range. `context` is that of the memory which is bound there.
+    int (*unbind_range)(struct transport *transport, uint32_t chip, uint32_t context,
+                        uint64_t address, uint64_t size);
 
     // `depth` is a power of two, or 0 for the default.
     int (*queue_create)(struct transport *transport, uint32_t chip, enum drm_vtpu_queue_type type,
