@@ -184,6 +184,37 @@ static void rank_and_size_are_limited(void **state)
     expect_error(outcome_of_shape("99999999999999999999x", 1), VTPU_INVALID_ARGUMENT, "64 bits");
 }
 
+/* The mesh has its chips in reverse order. */
+static void a_sharding_keeps_all_of_its_chips(void **state)
+{
+    static const int counts[] = {33, 256, 257, 512, IR_MAX_CHIPS};
+
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        int chips = counts[i];
+        struct draft draft;
+        vtpu_module *module, *optimized;
+        char expected[64];
+
+        start(&draft, "module attributes {mhlo.num_partitions = ");
+        fprintf(draft.out, "%d} { sdy.mesh @m = <[\"x\"=%d], device_ids=[", chips, chips);
+        for (int chip = chips - 1; chip >= 0; chip--)
+            fprintf(draft.out, "%d%s", chip, chip ? ", " : "]>");
+        fprintf(draft.out, "func.func @main(%%x: tensor<%dxf32>", 2 * chips);
+        expect_ok(finish(&draft, " {sdy.sharding = #sdy.sharding<@m, [{\"x\"}]>}) { return } }",
+                         &module));
+        expect_ok(vtpu_module_optimize(module, NULL, &optimized));
+        assert_int_equal(vtpu_module_argument_shape(optimized, 0)->dims[0], 2);
+
+        char *text = print(optimized);
+
+        snprintf(expected, sizeof(expected), "{devices=[%d]%d,%d,", chips, chips - 1, chips - 2);
+        expect_within(text, expected);
+        free(text);
+        vtpu_module_release(optimized);
+        vtpu_module_release(module);
+    }
+}
+
 static void a_vast_constant_needs_no_memory_until_its_values_are_there(void **state)
 {
     static const char type[] = " : tensor<1048576x1048576xf64> return }";
@@ -286,6 +317,7 @@ int main(void)
         cmocka_unit_test(other_encodings_are_named),
         cmocka_unit_test(nesting_is_limited),
         cmocka_unit_test(rank_and_size_are_limited),
+        cmocka_unit_test(a_sharding_keeps_all_of_its_chips),
         cmocka_unit_test(a_vast_constant_needs_no_memory_until_its_values_are_there),
         cmocka_unit_test(lists_are_limited),
         cmocka_unit_test(the_size_of_the_text_is_limited),

@@ -223,3 +223,34 @@ module attributes {mhlo.num_partitions = 2 : i32} {
   }
 }
 // ---- fails: mesh
+
+// ==== more_shardings_than_values
+// passes: partition
+module attributes {mhlo.num_partitions = 2 : i32} {
+  sdy.mesh @mesh = <["x"=2]>
+  func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+    %0 = stablehlo.negate %x {sdy.sharding = #sdy.sharding_per_value<[<@mesh, [{}]>, <@mesh, [{"x"}]>]>} : tensor<4xf32>
+    return %0 : tensor<4xf32>
+  }
+}
+// ---- fails: there are more shardings than values
+
+// ==== an_empty_part_of_an_axis
+// passes: partition
+module attributes {mhlo.num_partitions = 2 : i32} {
+  sdy.mesh @mesh = <["x"=2]>
+  func.func @main(%x: tensor<4xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x":(1)0}]>}) {
+    return
+  }
+}
+// ---- fails: a sub-axis does not divide its axis
+
+// ==== a_mesh_of_too_many_chips
+// passes: partition
+module attributes {mhlo.num_partitions = 2 : i32} {
+  sdy.mesh @mesh = <["x"=4096, "y"=2]>
+  func.func @main(%x: tensor<4xf32> {sdy.sharding = #sdy.sharding<@mesh, [{}]>}) {
+    return
+  }
+}
+// ---- fails: a mesh is over the limit of 32 axes, or of 4096 chips

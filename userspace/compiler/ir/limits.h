@@ -21,6 +21,7 @@
 #define IR_MAX_LIST 65536
 /* Replicas times partitions. */
 #define IR_MAX_CHIPS 4096
+#define IR_MAX_MESH_AXES 32
 /* Ops, with their operands and results, once every call is inlined. */
 #define IR_MAX_INLINED_SIZE 16000000
 

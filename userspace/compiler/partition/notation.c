@@ -15,7 +15,7 @@ struct mesh {
     struct {
         struct span name;
         int size;
-    } axes[IR_MAX_TEXT_RANK];
+    } axes[IR_MAX_MESH_AXES];
     int position[IR_MAX_CHIPS]; /* of each chip, in row-major order */
 };
 
@@ -42,8 +42,9 @@ static bool same_name(struct span a, struct span b)
 static void read_device_ids(const struct notation *n, struct scanner *s, struct mesh *mesh)
 {
     int chips = n->module->partition_count, count = 0;
-    uint32_t seen = 0;
 
+    for (int chip = 0; mesh->axis_count && chip < chips; chip++)
+        mesh->position[chip] = -1;
     scan_expect(s, "device_ids");
     scan_expect(s, "=");
     scan_expect(s, "[");
@@ -53,9 +54,8 @@ static void read_device_ids(const struct notation *n, struct scanner *s, struct 
         /* A mesh with no axes names the one chip that does something, and splits nothing. */
         if (mesh->axis_count == 0)
             continue;
-        if (chip < 0 || chip >= chips || seen >> chip & 1)
+        if (chip < 0 || chip >= chips || mesh->position[chip] >= 0)
             fail(n, "a mesh's device_ids must name each partition once");
-        seen |= 1U << chip;
         mesh->position[chip] = count;
     }
     if (mesh->axis_count && count != chips)
@@ -76,9 +76,13 @@ static void read_mesh(const struct notation *n, struct scanner *s, struct mesh *
 
         int64_t length = scan_int(s);
 
-        if (mesh->axis_count == IR_MAX_TEXT_RANK || length < 1 || length > IR_MAX_CHIPS ||
-            (size *= length) > IR_MAX_CHIPS)
-            fail(n, "a mesh has an empty axis, too many axes, or more chips than a pod has");
+        if (length < 1)
+            fail(n, "a mesh has an empty axis");
+        if (mesh->axis_count == IR_MAX_MESH_AXES || length > IR_MAX_CHIPS / size)
+            ir_fail_at(n->module, n->location, VTPU_INVALID_ARGUMENT,
+                       "a mesh is over the limit of %d axes, or of %d chips", IR_MAX_MESH_AXES,
+                       IR_MAX_CHIPS);
+        size *= length;
         mesh->axes[mesh->axis_count].name = name;
         mesh->axes[mesh->axis_count].size = (int)length;
     }
@@ -109,7 +113,9 @@ static void read_mesh_or_name(const struct notation *n, struct scanner *s, struc
     read_mesh(n, &definition, mesh);
 }
 
-/* The part of an axis that comes after `before` pieces and has `size`; 0 for all of it. */
+#define ALL_OF_AXIS INT64_MIN
+
+/* The part of an axis that comes after `before` pieces and has `size`. */
 static struct split axis_split(const struct notation *n, const struct mesh *mesh, struct span name,
                                int64_t before, int64_t size)
 {
@@ -122,21 +128,21 @@ static struct split axis_split(const struct notation *n, const struct mesh *mesh
 
     int length = mesh->axes[axis].size;
 
-    size = size ? size : length;
+    size = size == ALL_OF_AXIS ? length : size;
     if (before < 1 || before > length || size < 1 || size > length || length % (before * size))
         fail(n, "a sub-axis does not divide its axis");
 
-    struct split split = {(uint8_t)(size - 1)};
+    uint16_t pieces[IR_MAX_CHIPS];
 
     stride *= (int)(length / (before * size));
     for (int chip = 0; chip < n->module->partition_count; chip++)
-        split.piece[chip] = (uint8_t)(mesh->position[chip] / stride % size);
-    return split;
+        pieces[chip] = (uint16_t)(mesh->position[chip] / stride % size);
+    return split_of(n->chips, (int)size, pieces);
 }
 
 static struct split combine(const struct notation *n, struct split a, struct split b)
 {
-    if (!split_combine(n->module->partition_count, a, b, &a))
+    if (!split_combine(n->chips, a, b, &a))
         fail(n, "a sharding uses an axis twice");
     return a;
 }
@@ -155,7 +161,7 @@ static bool is_manual(struct notation *n, const struct mesh *mesh, struct span n
     for (int i = 0; scan_next_item(&s, i, "}"); i++) {
         struct span axis = scan_string(&s);
 
-        n->manual = combine(n, n->manual, axis_split(n, mesh, axis, 1, 0));
+        n->manual = combine(n, n->manual, axis_split(n, mesh, axis, 1, ALL_OF_AXIS));
         found |= same_name(axis, name);
     }
     return found;
@@ -169,7 +175,7 @@ static struct split read_axes(struct notation *n, struct scanner *s, const struc
     *out_open = false;
     scan_expect(s, "{");
     for (int i = 0; scan_next_item(s, i, "}"); i++) {
-        int64_t before = 1, size = 0;
+        int64_t before = 1, size = ALL_OF_AXIS;
 
         if (scan_accept(s, "?")) {
             *out_open = true;
@@ -238,8 +244,11 @@ void read_shardings(struct notation *n, const struct ir_attr *attr, int count,
     start(n, &s, attr);
     list = s;
     if (scan_accept(&list, "<") && scan_accept(&list, "[")) {
-        for (; scan_next_item(&list, given, "]") && given < count; given++)
+        for (; scan_next_item(&list, given, "]"); given++) {
+            if (given == count)
+                fail(n, "there are more shardings than values");
             out_shardings[given] = read_sharding(n, &list, types[given]);
+        }
     } else if (count == 1) {
         out_shardings[given++] = read_sharding(n, &s, types[0]);
     }

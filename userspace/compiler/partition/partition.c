@@ -132,7 +132,7 @@ static void partition_by_rule(struct partitioner *p, struct ir_builder *b, struc
     } else if (op->code == IR_IOTA && splits[ir_int(op, IR_ATTR_IOTA_DIMENSION)].last) {
         ir_replace_op(op,
                       IR_VALUES(offset_iota(p, b, op, splits[ir_int(op, IR_ATTR_IOTA_DIMENSION)])));
-    } else if (talks_to_host(op) && !p->is_manual && p->chips > 1) {
+    } else if (talks_to_host(op) && !p->is_manual && p->chips->count > 1) {
         leave_to_first_chip(p, b, op);
     }
 }
@@ -275,7 +275,8 @@ static void localise_arguments(struct partitioner *p)
     for (int i = main->body->argument_count - 1; i >= 0; i--) {
         struct ir_value *argument = main->body->arguments[i];
         const struct split *dims = spread_of(p, argument)->wanted.dims;
-        struct ir_attr item = string_attr(NULL, sharding_text(module, argument->type->rank, dims));
+        struct ir_attr item =
+            string_attr(NULL, sharding_text(p->chips, argument->type->rank, dims));
 
         localise(p, argument, dims);
         item.next = list.items;
@@ -298,7 +299,8 @@ static void localise_results(struct partitioner *p)
         const struct spread *spread = spread_of(p, end->operands[i]);
         const struct split *dims = p->results[i].dims ? p->results[i].dims : spread->actual;
 
-        text_printf(&text, "%s%s", i ? ", " : "", sharding_text(module, spread->type->rank, dims));
+        text_printf(&text, "%s%s", i ? ", " : "",
+                    sharding_text(p->chips, spread->type->rank, dims));
         end->operands[i] = reshard(p, &b, end->operands[i], dims);
         main->result_attrs[i] = ir_attrs_without(module, main->result_attrs[i], "sdy.sharding");
     }
@@ -310,11 +312,11 @@ static void localise_results(struct partitioner *p)
 void partition_module(struct ir_module *module)
 {
     struct ir_region *body = module->main->body;
-    struct partitioner p = {module, module->partition_count};
+    struct partitioner p = {module, &(struct chips){module, module->partition_count}};
 
     if (!uses_sdy(module))
         return;
-    if (module->replica_count > 1 && p.chips > 1)
+    if (module->replica_count > 1 && p.chips->count > 1)
         ir_fail_at(module, module->main->location, VTPU_UNIMPLEMENTED,
                    "a program with shardings cannot have several replicas as well");
     p.spreads.count = p.spreads.capacity = module->value_count;

@@ -31,7 +31,7 @@ struct spread {
 
 struct partitioner {
     struct ir_module *module;
-    int chips;
+    struct chips *chips;
     LIST(struct spread) spreads; /* by value, for those that there were at the start */
     struct sharding *results;    /* of main, where they are given */
     const struct rule **rules;   /* by op */

@@ -54,7 +54,7 @@ static void require_fit(const struct notation *n, const struct ir_type *type,
 struct sharding *manual_shardings(struct partitioner *p, const struct ir_op *op, bool of_results,
                                   struct split *out_axes)
 {
-    struct notation n = {p->module, op->location, ir_find_attr(op, IR_ATTR_MANUAL_AXES)};
+    struct notation n = {p->module, p->chips, op->location, ir_find_attr(op, IR_ATTR_MANUAL_AXES)};
     int count = of_results ? op->result_count : op->operand_count;
     struct ir_value *const *values = of_results ? op->results : op->operands;
     struct ir_value *const *pieces =
@@ -115,7 +115,7 @@ static void collect(struct partitioner *p, const struct ir_region *region, bool 
 {
     track(p, region->argument_count, region->arguments, is_open);
     IR_FOR_EACH_OP (op, region) {
-        struct notation n = {p->module, op->location};
+        struct notation n = {p->module, p->chips, op->location};
         const struct ir_attr *given = op->code == IR_SHARDING_CONSTRAINT
                                           ? ir_find_attr(op, IR_ATTR_SHARDING)
                                           : ir_find_named(op->attrs, "sdy.sharding");
@@ -193,7 +193,7 @@ static struct sharding given_sharding(struct partitioner *p, const struct ir_att
                                       struct ir_value *value)
 {
     const struct ir_attr *attr = ir_find_named(attrs, "sdy.sharding");
-    struct notation n = {p->module, p->module->main->location};
+    struct notation n = {p->module, p->chips, p->module->main->location};
 
     if (!attr)
         return (struct sharding){0};

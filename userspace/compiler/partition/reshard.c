@@ -14,11 +14,11 @@ struct ir_value *piece_start(struct partitioner *p, struct ir_builder *b, struct
 {
     int64_t starts[IR_MAX_CHIPS];
 
-    for (int chip = 0; chip < p->chips; chip++)
-        starts[chip] = split.piece[chip] * piece_size;
+    for (int chip = 0; chip < p->chips->count; chip++)
+        starts[chip] = split_piece(split, chip) * piece_size;
 
-    struct ir_value *table =
-        ir_constant(b, ir_static_type(b->module, VTPU_S64, 1, &(int64_t){p->chips}), starts, false);
+    struct ir_value *table = ir_constant(
+        b, ir_static_type(b->module, VTPU_S64, 1, &(int64_t){p->chips->count}), starts, false);
     struct ir_value *start = ir_build_value(b, IR_DYNAMIC_SLICE, 2, IR_VALUES(table, this_chip(b)),
                                             ir_static_type(b->module, VTPU_S64, 1, &(int64_t){1}));
 
@@ -30,17 +30,19 @@ struct ir_value *piece_start(struct partitioner *p, struct ir_builder *b, struct
 static struct ir_dense groups_along(const struct partitioner *p, struct split along,
                                     struct split kept)
 {
-    int64_t *members = IR_NEW(p->module, int64_t, p->chips);
+    int64_t *members = IR_NEW(p->module, int64_t, p->chips->count);
     int size = split_count(along), count = 0;
     bool placed[IR_MAX_CHIPS] = {0};
 
-    for (int first = 0; first < p->chips; first++) {
-        for (int piece = 0, chip = 0; along.piece[first] == 0 && piece < size; piece++, chip = 0) {
-            while (chip < p->chips && (placed[chip] || along.piece[chip] != piece ||
-                                       kept.piece[chip] != kept.piece[first] ||
-                                       p->manual.piece[chip] != p->manual.piece[first]))
+    for (int first = 0; first < p->chips->count; first++) {
+        for (int piece = 0, chip = 0; split_piece(along, first) == 0 && piece < size;
+             piece++, chip = 0) {
+            while (chip < p->chips->count &&
+                   (placed[chip] || split_piece(along, chip) != piece ||
+                    split_piece(kept, chip) != split_piece(kept, first) ||
+                    split_piece(p->manual, chip) != split_piece(p->manual, first)))
                 chip++;
-            if (chip == p->chips)
+            if (chip == p->chips->count)
                 ir_fail_at(p->module, p->module->main->location, VTPU_INVALID_ARGUMENT,
                            "a manual computation uses an axis of one that it is inside");
             placed[chip] = true;
@@ -48,7 +50,7 @@ static struct ir_dense groups_along(const struct partitioner *p, struct split al
         }
     }
     return (struct ir_dense){
-        ir_static_type(p->module, VTPU_S64, 2, (int64_t[]){p->chips / size, size}), members};
+        ir_static_type(p->module, VTPU_S64, 2, (int64_t[]){p->chips->count / size, size}), members};
 }
 
 static struct ir_op *collective(struct partitioner *p, struct ir_builder *b, enum ir_opcode code,
@@ -81,10 +83,13 @@ struct ir_value *reduce_across(struct partitioner *p, struct ir_builder *b, stru
 struct ir_value *broadcast_from_first(struct partitioner *p, struct ir_builder *b,
                                       struct ir_value *value)
 {
-    struct split each = {(uint8_t)(p->chips - 1)};
+    uint16_t pieces[IR_MAX_CHIPS];
 
-    for (int chip = 0; chip < p->chips; chip++)
-        each.piece[chip] = (uint8_t)chip;
+    for (int chip = 0; chip < p->chips->count; chip++)
+        pieces[chip] = (uint16_t)chip;
+
+    struct split each = split_of(p->chips, p->chips->count, pieces);
+
     return collective(p, b, IR_COLLECTIVE_BROADCAST, value, value->type, each, WHOLE)->results[0];
 }
 
@@ -125,6 +130,7 @@ struct ir_value *reshard(struct partitioner *p, struct ir_builder *b, struct ir_
     struct ir_value *operands[1 + IR_MAX_TEXT_RANK] = {ir_resolve(value)};
     struct split now[IR_MAX_TEXT_RANK];
     int64_t sizes[IR_MAX_TEXT_RANK];
+    bool is_in_place = true;
 
     if (type->rank == 0)
         return operands[0];
@@ -132,7 +138,9 @@ struct ir_value *reshard(struct partitioner *p, struct ir_builder *b, struct ir_
     for (int d = 0; d < type->rank; d++)
         if (now[d].last && !split_equal(now[d], to[d]))
             operands[0] = release_dimension(p, b, operands[0], type, now, to, d);
-    if (memcmp(now, to, (size_t)type->rank * sizeof(*now)) == 0)
+    for (int d = 0; d < type->rank; d++)
+        is_in_place &= split_equal(now[d], to[d]);
+    if (is_in_place)
         return operands[0];
     if (!ir_is_static(type))
         ir_fail_at(p->module, b->location, VTPU_UNIMPLEMENTED,

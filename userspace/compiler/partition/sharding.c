@@ -5,24 +5,39 @@
 
 #include "support/text.h"
 
-bool split_equal(struct split a, struct split b)
+struct split split_of(struct chips *chips, int count, const uint16_t *pieces)
 {
-    return memcmp(&a, &b, sizeof(a)) == 0;
+    struct arena *arena = chips->module->arena;
+    size_t size = (size_t)chips->count * sizeof(*pieces);
+
+    if (count == 1)
+        return WHOLE;
+
+    void **slot = map_slot(arena, &chips->splits, pieces, size);
+
+    if (!*slot)
+        *slot = arena_copy(arena, pieces, size);
+    return (struct split){count - 1, *slot};
 }
 
-bool split_combine(int chips, struct split a, struct split b, struct split *out_both)
+bool split_combine(struct chips *chips, struct split a, struct split b, struct split *out_both)
 {
-    int count = split_count(a) * split_count(b), holders[IR_MAX_CHIPS] = {0};
-    struct split both = {(uint8_t)(count - 1)};
+    int count = split_count(a) * split_count(b);
+    uint16_t pieces[IR_MAX_CHIPS], holders[IR_MAX_CHIPS];
 
-    if (chips % count != 0)
+    if (!a.last || !b.last) {
+        *out_both = a.last ? a : b;
+        return true;
+    }
+    if (chips->count % count != 0)
         return false;
-    for (int chip = 0; chip < chips; chip++) {
-        both.piece[chip] = (uint8_t)(a.piece[chip] * split_count(b) + b.piece[chip]);
-        if (++holders[both.piece[chip]] > chips / count)
+    memset(holders, 0, (size_t)count * sizeof(*holders));
+    for (int chip = 0; chip < chips->count; chip++) {
+        pieces[chip] = (uint16_t)(a.pieces[chip] * split_count(b) + b.pieces[chip]);
+        if (++holders[pieces[chip]] > chips->count / count)
             return false;
     }
-    *out_both = both;
+    *out_both = split_of(chips, count, pieces);
     return true;
 }
 
@@ -50,10 +65,9 @@ const struct ir_type *sharding_local_type(struct ir_module *module, const struct
     return ir_tensor_type(module, type->element, type->rank, local);
 }
 
-const char *sharding_text(struct ir_module *module, int rank, const struct split *dims)
+const char *sharding_text(struct chips *chips, int rank, const struct split *dims)
 {
-    int chips = module->partition_count;
-    struct text text = {module->arena};
+    struct text text = {chips->module->arena};
     struct split tiles = WHOLE;
 
     text_printf(&text, "{devices=");
@@ -64,19 +78,16 @@ const char *sharding_text(struct ir_module *module, int rank, const struct split
     if (!tiles.last)
         return "{replicated}";
 
-    int copies = chips / split_count(tiles);
-    char separator = ']';
+    int copies = chips->count / split_count(tiles);
+    int *placed = IR_NEW(chips->module, int, split_count(tiles));
+    int *order = IR_NEW(chips->module, int, chips->count);
 
     if (copies > 1)
         text_printf(&text, ",%d", copies);
-    for (int tile = 0; tile <= tiles.last; tile++) {
-        for (int chip = 0; chip < chips; chip++) {
-            if (tiles.piece[chip] == tile) {
-                text_printf(&text, "%c%d", separator, chip);
-                separator = ',';
-            }
-        }
-    }
+    for (int chip = 0; chip < chips->count; chip++)
+        order[tiles.pieces[chip] * copies + placed[tiles.pieces[chip]]++] = chip;
+    for (int i = 0; i < chips->count; i++)
+        text_printf(&text, "%c%d", i ? ',' : ']', order[i]);
     text_printf(&text, "%s}", copies > 1 ? " last_tile_dim_replicate" : "");
     return text.data;
 }

@@ -1,17 +1,28 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How an array is spread over the chips. There are few chips, so a split simply lists the piece
- * that each one holds. That makes meshes, axes and sub-axes a matter for the parser alone.
+ * How an array is spread over the chips. A split simply lists the piece that each chip
+ * holds. That makes meshes, axes and sub-axes a matter for the parser alone.
  */
 #ifndef VTPU_COMPILER_PARTITION_SHARDING_H
 #define VTPU_COMPILER_PARTITION_SHARDING_H
 
 #include "compiler/ir/ir.h"
+#include "support/map.h"
 
 /* A dimension cut into `last` + 1 equal pieces. All zero is one that is whole on every chip. */
 struct split {
-    uint8_t last;
-    uint8_t piece[IR_MAX_CHIPS];
+    int last;
+    const uint16_t *pieces; /* for each chip */
+};
+
+_Static_assert(IR_MAX_CHIPS <= UINT16_MAX, "a piece's number fits");
+
+/* The chips of one program. Its few different splits are each stored once, and compare by address.
+ */
+struct chips {
+    struct ir_module *module;
+    int count;
+    struct map splits;
 };
 
 #define WHOLE ((struct split){0})
@@ -21,29 +32,43 @@ static inline int split_count(struct split split)
     return split.last + 1;
 }
 
-bool split_equal(struct split a, struct split b);
+static inline int split_piece(struct split split, int chip)
+{
+    return split.last ? split.pieces[chip] : 0;
+}
+
+static inline bool split_equal(struct split a, struct split b)
+{
+    return a.pieces == b.pieces;
+}
+
+/* The split into `count` pieces that gives each chip its entry of `pieces`, which is copied. */
+struct split split_of(struct chips *chips, int count, const uint16_t *pieces);
 /* Whether every pair of their pieces is on equally many chips. If so, gives b within a. */
-bool split_combine(int chips, struct split a, struct split b, struct split *out_both);
+bool split_combine(struct chips *chips, struct split a, struct split b, struct split *out_both);
 /* Whether a dimension can be cut so. */
 bool split_fits(struct split split, struct ir_dim dim);
 
 /* The splits of an array's dimensions. */
 struct sharding {
     struct split *dims;
-    uint32_t open; /* the dimensions that the user leaves to the partitioner */
+    uint32_t open; /* the dimensions that the user leaves to the partitioner, a bit each */
 };
+
+_Static_assert(IR_MAX_TEXT_RANK <= 32, "each dimension has a bit");
 
 struct sharding sharding_whole(struct ir_module *module, const struct ir_type *type);
 const struct ir_type *sharding_local_type(struct ir_module *module, const struct ir_type *type,
                                           const struct split *dims);
 /* As XLA writes it: "{devices=[2,1,2]0,1,2,3 last_tile_dim_replicate}". */
-const char *sharding_text(struct ir_module *module, int rank, const struct split *dims);
+const char *sharding_text(struct chips *chips, int rank, const struct split *dims);
 
 /* ---- notation.c ---- */
 
 /* What is being read, and where to report its faults. */
 struct notation {
     struct ir_module *module;
+    struct chips *chips;
     struct ir_location location;
     const struct ir_attr *manual_axes; /* if set, only these axes count */
     struct split manual;               /* and this becomes all of them together */

@@ -4,9 +4,6 @@
 
 #include "compiler/text/reader.h"
 
-#define MAX_AXES 32
-#define MAX_DEVICES 4096
-
 struct axis {
     struct span name;
     int64_t size, stride;
@@ -14,7 +11,7 @@ struct axis {
 
 struct axes {
     int count;
-    struct axis at[MAX_AXES];
+    struct axis at[IR_MAX_MESH_AXES];
     int64_t product; /* Of their sizes. */
 };
 
@@ -38,9 +35,10 @@ static void open_structure(struct scanner *s, const char *name)
 
 static void add_axis(struct scanner *s, struct axes *axes, struct axis axis)
 {
-    if (axes->count == MAX_AXES || axis.size < 1 || axis.size > MAX_DEVICES / axes->product)
+    if (axes->count == IR_MAX_MESH_AXES || axis.size < 1 ||
+        axis.size > IR_MAX_CHIPS / axes->product)
         scan_fail(s, "expected at most %d axes of positive sizes, with at most %d devices in all",
-                  MAX_AXES, MAX_DEVICES);
+                  IR_MAX_MESH_AXES, IR_MAX_CHIPS);
     axes->at[axes->count++] = axis;
     axes->product *= axis.size;
 }
