@@ -18,6 +18,7 @@
 #include "compiler/module.h"
 #include "compiler/partition/partition.h"
 #include "compiler/passes/passes.h"
+#include "compiler/signature.h"
 #include "compiler/text/stablehlo.h"
 #include "compiler/verify/verify.h"
 #include "program/executable.h"
@@ -45,8 +46,10 @@ static void run_pass(struct ir_module *module, const char *name, size_t length)
         const char *name;
         void (*run)(struct ir_module *module);
     } passes[] = {
+        {"settle_requests", settle_requests},
         {"inline_calls", inline_calls},
         {"flatten_tuples", flatten_tuples},
+        {"signature_flatten", signature_flatten},
         {"partition", partition_module},
         {"normalize", normalize},
         {"round_products", round_products},

@@ -6,6 +6,8 @@ compiler_case_files = files(
   'cases/ops.mlir',
   'cases/partition.mlir',
   'cases/passes.mlir',
+  'cases/requests.mlir',
+  'cases/spellings.mlir',
 )
 text_cases = executable(
   'compiler-cases',
@@ -14,7 +16,7 @@ text_cases = executable(
   build_by_default: false,
 )
 test('compiler-ops', text_cases, args: [files('cases/ops.mlir'), meson.current_source_dir() / 'artifacts'])
-foreach name : ['errors', 'forms', 'partition', 'passes']
+foreach name : ['errors', 'forms', 'partition', 'passes', 'requests', 'spellings']
   test('compiler-' + name, text_cases, args: files('cases' / name + '.mlir'))
 endforeach
 

@@ -80,6 +80,13 @@ static void write_ops(FILE *out)
     }
 }
 
+static void write_synonyms(FILE *out)
+{
+    fputs("\n### Other names\n\n| Op | Is read as |\n|---|---|\n", out);
+    for (const struct ir_synonym *synonym = ir_synonyms; synonym->name; synonym++)
+        fprintf(out, "| `%s` | `%s` |\n", synonym->name, ir_op_table[synonym->code].name);
+}
+
 static void write_page(FILE *out)
 {
     fputs(
@@ -91,6 +98,7 @@ static void write_page(FILE *out)
         out);
     write_types(out);
     write_ops(out);
+    write_synonyms(out);
 }
 
 static bool is_current(const char *path)

@@ -168,6 +168,7 @@ static void apply_chip_counts(struct ir_module *module, const vtpu_compile_optio
 void pipeline_prepare(const struct pipeline *p)
 {
     apply_chip_counts(p->module, &p->options);
+    pipeline_run(p, "settle_requests", settle_requests);
     pipeline_run(p, "inline_calls", inline_calls);
     pipeline_run(p, "flatten_tuples", signature_flatten);
     pipeline_run(p, "partition", partition_module);

@@ -13,6 +13,7 @@
 #define DONOR_NAME "jax.buffer_donor"
 #define STRENGTH_NAME "vtpu.alias"
 #define PREFETCH_NAME "vtpu.prefetch"
+#define ALIAS_LIST_NAME "mhlo.input_output_alias"
 #define PREFETCH_LIST_NAME "mhlo.cross_program_prefetches"
 
 static const char *const strength_words[] = {"may", "must", "if_same_shape"};
@@ -134,17 +135,21 @@ static int *write_results(const struct signature *s)
     return positions;
 }
 
+static struct ir_attr strength_attr(enum alias_strength strength)
+{
+    const char *word = strength_words[strength];
+
+    return (struct ir_attr){
+        .name = STRENGTH_NAME, .kind = IR_KIND_STRING, .text = word, .length = strlen(word)};
+}
+
 static void write_attrs(struct ir_module *module, const struct signature_argument *argument,
                         int position, const struct ir_attr **attrs)
 {
-    const char *word = strength_words[argument->strength];
-
     put_attr(module, attrs, argument->is_prefetched,
              (struct ir_attr){.name = PREFETCH_NAME, .kind = IR_KIND_UNIT});
-    put_attr(
-        module, attrs, position != NO_ALIAS && argument->strength != ALIAS_MAY,
-        (struct ir_attr){
-            .name = STRENGTH_NAME, .kind = IR_KIND_STRING, .text = word, .length = strlen(word)});
+    put_attr(module, attrs, position != NO_ALIAS && argument->strength != ALIAS_MAY,
+             strength_attr(argument->strength));
     put_attr(module, attrs, position != NO_ALIAS,
              (struct ir_attr){.name = ALIAS_NAME, .kind = IR_KIND_INT, .integer = position});
     put_attr(module, attrs, argument->is_donor,
@@ -276,53 +281,123 @@ struct specialized_result *signature_remove_known_results(struct signature *s)
     return results;
 }
 
-static _Noreturn void fail_prefetch(struct ir_module *module)
+/* The position, once tuples are flattened, of the array at that path within one of the values; or
+ * -1. */
+static int leaf_position(int count, struct ir_value *const *values, int64_t index,
+                         struct ir_ints path)
 {
-    ir_fail_at(module, (struct ir_location){0}, VTPU_INVALID_ARGUMENT,
-               "each entry of " PREFETCH_LIST_NAME " must name an array among main's arguments");
-}
-
-/* The position, once tuples are flattened, of the array that a prefetch entry names. */
-static int prefetched_position(struct ir_module *module, const struct ir_attr *entry)
-{
-    const struct ir_region *body = module->main->body;
-    const struct ir_attr *fields = entry->kind == IR_KIND_STRUCT ? entry->items : NULL;
-    const struct ir_attr *parameter = ir_find_named(fields, "parameter");
-    const struct ir_attr *path = ir_find_named(fields, "indices");
     int position = 0;
 
-    if (!parameter || parameter->kind != IR_KIND_INT || parameter->integer < 0 ||
-        parameter->integer >= body->argument_count || (path && path->kind != IR_KIND_LIST))
-        fail_prefetch(module);
-    for (int i = 0; i < parameter->integer; i++)
-        position += ir_leaf_count(body->arguments[i]->type);
+    if (index < 0 || index >= count)
+        return -1;
+    for (int i = 0; i < index; i++)
+        position += ir_leaf_count(values[i]->type);
 
-    const struct ir_type *type = body->arguments[parameter->integer]->type;
+    const struct ir_type *type = values[index]->type;
 
-    for (const struct ir_attr *step = path ? path->items : NULL; step; step = step->next) {
-        if (step->kind != IR_KIND_INT || step->integer < 0 || step->integer >= type->member_count)
-            fail_prefetch(module);
-        for (int i = 0; i < step->integer; i++)
+    for (int step = 0; step < path.count; step++) {
+        if (path.at[step] < 0 || path.at[step] >= type->member_count)
+            return -1;
+        for (int i = 0; i < path.at[step]; i++)
             position += ir_leaf_count(type->members[i]);
-        type = type->members[step->integer];
+        type = type->members[path.at[step]];
     }
-    if (type->kind != IR_TYPE_TENSOR)
-        fail_prefetch(module);
-    return position;
+    return type->kind == IR_TYPE_TENSOR ? position : -1;
+}
+
+/* Likewise of the argument that two of an entry's fields name. */
+static int argument_position(struct ir_module *module, const struct ir_attr *entry,
+                             const char *number_name, const char *path_name)
+{
+    const struct ir_region *body = module->main->body;
+    bool has_fields = entry && (entry->kind == IR_KIND_STRUCT || entry->kind == IR_KIND_DICT);
+    const struct ir_attr *number = has_fields ? ir_find_named(entry->items, number_name) : NULL;
+    const struct ir_attr *given = has_fields ? ir_find_named(entry->items, path_name) : NULL;
+    struct ir_ints path = IR_NO_INTS;
+
+    if (!number || number->kind != IR_KIND_INT || (given && !ir_attr_as_ints(module, given, &path)))
+        return -1;
+    return leaf_position(body->argument_count, body->arguments, number->integer, path);
+}
+
+/* Several results count as one tuple. */
+static int result_position(struct ir_module *module, const struct ir_attr *given)
+{
+    const struct ir_op *end = module->main->body->last;
+    struct ir_ints path;
+
+    if (!given || !ir_attr_as_ints(module, given, &path))
+        return -1;
+    if (end->operand_count == 1 && (!path.count || end->operands[0]->type->kind == IR_TYPE_TUPLE))
+        return leaf_position(1, end->operands, 0, path);
+    return path.count ? leaf_position(end->operand_count, end->operands, path.at[0],
+                                      (struct ir_ints){path.count - 1, path.at + 1})
+                      : -1;
+}
+
+/* An attribute that an argument is to have, once tuples are flattened. */
+struct mark {
+    int position;
+    struct ir_attr attr;
+};
+
+typedef LIST(struct mark) mark_list;
+
+static bool mark_prefetch(struct ir_module *module, const struct ir_attr *entry, mark_list *marks)
+{
+    struct mark mark = {argument_position(module, entry, "parameter", "indices"),
+                        {.name = PREFETCH_NAME, .kind = IR_KIND_UNIT}};
+
+    LIST_PUSH(module->arena, marks, mark);
+    return mark.position >= 0;
+}
+
+static bool mark_alias(struct ir_module *module, const struct ir_attr *entry, mark_list *marks)
+{
+    const struct ir_attr *fields = entry->kind == IR_KIND_DICT ? entry->items : NULL;
+    const struct ir_attr *alias = ir_find_named(fields, "alias");
+    int result = result_position(module, ir_find_named(fields, "output_index"));
+    struct mark mark = {argument_position(module, alias, "parameter_number", "parameter_index"),
+                        {.name = ALIAS_NAME, .kind = IR_KIND_INT, .integer = result}};
+
+    if (mark.position < 0 || result < 0)
+        return false;
+    LIST_PUSH(module->arena, marks, mark);
+
+    const struct ir_attr *kind = ir_find_named(alias->items, "kind");
+
+    if (kind && kind->kind == IR_KIND_STRING && strcmp(kind->text, "must_alias") == 0) {
+        mark.attr = strength_attr(ALIAS_MUST);
+        LIST_PUSH(module->arena, marks, mark);
+    }
+    return true;
+}
+
+/* Takes the list of that name from the module. `what` is what each of its entries names. */
+static void take_list(struct ir_module *module, const char *name, const char *what,
+                      bool (*mark)(struct ir_module *, const struct ir_attr *, mark_list *),
+                      mark_list *marks)
+{
+    const struct ir_attr *list = ir_find_named(module->attrs, name);
+    bool is_valid = !list || list->kind == IR_KIND_LIST;
+
+    for (const struct ir_attr *entry = list && is_valid ? list->items : NULL; entry;
+         entry = entry->next)
+        is_valid &= mark(module, entry, marks);
+    if (!is_valid)
+        ir_fail_at(module, (struct ir_location){0}, VTPU_INVALID_ARGUMENT,
+                   "each entry of %s must name an array among main's %s", name, what);
+    put_attr(module, &module->attrs, false, (struct ir_attr){.name = name});
 }
 
 void signature_flatten(struct ir_module *module)
 {
-    const struct ir_attr *list = ir_find_named(module->attrs, PREFETCH_LIST_NAME);
-    LIST(int) positions = {0};
+    mark_list marks = {0};
 
-    if (list && list->kind != IR_KIND_LIST)
-        fail_prefetch(module);
-    for (const struct ir_attr *entry = list ? list->items : NULL; entry; entry = entry->next)
-        LIST_PUSH(module->arena, &positions, prefetched_position(module, entry));
+    take_list(module, PREFETCH_LIST_NAME, "arguments", mark_prefetch, &marks);
+    take_list(module, ALIAS_LIST_NAME, "arguments, and one among its results", mark_alias, &marks);
     flatten_tuples(module);
-    put_attr(module, &module->attrs, false, (struct ir_attr){.name = PREFETCH_LIST_NAME});
-    for (size_t i = 0; i < positions.count; i++)
-        put_attr(module, &module->main->argument_attrs[positions.at[i]], true,
-                 (struct ir_attr){.name = PREFETCH_NAME, .kind = IR_KIND_UNIT});
+    for (size_t i = 0; i < marks.count; i++)
+        put_attr(module, &module->main->argument_attrs[marks.at[i].position], true,
+                 marks.at[i].attr);
 }

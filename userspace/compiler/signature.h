@@ -67,7 +67,8 @@ void signature_remove_empty_arguments(struct signature *signature);
  */
 struct specialized_result *signature_remove_known_results(struct signature *signature);
 
-/* Flattens main's tuples, and moves the module's list of prefetches to the arguments. */
+/* Flattens main's tuples, and moves the module's lists of prefetches and aliases to the arguments.
+ */
 void signature_flatten(struct ir_module *module);
 
 #endif

@@ -852,3 +852,89 @@ module {
     return %1 : tensor<1xi1>
   }
 }
+
+// ==== shardys_marks
+module attributes {mhlo.num_partitions = 2 : i32} {
+  sdy.mesh @mesh = <["x"=2]>
+  func.func @main(%arg0: tensor<4xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}]>}) -> tensor<4xf32> {
+    %0 = sdy.constant dense<2.0> : tensor<4xf32>
+    sdy.sharding_group %arg0 group_id=1 : tensor<4xf32>
+    sdy.sharding_group %0 group_id=1 : tensor<4xf32>
+    %1 = sdy.named_computation<"twice">(%0) in_shardings=[<@mesh, [{"x"}]>] (%arg1: tensor<4xf32>) {
+      %2 = stablehlo.add %arg1, %arg1 : tensor<4xf32>
+      sdy.return %2 : tensor<4xf32>
+    } : (tensor<4xf32>) -> tensor<4xf32>
+    return %1 : tensor<4xf32>
+  }
+}
+// ---- gives
+module attributes {mhlo.num_partitions = 2 : i32} {
+  sdy.mesh @mesh = <["x"=2]>
+  func.func @main(%arg0: tensor<4xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}]>}) -> tensor<4xf32> {
+    %0 = stablehlo.constant dense<2.000000e+00> : tensor<4xf32>
+    "sdy.sharding_group"(%arg0) {group_id = 1 : i64} : (tensor<4xf32>) -> ()
+    "sdy.sharding_group"(%0) {group_id = 1 : i64} : (tensor<4xf32>) -> ()
+    %1 = "sdy.named_computation"(%0) ({
+    ^bb0(%arg1: tensor<4xf32>):
+      %2 = stablehlo.add %arg1, %arg1 : tensor<4xf32>
+      sdy.return %2 : tensor<4xf32>
+    }) {name = "twice", in_shardings = #sdy.sharding_per_value<[<@mesh, [{"x"}]>]>} : (tensor<4xf32>) -> tensor<4xf32>
+    return %1 : tensor<4xf32>
+  }
+}
+
+// ==== other_dialects
+func.func @main(%arg0: tensor<2x3xf32>) -> (tensor<2x3xi1>, tensor<2x1xf32>, tensor<2x3xcomplex<f32>>) {
+  %0 = arith.constant dense<[1.0, 2.0]> : tensor<2xf32>
+  %1 = chlo.constant dense<0.5> : tensor<f32>
+  %2 = chlo.broadcast_add %arg0, %0 {broadcast_dimensions = array<i64: 0>} : (tensor<2x3xf32>, tensor<2xf32>) -> tensor<2x3xf32>
+  %3 = chlo.erf %2 : tensor<2x3xf32> -> tensor<2x3xf32>
+  %4 = chlo.broadcast_compare %3, %1 {comparison_direction = #chlo<comparison_direction GT>} : (tensor<2x3xf32>, tensor<f32>) -> tensor<2x3xi1>
+  %5:2 = chlo.top_k(%3, k = 1) : tensor<2x3xf32> -> (tensor<2x1xf32>, tensor<2x1xi32>)
+  %6 = stablehlo.complex %3, %3 : tensor<2x3xcomplex<f32>>
+  %7 = "chlo.constant_like"(%6) {value = #complex.number<:f32 1.0, 2.0> : complex<f32>} : (tensor<2x3xcomplex<f32>>) -> tensor<2x3xcomplex<f32>>
+  return %4, %5#0, %7 : tensor<2x3xi1>, tensor<2x1xf32>, tensor<2x3xcomplex<f32>>
+}
+func.func private @declared(tensor<f32>)
+// ---- gives
+module {
+  func.func @main(%arg0: tensor<2x3xf32>) -> (tensor<2x3xi1>, tensor<2x1xf32>, tensor<2x3xcomplex<f32>>) {
+    %0 = stablehlo.constant dense<[1.000000e+00, 2.000000e+00]> : tensor<2xf32>
+    %1 = chlo.constant dense<5.000000e-01> : tensor<f32>
+    %2 = "chlo.broadcast_add"(%arg0, %0) {broadcast_dimensions = array<i64: 0>} : (tensor<2x3xf32>, tensor<2xf32>) -> tensor<2x3xf32>
+    %3 = "chlo.erf"(%2) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+    %4 = "chlo.broadcast_compare"(%3, %1) {comparison_direction = #chlo<comparison_direction GT>, compare_type = #chlo<comparison_type FLOAT>} : (tensor<2x3xf32>, tensor<f32>) -> tensor<2x3xi1>
+    %5:2 = "chlo.top_k"(%3) {k = 1 : i64, is_stable = true} : (tensor<2x3xf32>) -> (tensor<2x1xf32>, tensor<2x1xi32>)
+    %6 = stablehlo.complex %3, %3 : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xcomplex<f32>>
+    %7 = "chlo.constant_like"(%6) {value = #complex.number<:f32 1.000000e+00, 2.000000e+00> : complex<f32>} : (tensor<2x3xcomplex<f32>>) -> tensor<2x3xcomplex<f32>>
+    return %4, %5#0, %7 : tensor<2x3xi1>, tensor<2x1xf32>, tensor<2x3xcomplex<f32>>
+  }
+}
+
+// ==== groups_along_a_mesh
+module attributes {mhlo.num_replicas = 4 : i32} {
+  func.func @main(%arg0: tensor<1xf32>) -> tensor<2xf32> {
+    %0 = "stablehlo.all_gather"(%arg0) {all_gather_dim = 0 : i64, replica_groups = #stablehlo.replica_group_mesh_axes<mesh = #stablehlo.mesh<axes = [#stablehlo.mesh_axis<name = "x", size = 4>], device_ids = dense<[3, 1, 2, 0]> : tensor<4xi64>>, axes = [#stablehlo.axis_ref<name = "x", sub_axis_info = (1)2>]>} : (tensor<1xf32>) -> tensor<2xf32>
+    return %0 : tensor<2xf32>
+  }
+}
+// ---- gives
+module attributes {mhlo.num_replicas = 4 : i32} {
+  func.func @main(%arg0: tensor<1xf32>) -> tensor<2xf32> {
+    %0 = "stablehlo.all_gather"(%arg0) {all_gather_dim = 0 : i64, replica_groups = dense<[[3, 2], [1, 0]]> : tensor<2x2xi64>} : (tensor<1xf32>) -> tensor<2xf32>
+    return %0 : tensor<2xf32>
+  }
+}
+
+// ==== twenty_dimensions
+func.func @main(%arg0: tensor<2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2xf32>) -> tensor<2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2xf32> {
+  %0 = stablehlo.reverse %arg0, dims = [19] : tensor<2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2xf32>
+  return %0 : tensor<2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2xf32>
+}
+// ---- gives
+module {
+  func.func @main(%arg0: tensor<2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2xf32>) -> tensor<2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2xf32> {
+    %0 = stablehlo.reverse %arg0, dims = [19] : (tensor<2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2xf32>) -> tensor<2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2xf32>
+    return %0 : tensor<2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2x2xf32>
+  }
+}

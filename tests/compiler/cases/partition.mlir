@@ -254,3 +254,110 @@ module attributes {mhlo.num_partitions = 2 : i32} {
   }
 }
 // ---- fails: a mesh is over the limit of 32 axes, or of 4096 chips
+
+// ==== a_barrier_and_a_placement_keep_their_pieces
+// passes: settle_requests inline_calls partition fold merge_duplicates remove_dead_code
+module attributes {mhlo.num_partitions = 2 : i32} {
+  sdy.mesh @mesh = <["x"=2]>
+  func.func @main(%x: tensor<4xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}]>}, %y: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+    %0:2 = stablehlo.optimization_barrier %x, %y : tensor<4xf32>, tensor<4xf32>
+    %1 = stablehlo.custom_call @annotate_device_placement(%0#0) {has_side_effect = true} : (tensor<4xf32>) -> tensor<4xf32>
+    return %1, %0#1 : tensor<4xf32>, tensor<4xf32>
+  }
+}
+// ---- gives
+module attributes {mhlo.spmd_output_sharding = "{{devices=[2]0,1}, {replicated}}", mhlo.spmd_parameters_shardings = ["{devices=[2]0,1}", "{replicated}"], mhlo.num_partitions = 2 : i32} {
+  func.func @main(%arg0: tensor<2xf32>, %arg1: tensor<4xf32>) -> (tensor<2xf32>, tensor<4xf32>) {
+    return %arg0, %arg1 : tensor<2xf32>, tensor<4xf32>
+  }
+}
+
+// ==== a_sharding_may_hold_its_mesh
+// passes: settle_requests inline_calls partition fold merge_duplicates remove_dead_code
+module attributes {mhlo.num_partitions = 2 : i32} {
+  func.func @main(%x: tensor<4xf32> {sdy.sharding = #sdy.sharding<mesh<["x"=2]>, [{"x"}]>}) -> tensor<4xf32> {
+    return %x : tensor<4xf32>
+  }
+}
+// ---- gives
+module attributes {mhlo.spmd_output_sharding = "{devices=[2]0,1}", mhlo.spmd_parameters_shardings = ["{devices=[2]0,1}"], mhlo.num_partitions = 2 : i32} {
+  func.func @main(%arg0: tensor<2xf32>) -> tensor<2xf32> {
+    return %arg0 : tensor<2xf32>
+  }
+}
+
+// ==== a_group_is_split_alike
+// passes: settle_requests inline_calls partition fold merge_duplicates remove_dead_code
+module attributes {mhlo.num_partitions = 2 : i32} {
+  sdy.mesh @mesh = <["x"=2]>
+  func.func @main(%x: tensor<4xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}]>}) -> tensor<4xf32> {
+    %0 = stablehlo.constant dense<1.0> : tensor<4xf32>
+    sdy.sharding_group %x group_id=7 : tensor<4xf32>
+    sdy.sharding_group %0 group_id=7 : tensor<4xf32>
+    return %0 : tensor<4xf32>
+  }
+}
+// ---- gives
+module attributes {mhlo.spmd_output_sharding = "{devices=[2]0,1}", mhlo.spmd_parameters_shardings = ["{devices=[2]0,1}"], mhlo.num_partitions = 2 : i32} {
+  func.func @main(%arg0: tensor<2xf32>) -> tensor<2xf32> {
+    %0 = stablehlo.constant dense<1.000000e+00> : tensor<2xf32>
+    return %0 : tensor<2xf32>
+  }
+}
+
+// ==== what_is_inlined_keeps_its_shardings
+// passes: settle_requests inline_calls partition fold merge_duplicates remove_dead_code
+module attributes {mhlo.num_partitions = 2 : i32} {
+  sdy.mesh @mesh = <["x"=2]>
+  func.func @main() -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) {
+    %0 = call @split() : () -> tensor<4xf32>
+    %1 = call @plain() {sdy.sharding = #sdy.sharding_per_value<[<@mesh, [{"x"}]>]>} : () -> tensor<4xf32>
+    %2 = sdy.named_computation<"third">() out_shardings=[<@mesh, [{"x"}]>] () {
+      %3 = stablehlo.constant dense<3.0> : tensor<4xf32>
+      sdy.return %3 : tensor<4xf32>
+    } : () -> tensor<4xf32>
+    return %0, %1, %2 : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
+  }
+  func.func private @split() -> (tensor<4xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}]>}) {
+    %0 = stablehlo.constant dense<1.0> : tensor<4xf32>
+    return %0 : tensor<4xf32>
+  }
+  func.func private @plain() -> tensor<4xf32> {
+    %0 = stablehlo.constant dense<2.0> : tensor<4xf32>
+    return %0 : tensor<4xf32>
+  }
+}
+// ---- gives
+module attributes {mhlo.spmd_output_sharding = "{{devices=[2]0,1}, {devices=[2]0,1}, {devices=[2]0,1}}", mhlo.spmd_parameters_shardings = [], mhlo.num_partitions = 2 : i32} {
+  func.func @main() -> (tensor<2xf32>, tensor<2xf32>, tensor<2xf32>) {
+    %0 = stablehlo.constant dense<1.000000e+00> : tensor<2xf32>
+    %1 = stablehlo.constant dense<2.000000e+00> : tensor<2xf32>
+    %2 = stablehlo.constant dense<3.000000e+00> : tensor<2xf32>
+    return %0, %1, %2 : tensor<2xf32>, tensor<2xf32>, tensor<2xf32>
+  }
+}
+
+// ==== a_transfer_for_one_device_is_made_once
+// passes: settle_requests inline_calls partition fold merge_duplicates remove_dead_code
+module attributes {mhlo.num_partitions = 2 : i32} {
+  func.func @main(%x: tensor<4xf32>, %t: !stablehlo.token) {
+    %0 = "stablehlo.send"(%x, %t) {channel_handle = #stablehlo.channel_handle<handle = 1, type = 2>, is_host_transfer = true, mhlo.sharding = "{maximal device=0}"} : (tensor<4xf32>, !stablehlo.token) -> !stablehlo.token
+    return
+  }
+}
+// ---- gives
+module attributes {mhlo.spmd_output_sharding = "{}", mhlo.spmd_parameters_shardings = ["{replicated}", "{replicated}"], mhlo.num_partitions = 2 : i32} {
+  func.func @main(%arg0: tensor<4xf32>, %arg1: !stablehlo.token) {
+    %0 = stablehlo.partition_id : tensor<ui32>
+    %1 = stablehlo.constant dense<0> : tensor<ui32>
+    %2 = stablehlo.compare EQ, %0, %1, UNSIGNED : (tensor<ui32>, tensor<ui32>) -> tensor<i1>
+    %3 = stablehlo.convert %2 : (tensor<i1>) -> tensor<i32>
+    "stablehlo.case"(%3) ({
+      stablehlo.return
+    }, {
+      %4 = "stablehlo.send"(%arg0, %arg1) {channel_handle = #stablehlo.channel_handle<handle = 1, type = 2>, is_host_transfer = true} : (tensor<4xf32>, !stablehlo.token) -> !stablehlo.token
+      stablehlo.return
+    }) : (tensor<i32>) -> ()
+    return
+  }
+}

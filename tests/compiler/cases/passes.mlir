@@ -186,7 +186,7 @@ module {
 }
 
 // ==== hints_go_and_wrapped_ops_come_out
-// passes: normalize
+// passes: settle_requests normalize
 func.func @main(%arg0: tensor<3xf32>) -> tensor<2xf32> {
   %0 = stablehlo.custom_call @Sharding(%arg0) : (tensor<3xf32>) -> tensor<3xf32>
   %1 = stablehlo.optimization_barrier %0 : tensor<3xf32>

@@ -5,6 +5,7 @@
 
 #include "compiler/bytecode/file.h"
 #include "compiler/ir/elements.h"
+#include "compiler/text/stablehlo.h"
 
 enum attr_form {
     ATTR_UNKNOWN,
@@ -17,6 +18,7 @@ enum attr_form {
     ATTR_BOOL,
     ATTR_NUMBER,
     ATTR_DENSE,
+    ATTR_ARRAY,
     ATTR_ENUM,
     ATTR_BOUNDS,
     ATTR_CALL_SITE,
@@ -52,12 +54,22 @@ static const struct attr_code vhlo_attrs[] = {
 };
 
 static const struct attr_code builtin_attrs[] = {
-    [0] = {ATTR_LIST},        [1] = {ATTR_DICTIONARY},     [2] = {ATTR_STRING},
-    [3] = {ATTR_STRING},      [4] = {ATTR_SYMBOL},         [6] = {ATTR_TYPE},
-    [7] = {ATTR_UNIT},        [8] = {ATTR_NUMBER},         [9] = {ATTR_NUMBER},
-    [10] = {ATTR_CALL_SITE},  [11] = {ATTR_FILE_POSITION}, [12] = {ATTR_FUSED},
-    [13] = {ATTR_FUSED},      [14] = {ATTR_NAMED_PLACE},   [18] = {ATTR_DENSE},
-    [22] = {ATTR_FILE_RANGE},
+    [0] = {ATTR_LIST},       [1] = {ATTR_DICTIONARY},     [2] = {ATTR_STRING},
+    [3] = {ATTR_STRING},     [4] = {ATTR_SYMBOL},         [6] = {ATTR_TYPE},
+    [7] = {ATTR_UNIT},       [8] = {ATTR_NUMBER},         [9] = {ATTR_NUMBER},
+    [10] = {ATTR_CALL_SITE}, [11] = {ATTR_FILE_POSITION}, [12] = {ATTR_FUSED},
+    [13] = {ATTR_FUSED},     [14] = {ATTR_NAMED_PLACE},   [17] = {ATTR_ARRAY},
+    [18] = {ATTR_DENSE},     [22] = {ATTR_FILE_RANGE},
+};
+
+static const struct attr_code chlo_attrs[] = {
+    [0] = {ATTR_ENUM, IR_FORM_DIRECTION},
+    [1] = {ATTR_ENUM, IR_FORM_COMPARE_TYPE},
+};
+
+/* Around the ops of other dialects, a bounded type has StableHLO's own bounds. */
+static const struct attr_code stablehlo_attrs[] = {
+    [13] = {ATTR_BOUNDS},
 };
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
@@ -144,6 +156,55 @@ static void decode_dense(struct file *file, struct bytes *data, struct ir_attr *
         file_fail(file, &blob, "a constant has the wrong number of bytes");
 }
 
+/* array<i64: 1, 2>. One of floats is of no use. */
+static void decode_array(struct file *file, struct bytes *data, struct ir_attr *attr)
+{
+    enum vtpu_type element = take_type(file, data)->element;
+
+    if (!ir_element_is(element, IR_TYPES_BITS))
+        return;
+
+    int count = take_count(file, data), size = ir_element_bytes(element);
+    struct bytes blob = take_bytes(file, data, take_number(file, data));
+    int64_t *items = ARENA_NEW(file->arena, int64_t, count);
+
+    if (blob.end - blob.at != count * size)
+        file_fail(file, &blob, "an array has the wrong number of bytes");
+    for (int i = 0; i < count; i++) {
+        int64_t bits = 0;
+
+        items[i] = ir_load_int(element, memcpy(&bits, blob.at + i * size, (size_t)size));
+    }
+    attr->kind = IR_KIND_INTS;
+    attr->ints = (struct ir_ints){count, items};
+}
+
+struct text_entry {
+    struct file *file;
+    struct entry *entry;
+};
+
+static void read_text_entry(void *context)
+{
+    const struct text_entry *t = context;
+    const char *text = (const char *)t->entry->data.at;
+    size_t size = (size_t)(t->entry->data.end - t->entry->data.at);
+
+    t->entry->attr =
+        stablehlo_read_attribute(t->file->module, text, strnlen(text, size), t->file->depth);
+}
+
+/* An attribute whose dialect has no binary form for it. One that cannot be read stays a unit. */
+static void decode_text(struct file *file, struct entry *entry)
+{
+    vtpu_status *status =
+        arena_try(file->arena, read_text_entry, &(struct text_entry){file, entry});
+
+    if (vtpu_status_code(status) == VTPU_RESOURCE_EXHAUSTED)
+        arena_check(file->arena, status);
+    vtpu_status_free(status);
+}
+
 static const char *take_word(struct file *file, struct bytes *data, struct attr_code code)
 {
     const char *const *words = ir_enum_of(code.enumeration)->words;
@@ -191,8 +252,10 @@ static void decode(struct file *file, struct entry *entry, struct bytes *data)
     const struct file_type *type;
     struct string string;
 
-    if (entry->is_text)
+    if (entry->is_text) {
+        decode_text(file, entry);
         return;
+    }
     if (entry->dialect == DIALECT_SDY) {
         entry->attr = decode_sdy_attr(file, data);
         return;
@@ -204,9 +267,16 @@ static void decode(struct file *file, struct entry *entry, struct bytes *data)
         code = vhlo_attrs[number];
     else if (entry->dialect == DIALECT_BUILTIN && number < COUNT(builtin_attrs))
         code = builtin_attrs[number];
+    else if (entry->dialect == DIALECT_CHLO && number < COUNT(chlo_attrs))
+        code = chlo_attrs[number];
+    else if (entry->dialect == DIALECT_STABLEHLO && number < COUNT(stablehlo_attrs))
+        code = stablehlo_attrs[number];
 
     switch (code.form) {
     case ATTR_UNKNOWN:
+        if (entry->dialect == DIALECT_VHLO)
+            entry->attr = decode_vhlo_structure(file, data, number) ?: attr;
+        break;
     case ATTR_UNIT:
         break;
     case ATTR_LIST:
@@ -236,6 +306,9 @@ static void decode(struct file *file, struct entry *entry, struct bytes *data)
         break;
     case ATTR_DENSE:
         decode_dense(file, data, attr);
+        break;
+    case ATTR_ARRAY:
+        decode_array(file, data, attr);
         break;
     case ATTR_ENUM:
         entry->attr = new_text_attr(file, IR_KIND_WORD, take_word(file, data, code));

@@ -213,10 +213,15 @@ static void read_strings(struct file *file, struct bytes data)
 
 static enum dialect dialect_named(const char *name)
 {
-    return strcmp(name, "builtin") == 0 ? DIALECT_BUILTIN
-           : strcmp(name, "vhlo") == 0  ? DIALECT_VHLO
-           : strcmp(name, "sdy") == 0   ? DIALECT_SDY
-                                        : DIALECT_OTHER;
+    static const char *const names[] = {
+        [DIALECT_BUILTIN] = "builtin", [DIALECT_VHLO] = "vhlo",           [DIALECT_SDY] = "sdy",
+        [DIALECT_CHLO] = "chlo",       [DIALECT_STABLEHLO] = "stablehlo",
+    };
+
+    for (size_t i = DIALECT_BUILTIN; i < sizeof(names) / sizeof(*names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return (enum dialect)i;
+    return DIALECT_OTHER;
 }
 
 /* A string's index, which from some version on has a flag. */

@@ -17,6 +17,8 @@ enum dialect {
     DIALECT_BUILTIN,
     DIALECT_VHLO,
     DIALECT_SDY,
+    DIALECT_CHLO,
+    DIALECT_STABLEHLO,
 };
 
 struct string {
@@ -124,6 +126,14 @@ struct ir_attr *new_text_attr(struct file *file, enum ir_attr_kind kind, const c
 /* An sdy attribute, as a structure with the text that it has in the generic form. */
 struct ir_attr *decode_sdy_attr(struct file *file, struct bytes *data);
 
+/* Writes a string as the text has it. */
+void put_quoted(struct text *text, const char *name, size_t length);
+
+/* ---- structures.c ---- */
+
+/* The VHLO attribute with that code, if it has fields and says something; else NULL. */
+struct ir_attr *decode_vhlo_structure(struct file *file, struct bytes *data, uint64_t code);
+
 /* ---- op_forms.c ---- */
 
 enum op_role {
@@ -137,7 +147,8 @@ enum op_role {
 struct op_form {
     enum op_role role;
     enum ir_opcode code;
-    const char *properties; /* their names, in order, with spaces between */
+    const char
+        *properties; /* their names, in order, with spaces between; ? marks an optional one */
 };
 
 const struct op_form *op_form_of(struct file *file, struct op_name *name);

@@ -6,5 +6,6 @@ library_sources += files(
   'op_forms.c',
   'ops.c',
   'shardings.c',
+  'structures.c',
   'types.c',
 )

@@ -9,8 +9,7 @@
 #include "compiler/bytecode/file.h"
 #include "support/text.h"
 
-/* The ops that are not listed have no attributes, or only a result_accuracy, which is not needed.
- */
+/* The ops that are not listed have no attributes, or only a result_accuracy. */
 static const struct {
     const char *name, *properties;
 } vhlo_ops[] = {
@@ -115,17 +114,25 @@ static const struct {
     const char *name;
     struct op_form form;
 } other_ops[] = {
+    {"arith.constant", {ROLE_OP, IR_CONSTANT, "value"}},
     {"builtin.module", {ROLE_MODULE, .properties = "?sym_name ?sym_visibility"}},
     {"builtin.unrealized_conversion_cast", {ROLE_FORWARD}},
+    {"chlo.broadcast_compare",
+     {ROLE_OP, IR_BROADCAST_COMPARE, "?broadcast_dimensions ?compare_type comparison_direction"}},
+    {"chlo.constant", {ROLE_OP, IR_CHLO_CONSTANT, "value"}},
+    {"chlo.constant_like", {ROLE_OP, IR_CONSTANT_LIKE, "value"}},
+    {"chlo.top_k", {ROLE_OP, IR_TOP_K, "?is_stable k"}},
     {"sdy.constant", {ROLE_OP, IR_CONSTANT, "value"}},
     {"sdy.manual_computation",
      {ROLE_OP, IR_MANUAL_COMPUTATION, "in_shardings manual_axes out_shardings"}},
     {"sdy.mesh", {ROLE_MESH, .properties = "mesh sym_name"}},
+    {"sdy.named_computation", {ROLE_OP, IR_NAMED_COMPUTATION, "?in_shardings name ?out_shardings"}},
     {"sdy.propagation_barrier", {ROLE_FORWARD}},
     {"sdy.reshard", {ROLE_OP, IR_SHARDING_CONSTRAINT, "sharding"}},
     {"sdy.return", {ROLE_OP, IR_RETURN}},
     {"sdy.sharding_constraint", {ROLE_OP, IR_SHARDING_CONSTRAINT, "sharding"}},
-    {"sdy.sharding_group", {ROLE_FORWARD}},
+    {"sdy.sharding_group", {ROLE_OP, IR_SHARDING_GROUP, "group_id"}},
+    {"tensor.cast", {ROLE_OP, IR_OPTIMIZATION_BARRIER}},
     {"vhlo.call_v1", {ROLE_OP, IR_CALL, "callee"}},
     {"vhlo.func_v1",
      {ROLE_FUNCTION, .properties = "arg_attrs function_type res_attrs sym_name sym_visibility"}},
@@ -152,8 +159,23 @@ static const struct op_form *find_vhlo_form(struct file *file, const char *name)
             return form;
         }
     }
+    if (ir_opcode_is(form->code, IR_FLAG_ELEMENTWISE) && strcmp(version, "_v2") == 0)
+        form->properties = "result_accuracy";
     /* A version that is newer than this table. */
     return ir_op_table[form->code].attrs[0] ? NULL : form;
+}
+
+/* Those that other_ops leaves out have no attributes, or only broadcast_dimensions. */
+static const struct op_form *find_chlo_form(struct file *file, const char *name)
+{
+    struct op_form *form = ARENA_NEW(file->arena, struct op_form, 1);
+
+    form->code = ir_find_opcode(name, strlen(name));
+    if (form->code == IR_OPCODE_COUNT)
+        return NULL;
+    if (ir_op_table[form->code].attrs[0])
+        form->properties = "?broadcast_dimensions";
+    return form;
 }
 
 const struct op_form *op_form_of(struct file *file, struct op_name *name)
@@ -163,6 +185,8 @@ const struct op_form *op_form_of(struct file *file, struct op_name *name)
             name->form = &other_ops[i].form;
     if (!name->form && name->dialect == DIALECT_VHLO)
         name->form = find_vhlo_form(file, name->name + strlen("vhlo."));
+    if (!name->form && name->dialect == DIALECT_CHLO)
+        name->form = find_chlo_form(file, name->name);
     if (name->form)
         return name->form;
     if (strncmp(name->name, "func.", strlen("func.")) == 0)
@@ -177,7 +201,13 @@ const struct op_form *op_form_of(struct file *file, struct op_name *name)
 const struct ir_attr *take_properties(struct file *file, const struct op_form *form,
                                       struct bytes data, const struct ir_attr *rest)
 {
-    for (const char *name = form->properties; name && *name; name += *name == ' ') {
+    const char *names = form->properties;
+    struct bytes after_one = data;
+
+    /* Before it had is_stable, top_k had only k. */
+    if (form->code == IR_TOP_K && (take_number(file, &after_one), after_one.at == data.end))
+        names = "k";
+    for (const char *name = names; name && *name; name += *name == ' ') {
         bool is_optional = *name == '?';
         size_t length = strcspn(name += is_optional, " ");
         struct ir_attr *attr =
@@ -265,8 +295,11 @@ static void make_symbols(struct file *file, struct ir_attr *attr)
 /* Whether it is what VHLO writes for an attribute that StableHLO leaves out. */
 static bool is_unset(const struct ir_attr *attr)
 {
-    if (is_listed("called_computations precision_config", attr->name))
+    if (is_listed("called_computations precision_config layout result_layouts result_tilings",
+                  attr->name))
         return attr->kind == IR_KIND_LIST && !attr->items;
+    if (strcmp(attr->name, "result_accuracy") == 0)
+        return attr->kind == IR_KIND_UNIT;
     if (strcmp(attr->name, "backend_config") == 0)
         return attr->kind == IR_KIND_STRING && attr->length == 0;
     return strcmp(attr->name, "channel_id") == 0 && attr->kind == IR_KIND_INT && !attr->integer;
@@ -291,7 +324,9 @@ const struct ir_attr *translate_attributes(struct file *file, const struct op_fo
             else if (is_listed("callee decomposition called_computations", attr->name))
                 make_symbols(file, attr);
             if (!is_in_op_table(form->code, attr->name) &&
-                strcmp(attr->name, "composite_attributes") != 0)
+                !is_listed(
+                    "composite_attributes layout result_accuracy result_layouts result_tilings",
+                    attr->name))
                 continue;
         }
         attr->next = result;

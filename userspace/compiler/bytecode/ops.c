@@ -125,7 +125,12 @@ static void read_region(struct walker *w, struct bytes *from, struct ir_region *
 {
     struct file *file = &w->file;
 
-    if (take_number(file, from) != 1)
+    uint64_t blocks = take_number(file, from);
+
+    /* A function that is only declared has none. */
+    if (blocks == 0 && !(region && region->parent))
+        return;
+    if (blocks != 1)
         file_fail(file, from, "a region must have one block");
 
     uint64_t count = take_number(file, from);
@@ -193,6 +198,8 @@ static void read_member(struct walker *w, struct bytes *from, const struct heade
         function->body = ir_region_create(module);
         function->attrs = h->attrs;
         read_regions(w, from, h, NULL, function->body);
+        if (!function->body->last)
+            return;
         settle_function_attributes(function);
         *w->last_function = function;
         w->last_function = &function->next;

@@ -22,7 +22,7 @@ enum sdy_code {
     SDY_UNREDUCED_PER_VALUE = 16,
 };
 
-static void put_quoted(struct text *text, const char *name, size_t length)
+void put_quoted(struct text *text, const char *name, size_t length)
 {
     text_printf(text, "\"");
     for (size_t i = 0; i < length; i++) {

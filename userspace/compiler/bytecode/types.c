@@ -148,7 +148,8 @@ static struct type_code take_code(struct file *file, const struct entry *entry, 
     struct type_code unknown = {TYPE_UNKNOWN, "of another dialect"};
 
     if (entry->is_text) {
-        unknown.name = arena_printf(file->arena, "%.*s", (int)((data->end - data->at) % 256),
+        unknown.name = arena_printf(file->arena, "%.*s",
+                                    data->end - data->at < 80 ? (int)(data->end - data->at) : 80,
                                     (const char *)data->at);
         /* Around sdy's ops, a token has StableHLO's own type. */
         unknown.form = strcmp(unknown.name, "!stablehlo.token") == 0 ? TYPE_TOKEN : TYPE_UNKNOWN;
@@ -162,7 +163,7 @@ static struct type_code take_code(struct file *file, const struct entry *entry, 
         code = vhlo_types[number];
     else if (entry->dialect == DIALECT_BUILTIN && number < COUNT(builtin_types))
         code = builtin_types[number];
-    else if (entry->dialect == DIALECT_OTHER && number == 0 && data->at == data->end)
+    else if (entry->dialect == DIALECT_STABLEHLO && number == 0 && data->at == data->end)
         code.form = TYPE_TOKEN; /* the same, in binary */
     if (code.form == TYPE_UNKNOWN)
         code.name = arena_printf(file->arena, "with the code %" PRIu64, number);

@@ -185,6 +185,34 @@ void ir_fail(const struct ir_op *op, enum vtpu_code code, const char *format, ..
     fail(op->module, op->location, code, ir_op_name(op), message);
 }
 
+bool ir_attr_as_ints(struct ir_module *module, const struct ir_attr *attr, struct ir_ints *out_ints)
+{
+    LIST(int64_t) list = {0};
+
+    if (attr->kind == IR_KIND_INTS) {
+        *out_ints = attr->ints;
+        return true;
+    }
+    if (attr->kind == IR_KIND_DENSE) {
+        int64_t count = ir_element_count(attr->dense.type);
+
+        if (count > IR_MAX_LIST || !ir_element_is(attr->dense.type->element, IR_TYPES_INTEGER))
+            return false;
+        for (int64_t i = 0; i < count; i++)
+            LIST_PUSH(module->arena, &list, ir_dense_int(&attr->dense, i));
+    } else if (attr->kind == IR_KIND_LIST) {
+        for (const struct ir_attr *item = attr->items; item; item = item->next) {
+            if (item->kind != IR_KIND_INT)
+                return false;
+            LIST_PUSH(module->arena, &list, item->integer);
+        }
+    } else {
+        return false;
+    }
+    *out_ints = (struct ir_ints){(int)list.count, list.at};
+    return true;
+}
+
 const char *ir_callee_name(const struct ir_op *op)
 {
     switch (op->code) {

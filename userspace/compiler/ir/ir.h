@@ -199,6 +199,10 @@ const struct ir_attr *ir_attrs_with(struct ir_module *module, const struct ir_at
 const struct ir_attr *ir_attrs_without(struct ir_module *module, const struct ir_attr *list,
                                        const char *name);
 
+/* Whether the attribute is a list of integers, in any of its spellings. If so, gives them. */
+bool ir_attr_as_ints(struct ir_module *module, const struct ir_attr *attr,
+                     struct ir_ints *out_ints);
+
 /* The position of `value` in the list, or -1. */
 int ir_ints_find(struct ir_ints list, int64_t value);
 

@@ -32,6 +32,20 @@ const struct ir_op_info ir_op_table[IR_OPCODE_COUNT] = {
 #undef IR_OP
 };
 
+const struct ir_synonym ir_synonyms[] = {
+    {"return", IR_RETURN, IR_SYNTAX_PLAIN},
+    {"call", IR_CALL, IR_SYNTAX_CALL},
+    {"arith.constant", IR_CONSTANT, IR_SYNTAX_CONSTANT},
+    {"builtin.unrealized_conversion_cast", IR_OPTIMIZATION_BARRIER, IR_SYNTAX_CAST},
+    {"func.return", IR_RETURN, IR_SYNTAX_PLAIN},
+    {"sdy.constant", IR_CONSTANT, IR_SYNTAX_CONSTANT},
+    {"sdy.propagation_barrier", IR_OPTIMIZATION_BARRIER, IR_SYNTAX_MARK},
+    {"sdy.reshard", IR_SHARDING_CONSTRAINT, IR_SYNTAX_SHARDING},
+    {"sdy.return", IR_RETURN, IR_SYNTAX_PLAIN},
+    {"tensor.cast", IR_OPTIMIZATION_BARRIER, IR_SYNTAX_CAST},
+    {0},
+};
+
 const struct ir_attr_info ir_attr_table[IR_ATTR_KEY_COUNT] = {
     {"", NULL, IR_FORM_ANY, IR_GROUP_NONE},
 #define IR_ATTRIBUTE(key, name, keyword, form, group) \

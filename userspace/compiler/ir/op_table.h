@@ -58,12 +58,15 @@ enum ir_syntax {
     IR_SYNTAX_PLAIN,   /* %a, %b, keyword = value {attributes} : types */
     IR_SYNTAX_BARRIER,
     IR_SYNTAX_CALL,
+    IR_SYNTAX_CAST,
     IR_SYNTAX_COMPARE,
     IR_SYNTAX_COMPLEX,
     IR_SYNTAX_COMPOSITE,
     IR_SYNTAX_CONSTANT,
     IR_SYNTAX_CONVOLUTION,
     IR_SYNTAX_MANUAL,
+    IR_SYNTAX_MARK,
+    IR_SYNTAX_NAMED,
     IR_SYNTAX_REDUCE,
     IR_SYNTAX_SELECT,
     IR_SYNTAX_SHARDING,
@@ -133,6 +136,13 @@ struct ir_op_info {
     unsigned char attrs[IR_MAX_OP_ATTRS + 1]; /* Keys, up to an IR_ATTR_OTHER. */
 };
 
+/* Another name for an op, with a pretty form of its own. */
+struct ir_synonym {
+    const char *name;
+    enum ir_opcode code;
+    enum ir_syntax syntax;
+};
+
 struct ir_attr_info {
     const char *name;
     const char *keyword;
@@ -154,6 +164,7 @@ struct ir_group_info {
 
 extern const struct ir_group_info ir_group_table[];
 extern const struct ir_op_info ir_op_table[IR_OPCODE_COUNT];
+extern const struct ir_synonym ir_synonyms[]; /* Up to one with no name. */
 extern const struct ir_attr_info ir_attr_table[IR_ATTR_KEY_COUNT];
 
 /* Returns IR_OPCODE_COUNT for a name that is not in the table. */

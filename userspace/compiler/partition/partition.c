@@ -215,13 +215,16 @@ static void partition_region(struct partitioner *p, struct ir_region *region)
         struct ir_builder b = ir_builder_before(op);
 
         op->attrs = ir_attrs_without(p->module, op->attrs, "sdy.sharding");
+        op->attrs = ir_attrs_without(p->module, op->attrs, "mhlo.sharding");
         if (op->code == IR_WHILE || op->code == IR_CASE) {
             partition_control_flow(p, &b, op);
         } else if (op->code == IR_MANUAL_COMPUTATION) {
             partition_manual(p, &b, op);
-        } else if (op->code == IR_SHARDING_CONSTRAINT) {
-            forward(p, &b, op->results[0], op->operands[0],
-                    spread_of(p, op->results[0])->wanted.dims);
+        } else if (op->code == IR_SHARDING_CONSTRAINT || op->code == IR_OPTIMIZATION_BARRIER ||
+                   op->code == IR_SHARDING_GROUP) {
+            for (int i = 0; i < op->result_count; i++)
+                forward(p, &b, op->results[i], op->operands[i],
+                        spread_of(p, op->results[i])->wanted.dims);
             ir_erase(op);
         } else {
             partition_by_rule(p, &b, op);
@@ -236,15 +239,33 @@ static void partition_region(struct partitioner *p, struct ir_region *region)
     }
 }
 
-static bool holds_sdy_ops(const struct ir_region *region)
+/* This is how JAX, without Shardy, asks that a callback run on one chip and not on each. */
+static bool is_for_one_chip(const struct ir_op *op)
+{
+    const struct ir_attr *sharding = ir_find_named(op->attrs, "mhlo.sharding");
+
+    return talks_to_host(op) && op->module->partition_count > 1 && sharding &&
+           sharding->kind == IR_KIND_STRING && strstr(sharding->text, "maximal");
+}
+
+static bool holds_shardings(const struct ir_region *region)
 {
     IR_FOR_EACH_OP (op, region) {
-        if (op->code == IR_MANUAL_COMPUTATION || op->code == IR_SHARDING_CONSTRAINT)
+        if (op->code == IR_MANUAL_COMPUTATION || op->code == IR_SHARDING_CONSTRAINT ||
+            ir_find_named(op->attrs, "sdy.sharding") || is_for_one_chip(op))
             return true;
         for (int r = 0; r < op->region_count; r++)
-            if (holds_sdy_ops(op->regions[r]))
+            if (holds_shardings(op->regions[r]))
                 return true;
     }
+    return false;
+}
+
+static bool any_has_sharding(int count, const struct ir_attr *const *attrs)
+{
+    for (int i = 0; i < count; i++)
+        if (ir_find_named(attrs[i], "sdy.sharding"))
+            return true;
     return false;
 }
 
@@ -253,12 +274,17 @@ static bool is_mesh(const struct ir_attr *attr)
     return attr->name && strncmp(attr->name, "sdy.mesh.", strlen("sdy.mesh.")) == 0;
 }
 
-static bool uses_sdy(const struct ir_module *module)
+/* A sharding may hold its mesh, so that the module names none. */
+static bool is_on_whole_arrays(const struct ir_module *module)
 {
+    const struct ir_function *main = module->main;
+
     for (const struct ir_attr *attr = module->attrs; attr; attr = attr->next)
         if (is_mesh(attr))
             return true;
-    return holds_sdy_ops(module->main->body);
+    return any_has_sharding(main->body->argument_count, main->argument_attrs) ||
+           any_has_sharding(main->body->last->operand_count, main->result_attrs) ||
+           holds_shardings(main->body);
 }
 
 static struct ir_attr string_attr(const char *name, const char *text)
@@ -314,7 +340,7 @@ void partition_module(struct ir_module *module)
     struct ir_region *body = module->main->body;
     struct partitioner p = {module, &(struct chips){module, module->partition_count}};
 
-    if (!uses_sdy(module))
+    if (!is_on_whole_arrays(module))
         return;
     if (module->replica_count > 1 && p.chips->count > 1)
         ir_fail_at(module, module->main->location, VTPU_UNIMPLEMENTED,

@@ -36,6 +36,7 @@ struct partitioner {
     struct sharding *results;    /* of main, where they are given */
     const struct rule **rules;   /* by op */
     LIST(const struct rule *) all_rules;
+    struct map groups; /* the first value of each sdy.sharding_group, by its id */
     /* Inside manual computations: their axes. Chips that differ in these share nothing. */
     struct split manual;
     bool is_manual;

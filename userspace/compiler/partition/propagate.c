@@ -110,6 +110,17 @@ static void tie_control_flow(struct partitioner *p, const struct ir_op *op)
     }
 }
 
+static void tie_group(struct partitioner *p, const struct ir_op *op)
+{
+    int64_t id = ir_int(op, IR_ATTR_GROUP_ID);
+    void **first = map_slot(p->module->arena, &p->groups, &id, sizeof(id));
+
+    if (*first)
+        add_rule(p, rule_alike(p->module, 2, IR_VALUES(*first, op->operands[0])));
+    else
+        *first = op->operands[0];
+}
+
 /* Within a manual computation nothing is split any further, unless another one says so. */
 static void collect(struct partitioner *p, const struct ir_region *region, bool is_open)
 {
@@ -137,6 +148,11 @@ static void collect(struct partitioner *p, const struct ir_region *region, bool 
                 want(p, op->results[i], out[i]);
         } else if (has_control) {
             tie_control_flow(p, op);
+        } else if (op->code == IR_SHARDING_GROUP) {
+            tie_group(p, op);
+        } else if (op->code == IR_OPTIMIZATION_BARRIER) {
+            for (int i = 0; i < op->result_count; i++)
+                add_rule(p, rule_alike(p->module, 2, IR_VALUES(op->results[i], op->operands[i])));
         } else {
             add_rule(p, p->rules[op->id]);
         }

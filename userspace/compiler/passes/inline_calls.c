@@ -133,6 +133,49 @@ static bool recover_chlo_op(struct ir_op *op)
     return op->code != IR_COMPOSITE;
 }
 
+/* Passes the values through a barrier that has this sharding, if there is one, for the partitioner.
+ */
+static void keep_sharding(struct ir_builder *b, const struct ir_attr *sharding, int count,
+                          struct ir_value **values)
+{
+    if (!sharding || !count)
+        return;
+
+    struct ir_op *barrier = ir_build(b, IR_OPTIMIZATION_BARRIER, count, values, 0, NULL);
+    struct ir_attr attr = *sharding;
+
+    attr.name = "sdy.sharding";
+    attr.key = IR_ATTR_OTHER;
+    barrier->attrs = ir_attrs_with(b->module, NULL, attr);
+    for (int i = 0; i < count; i++)
+        values[i] = ir_add_result(barrier, values[i]->type);
+}
+
+static void inline_function(struct ir_builder *b, struct ir_op *op,
+                            const struct ir_function *callee)
+{
+    struct ir_value **results = IR_NEW(b->module, struct ir_value *, op->result_count);
+
+    for (int i = 0; i < op->operand_count; i++)
+        keep_sharding(b, ir_find_named(callee->argument_attrs[i], "sdy.sharding"), 1,
+                      &op->operands[i]);
+    ir_inline_region(b, callee->body, op->operands, results);
+    for (int i = 0; i < op->result_count; i++)
+        keep_sharding(b, ir_find_named(callee->result_attrs[i], "sdy.sharding"), 1, &results[i]);
+    keep_sharding(b, ir_find_named(op->attrs, "sdy.sharding"), op->result_count, results);
+    ir_replace_op(op, results);
+}
+
+static void inline_named_computation(struct ir_builder *b, struct ir_op *op)
+{
+    struct ir_value **results = IR_NEW(b->module, struct ir_value *, op->result_count);
+
+    keep_sharding(b, ir_find_attr(op, IR_ATTR_IN_SHARDINGS), op->operand_count, op->operands);
+    ir_inline_region(b, op->regions[0], op->operands, results);
+    keep_sharding(b, ir_find_attr(op, IR_ATTR_OUT_SHARDINGS), op->result_count, results);
+    ir_replace_op(op, results);
+}
+
 static void inline_call(struct ir_builder *b, struct ir_op *op, void *callees)
 {
     if (op->code == IR_COMPOSITE && recover_chlo_op(op))
@@ -142,10 +185,9 @@ static void inline_call(struct ir_builder *b, struct ir_op *op, void *callees)
     const struct ir_attr *listed = ir_find_attr(op, IR_ATTR_CALLED_COMPUTATIONS);
 
     if (name) {
-        struct ir_value **results = IR_NEW(b->module, struct ir_value *, op->result_count);
-
-        ir_inline_region(b, find(callees, name)->function->body, op->operands, results);
-        ir_replace_op(op, results);
+        inline_function(b, op, find(callees, name)->function);
+    } else if (op->code == IR_NAMED_COMPUTATION) {
+        inline_named_computation(b, op);
     } else if (listed) {
         for (const struct ir_attr *item = listed->items; item; item = item->next)
             ir_add_region(op, ir_clone_region(find(callees, item->text)->function->body));

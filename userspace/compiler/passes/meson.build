@@ -9,5 +9,6 @@ library_sources += files(
   'normalize.c',
   'remove_dead_code.c',
   'round_products.c',
+  'settle_requests.c',
   'shorthands.c',
 )

@@ -105,21 +105,6 @@ static void apply_algorithm(struct ir_builder *b, struct ir_op *op)
     ir_set_ints(op, IR_ATTR_PRECISION_CONFIG, IR_INTS(IR_PRECISION_HIGHEST, IR_PRECISION_HIGHEST));
 }
 
-static bool is_placement_hint(const char *target)
-{
-    static const char *const hints[] = {
-        "Sharding",         "xla.sdy.FuncResultSharding",
-        "LayoutConstraint", "annotate_device_placement",
-        "MoveToHost",       "MoveToDevice",
-    };
-
-    for (size_t i = 0; i < sizeof(hints) / sizeof(*hints); i++) {
-        if (strcmp(target, hints[i]) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* Exported programs hold some ops as custom calls: @mhlo.erf, and @mhlo.topk with its k. */
 static void unwrap_custom_call(struct ir_op *op, const char *name)
 {
@@ -152,12 +137,8 @@ static void normalize_custom_call(struct ir_op *op)
 {
     const char *target = ir_string(op, IR_ATTR_CALL_TARGET_NAME);
 
-    if (is_placement_hint(target)) {
-        verify_optimization_barrier(op);
-        ir_replace_op(op, op->operands);
-    } else if (strncmp(target, "mhlo.", 5) == 0) {
+    if (strncmp(target, "mhlo.", 5) == 0)
         unwrap_custom_call(op, target + 5);
-    }
 }
 
 static void normalize_op(struct ir_builder *b, struct ir_op *op, void *context)
@@ -167,9 +148,11 @@ static void normalize_op(struct ir_builder *b, struct ir_op *op, void *context)
     switch (op->code) {
     case IR_OPTIMIZATION_BARRIER:
     case IR_SHARDING_CONSTRAINT:
+    case IR_SHARDING_GROUP:
         ir_replace_op(op, op->operands);
         break;
     case IR_MANUAL_COMPUTATION:
+    case IR_NAMED_COMPUTATION:
         ir_fail(op, VTPU_UNIMPLEMENTED, "this op is not supported here");
     case IR_IF:
         if_to_case(b, op);

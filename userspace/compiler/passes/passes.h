@@ -5,11 +5,13 @@
 
 #include "compiler/ir/ir.h"
 
+/* Refuses the placements, layouts and tolerances that would not be honoured, in every function. */
+void settle_requests(struct ir_module *module);
 /* Leaves only main. The functions that a custom call names become its regions. */
 void inline_calls(struct ir_module *module);
 /* Replaces every tuple by its leaves, among main's arguments and results too. */
 void flatten_tuples(struct ir_module *module);
-/* Rewrites the remaining EARLY ops of ops.def, and drops hints that change no value. */
+/* Rewrites the remaining EARLY ops of ops.def, and drops those that change no value. */
 void normalize(struct ir_module *module);
 /* Rounds the f32 operands of default-precision dots and convolutions to bf16. */
 void round_products(struct ir_module *module);

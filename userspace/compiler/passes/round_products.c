@@ -12,7 +12,7 @@ static void round_operands(struct ir_builder *b, struct ir_op *op, void *context
 
     for (int i = 0; i < 2; i++) {
         if (op->operands[i]->type->element == VTPU_F32 &&
-            (!precision.count || precision.at[i] == IR_PRECISION_DEFAULT))
+            (i >= precision.count || precision.at[i] == IR_PRECISION_DEFAULT))
             op->operands[i] = ir_convert(b, op->operands[i], VTPU_BF16);
     }
 }

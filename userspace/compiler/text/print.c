@@ -328,7 +328,8 @@ static const char *return_name(const struct printer *p, const struct ir_region *
 {
     if (region == p->body)
         return "return";
-    return region->parent->code == IR_MANUAL_COMPUTATION ? "sdy.return" : "stablehlo.return";
+    return strncmp(ir_op_name(region->parent), "sdy.", strlen("sdy.")) == 0 ? "sdy.return"
+                                                                            : "stablehlo.return";
 }
 
 static void print_op(struct printer *p, const struct ir_op *op)

@@ -3,7 +3,8 @@
 #include "compiler/text/reader.h"
 
 struct alias {
-    const void *value;
+    const void *value;      /* An attribute or a type; */
+    enum vtpu_type element; /* or else this. */
     size_t bytes;
     int depth;
 };
@@ -39,13 +40,16 @@ void read_alias_definition(struct reader *r)
     size_t bytes_before = r->alias_bytes;
 
     s->deepest = s->depth;
-    alias->value = sigil == '#' ? (const void *)read_attribute(r) : read_type(r);
+    if (sigil == '#')
+        alias->value = read_attribute(r);
+    else if (!read_optional_element(r, &alias->element))
+        alias->value = read_type(r);
     alias->bytes = (size_t)(s->token_end - first) + r->alias_bytes - bytes_before;
     alias->depth = s->deepest - s->depth;
     *map_slot(r->module->arena, &r->aliases, name.at, name.length) = alias;
 }
 
-static const void *use_alias(struct reader *r, char sigil)
+static const struct alias *use_alias(struct reader *r, char sigil, bool of_element)
 {
     struct scanner after = r->s;
 
@@ -55,7 +59,7 @@ static const void *use_alias(struct reader *r, char sigil)
     struct span name = read_alias_name(&after, sigil);
     const struct alias *alias = map_find(&r->aliases, name.at, name.length);
 
-    if (!alias)
+    if (!alias || of_element != !alias->value)
         return NULL;
     if (r->in_structure)
         scan_fail(&r->s, "an alias cannot stand inside a dialect's attribute");
@@ -67,15 +71,28 @@ static const void *use_alias(struct reader *r, char sigil)
     scan_enter(&after);
     after.depth = r->s.depth;
     r->s = after;
-    return alias->value;
+    return alias;
 }
 
 const struct ir_attr *read_attribute_alias(struct reader *r)
 {
-    return use_alias(r, '#');
+    const struct alias *alias = use_alias(r, '#', false);
+
+    return alias ? alias->value : NULL;
 }
 
 const struct ir_type *read_type_alias(struct reader *r)
 {
-    return use_alias(r, '!');
+    const struct alias *alias = use_alias(r, '!', false);
+
+    return alias ? alias->value : NULL;
+}
+
+bool read_element_alias(struct reader *r, enum vtpu_type *out_element)
+{
+    const struct alias *alias = use_alias(r, '!', true);
+
+    if (alias)
+        *out_element = alias->element;
+    return alias;
 }

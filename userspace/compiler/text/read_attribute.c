@@ -29,6 +29,28 @@ static struct ir_attr *as_written(struct reader *r, struct ir_attr *attr, const 
     return with_text(attr, (struct span){ir_copy_text(r->module, first, length), length});
 }
 
+static void skip_type(struct scanner *s)
+{
+    if (scan_peek(s) == '!')
+        scan_name(s, '!', "a type");
+    else
+        scan_word(s, "an attribute's value");
+    if (scan_peek(s) == '<')
+        scan_skip_brackets(s);
+}
+
+/* In a list or a dictionary, a colon after a string or a word can only bring that one's type. */
+static struct ir_attr *read_item(struct reader *r)
+{
+    const char *first = r->s.at;
+    struct ir_attr *attr = read_attribute(r);
+
+    if ((attr->kind != IR_KIND_STRING && attr->kind != IR_KIND_WORD) || !scan_accept(&r->s, ":"))
+        return attr;
+    skip_type(&r->s);
+    return attr->kind == IR_KIND_WORD && *first != '#' ? as_written(r, attr, first) : attr;
+}
+
 static const struct ir_attr *read_entries(struct reader *r, const char *close,
                                           const struct ir_attr *rest)
 {
@@ -36,8 +58,7 @@ static const struct ir_attr *read_entries(struct reader *r, const char *close,
     const struct ir_attr *head;
     const struct ir_attr **link = &head;
 
-    /* The specification's examples end some structures with a comma. */
-    for (size_t i = 0; scan_next_item(s, i, close) && !scan_accept(s, close); i++) {
+    for (size_t i = 0; scan_next_item_or_end(s, i, close); i++) {
         const char *name;
 
         if (scan_peek(s) == '"') {
@@ -48,7 +69,7 @@ static const struct ir_attr *read_entries(struct reader *r, const char *close,
             name = ir_copy_text(r->module, word.at, word.length);
         }
 
-        struct ir_attr *entry = scan_accept(s, "=") ? read_attribute(r) : new_attr(r, IR_KIND_UNIT);
+        struct ir_attr *entry = scan_accept(s, "=") ? read_item(r) : new_attr(r, IR_KIND_UNIT);
 
         entry->name = name;
         *link = entry;
@@ -63,13 +84,34 @@ const struct ir_attr *read_optional_dictionary(struct reader *r, const struct ir
     return scan_accept(&r->s, "{") ? read_entries(r, "}", rest) : rest;
 }
 
+const struct ir_attr *read_optional_properties(struct reader *r, const struct ir_attr *rest)
+{
+    if (!scan_accept(&r->s, "<"))
+        return rest;
+
+    const struct ir_attr *aliased = read_attribute_alias(r);
+
+    if (!aliased)
+        rest = read_optional_dictionary(r, rest);
+    else if (aliased->kind != IR_KIND_DICT)
+        scan_fail(&r->s, "expected an alias of a dictionary before this");
+    for (const struct ir_attr *item = aliased ? aliased->items : NULL; item; item = item->next) {
+        struct ir_attr *copy = arena_copy(r->module->arena, item, sizeof(*item));
+
+        copy->next = rest;
+        rest = copy;
+    }
+    scan_expect(&r->s, ">");
+    return rest;
+}
+
 static struct ir_attr *read_list(struct reader *r)
 {
     struct ir_attr *list = new_attr(r, IR_KIND_LIST);
     const struct ir_attr **link = &list->items;
 
     for (size_t i = 0; scan_next_item(&r->s, i, "]"); i++) {
-        struct ir_attr *item = read_attribute(r);
+        struct ir_attr *item = read_item(r);
 
         *link = item;
         link = &item->next;
@@ -98,8 +140,11 @@ static struct ir_attr *read_typed_number(struct reader *r)
     struct number number = scan_number(&r->s);
     enum vtpu_type element = number.is_real ? VTPU_F64 : VTPU_S64;
 
-    if (scan_accept(&r->s, ":") && !read_known_element(r, &element))
+    if (scan_accept(&r->s, ":") && !read_known_element(r, &element) &&
+        !read_element_alias(r, &element))
         scan_word(&r->s, "the number's type");
+    if (ir_element_is(element, IR_TYPES_COMPLEX))
+        scan_fail_at(&r->s, number.location, "expected a real type for this number");
     return number_attr(r, number, element);
 }
 
@@ -138,11 +183,8 @@ static struct ir_attr *read_array(struct reader *r, const char *first)
     }
     if (scan_peek(s) != '>')
         scan_expect(s, ":");
-    while (scan_next_item(s, list.count, ">")) {
-        bool is_true = scan_accept_word(s, "true");
-
-        READER_PUSH(r, &list, is_true || scan_accept_word(s, "false") ? is_true : scan_int(s));
-    }
+    while (scan_next_item(s, list.count, ">"))
+        READER_PUSH(r, &list, scan_any_int(s));
 
     struct ir_attr *attr = new_attr(r, IR_KIND_INTS);
 
@@ -214,8 +256,13 @@ const struct ir_attr *read_convolution_dimensions(struct reader *r, const struct
 static bool has_named_fields(struct span name)
 {
     static const char *const names[] = {
-        "stablehlo.gather",         "stablehlo.scatter",       "stablehlo.dot",
-        "stablehlo.channel_handle", "stablehlo.dot_algorithm", "mhlo.cross_program_prefetch",
+        "stablehlo.gather",
+        "stablehlo.scatter",
+        "stablehlo.dot",
+        "stablehlo.channel_handle",
+        "stablehlo.dot_algorithm",
+        "stablehlo.result_accuracy",
+        "mhlo.cross_program_prefetch",
     };
 
     for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++) {
@@ -246,6 +293,8 @@ static const struct ir_attr *read_structure_body(struct reader *r, struct span n
     } else if (span_is(name, "stablehlo") || span_is(name, "chlo")) {
         scan_expect(s, "<");
         scan_word(s, "the name of an enumeration");
+        if (scan_peek(s) == '(') /* as in sub_axis_info(1)2 */
+            scan_skip_brackets(s);
         items = read_attribute(r);
         scan_expect(s, ">");
     } else if (span_is(name, "complex.number")) {
@@ -275,7 +324,12 @@ struct ir_attr *read_bracketed(struct reader *r, const char *before, const char 
 {
     struct text text = {.arena = r->module->arena};
     const char *first = r->s.at;
+    const struct ir_attr *aliased = read_attribute_alias(r);
 
+    if (aliased)
+        return arena_copy(r->module->arena, aliased, sizeof(*aliased));
+    if (!*after && scan_accept_word(&r->s, before))
+        first = r->s.at;
     if (!*after && scan_peek(&r->s) != '<')
         scan_fail_expected(&r->s, "'<'");
     scan_skip_brackets(&r->s);
@@ -285,14 +339,29 @@ struct ir_attr *read_bracketed(struct reader *r, const char *before, const char 
     return with_text(new_attr(r, IR_KIND_STRUCT), (struct span){text.data, text.length});
 }
 
-static void skip_type(struct scanner *s)
+/* #dialect<name<...>> is another way to write #dialect.name<...>. Returns NULL if it is not here.
+ */
+static struct ir_attr *read_enclosed_structure(struct reader *r, struct span dialect)
 {
-    if (scan_peek(s) == '!')
-        scan_name(s, '!', "a type");
-    else
-        scan_word(s, "an attribute's value");
-    if (scan_peek(s) == '<')
-        scan_skip_brackets(s);
+    struct scanner ahead = r->s;
+    bool was_in_structure = r->in_structure;
+
+    if (!(span_is(dialect, "stablehlo") || span_is(dialect, "sdy")) || !scan_accept(&ahead, "<"))
+        return NULL;
+
+    struct span name = scan_peek_word(&ahead);
+
+    scan_advance(&ahead, name.length);
+    if (!name.length || scan_peek(&ahead) != '<')
+        return NULL;
+    r->s = ahead;
+
+    struct ir_attr *attr = read_bare_structure(
+        r, arena_printf(r->module->arena, "%.*s.%.*s", SPAN_ARGS(dialect), SPAN_ARGS(name)));
+
+    r->in_structure = was_in_structure;
+    scan_expect(&r->s, ">");
+    return attr;
 }
 
 static struct ir_attr *read_structure(struct reader *r)
@@ -310,7 +379,10 @@ static struct ir_attr *read_structure(struct reader *r)
     }
 
     struct span name = scan_name(s, '#', "an attribute");
+    struct ir_attr *enclosed = read_enclosed_structure(r, name);
 
+    if (enclosed)
+        return enclosed;
     if (span_is(name, "stablehlo.replica_group_mesh_axes")) {
         attr->kind = IR_KIND_DENSE;
         attr->dense = read_mesh_axes_groups(r);
@@ -350,6 +422,10 @@ static struct ir_attr *read_word(struct reader *r)
     } else if (span_is(word, "loc")) {
         attr->kind = IR_KIND_UNIT;
         read_optional_location(r);
+    } else if (scan_accept_word(s, "distinct")) {
+        scan_skip_brackets(s);
+        scan_skip_brackets(s);
+        attr->kind = IR_KIND_UNIT;
     } else if (scan_peek(s) == '(') {
         scan_skip_brackets(s);
         scan_expect(s, "->");
@@ -360,6 +436,19 @@ static struct ir_attr *read_word(struct reader *r)
         as_written(r, attr, first);
     }
     return attr;
+}
+
+/* One that is nested, as in @outer::@inner, names nothing that the compiler has. */
+static struct ir_attr *read_symbol(struct reader *r)
+{
+    const char *first = r->s.at;
+    struct ir_attr *attr = with_text(new_attr(r, IR_KIND_SYMBOL), scan_symbol(&r->s));
+
+    while (scan_accept(&r->s, "::")) {
+        scan_symbol(&r->s);
+        attr->kind = IR_KIND_WORD;
+    }
+    return attr->kind == IR_KIND_WORD ? as_written(r, attr, first) : attr;
 }
 
 struct ir_attr *read_attribute(struct reader *r)
@@ -373,7 +462,7 @@ struct ir_attr *read_attribute(struct reader *r)
     } else if (scan_peek(s) == '"') {
         attr = with_text(new_attr(r, IR_KIND_STRING), scan_string(s));
     } else if (scan_peek(s) == '@') {
-        attr = with_text(new_attr(r, IR_KIND_SYMBOL), scan_symbol(s));
+        attr = read_symbol(r);
     } else if (scan_peek(s) == '#') {
         attr = read_structure(r);
     } else if (scan_accept(s, "[")) {
@@ -386,4 +475,14 @@ struct ir_attr *read_attribute(struct reader *r)
     }
     scan_leave(s);
     return attr;
+}
+
+struct ir_attr *stablehlo_read_attribute(struct ir_module *module, const char *text, size_t size,
+                                         int depth)
+{
+    struct reader r = {.module = module, .text_bytes = size};
+
+    scan_start(&r.s, module, text, size);
+    r.s.depth = depth;
+    return read_item(&r);
 }

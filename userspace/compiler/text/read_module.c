@@ -18,6 +18,25 @@ static const struct ir_attr *find_kind(const struct ir_attr *list, const char *n
     return attr && attr->kind == kind ? attr : NULL;
 }
 
+/* Arguments with no names get them from the label of the body's block. */
+static void read_body(struct reader *r, struct ir_function *function,
+                      const struct argument *arguments)
+{
+    struct ir_region *body = function->body;
+    const struct argument *argument = arguments;
+    int matched = 0;
+
+    read_region(r, body, arguments && arguments->name.at ? arguments : NULL);
+    function->argument_attrs = IR_NEW(r->module, const struct ir_attr *, body->argument_count);
+    for (; argument && matched < body->argument_count &&
+           ir_same_type(argument->type, body->arguments[matched]->type);
+         argument = argument->next)
+        function->argument_attrs[matched++] = argument->attrs;
+    if (argument || matched != body->argument_count)
+        scan_fail_at(&r->s, function->location, "the arguments of @%s and of its block differ",
+                     function->name);
+}
+
 static void read_pretty_function(struct reader *r, struct ir_function *function)
 {
     struct scanner *s = &r->s;
@@ -29,7 +48,7 @@ static void read_pretty_function(struct reader *r, struct ir_function *function)
         scan_accept_word(s, "public");
     function->name = scan_symbol(s).at;
 
-    const struct argument *arguments = read_arguments(r);
+    const struct argument *arguments = read_arguments(r, true);
 
     if (scan_accept(s, "->")) {
         bool is_list = scan_accept(s, "(");
@@ -41,7 +60,9 @@ static void read_pretty_function(struct reader *r, struct ir_function *function)
     }
     if (scan_accept_word(s, "attributes"))
         function->attrs = read_optional_dictionary(r, NULL);
-    read_region(r, function->body, arguments);
+    if (function->is_private && (scan_peek(s) != '{' || scan_peek_at(s, 1) == '-'))
+        return;
+    read_body(r, function, arguments);
 
     const struct ir_op *end = function->body->last;
 
@@ -55,24 +76,14 @@ static void read_pretty_function(struct reader *r, struct ir_function *function)
                     ir_type_name(r->module, results.at[i]));
     }
     function->result_attrs = result_attrs.at;
-    function->argument_attrs =
-        IR_NEW(r->module, const struct ir_attr *, function->body->argument_count);
-    for (int i = 0; arguments; arguments = arguments->next)
-        function->argument_attrs[i++] = arguments->attrs;
 }
 
 /* () <{properties}>, of an op that has no operands. */
 static const struct ir_attr *read_generic_start(struct reader *r)
 {
-    const struct ir_attr *attrs = NULL;
-
     scan_expect(&r->s, "(");
     scan_expect(&r->s, ")");
-    if (scan_accept(&r->s, "<")) {
-        attrs = read_optional_dictionary(r, NULL);
-        scan_expect(&r->s, ">");
-    }
-    return attrs;
+    return read_optional_properties(r, NULL);
 }
 
 /* {attributes} : () -> () */
@@ -129,10 +140,17 @@ static void read_generic_function(struct reader *r, struct ir_function *function
     const struct ir_attr *properties = read_generic_start(r);
 
     scan_expect(&r->s, "(");
-    read_region(r, function->body, NULL);
+
+    struct scanner after_empty = r->s;
+
+    if (scan_accept(&after_empty, "{") && scan_accept(&after_empty, "}"))
+        r->s = after_empty;
+    else
+        read_region(r, function->body, NULL);
     scan_expect(&r->s, ")");
     function->attrs = read_generic_end(r, properties);
-    settle_function_attributes(function);
+    if (function->body->last)
+        settle_function_attributes(function);
 }
 
 /* A mesh is kept as the module's attribute sdy.mesh.NAME. */
@@ -177,8 +195,11 @@ static void read_member(struct module_reader *m, const char *expected)
         function->location = location;
         function->body = ir_region_create(r->module);
         (is_generic ? read_generic_function : read_pretty_function)(r, function);
-        *m->link = function;
-        m->link = &function->next;
+        /* One that is only declared is left out, and so it cannot be called. */
+        if (function->body->last) {
+            *m->link = function;
+            m->link = &function->next;
+        }
     } else if (scan_accept_word(s, "sdy.mesh")) {
         read_mesh(r, false);
     } else if (scan_accept(s, "\"sdy.mesh\"")) {
@@ -192,6 +213,12 @@ static void read_member(struct module_reader *m, const char *expected)
 static void read_members(struct module_reader *m)
 {
     scan_expect(&m->r.s, "{");
+    if (scan_peek(&m->r.s) == '^') {
+        scan_name(&m->r.s, '^', "a block's label");
+        if (scan_accept(&m->r.s, "("))
+            scan_expect(&m->r.s, ")");
+        scan_expect(&m->r.s, ":");
+    }
     while (!scan_accept(&m->r.s, "}"))
         read_member(m, "'func.func' or '}'");
 }

@@ -93,29 +93,24 @@ static void read_generic_op(struct reader *r, struct ir_op *op)
 
     scan_expect(s, "(");
     read_operands_until(r, op, ")");
-    if (scan_accept(s, "<")) {
-        op->attrs = read_optional_dictionary(r, NULL);
-        scan_expect(s, ">");
-    }
+    op->attrs = read_optional_properties(r, NULL);
     read_regions(r, op);
     op->attrs = read_optional_dictionary(r, op->attrs);
     scan_expect(s, ":");
     read_signature(r, op);
 }
 
-enum ir_opcode find_op(struct reader *r, struct span name, struct ir_location location)
+struct ir_synonym find_op(struct reader *r, struct span name, struct ir_location location)
 {
     enum ir_opcode code = ir_find_opcode(name.at, name.length);
 
     if (code != IR_OPCODE_COUNT &&
         (!ir_opcode_is(code, IR_FLAG_INTERNAL) || r->dialects == TEXT_WITH_INTERNAL_OPS))
-        return code;
-    if (span_is(name, "return") || span_is(name, "func.return") || span_is(name, "sdy.return"))
-        return IR_RETURN;
-    if (span_is(name, "call"))
-        return IR_CALL;
-    if (span_is(name, "sdy.reshard"))
-        return IR_SHARDING_CONSTRAINT;
+        return (struct ir_synonym){ir_op_table[code].name, code, ir_op_table[code].syntax};
+    for (const struct ir_synonym *synonym = ir_synonyms; synonym->name; synonym++) {
+        if (span_is(name, synonym->name))
+            return *synonym;
+    }
     if (!memchr(name.at, '.', name.length))
         scan_fail_at(&r->s, location, "expected an op such as stablehlo.add, found '%.*s'",
                      SPAN_ARGS(name));
@@ -164,14 +159,15 @@ static void read_op(struct reader *r, struct ir_region *region)
     bool is_generic = scan_peek(s) == '"';
     struct span name =
         is_generic ? scan_raw_string(s) : scan_word(s, names ? "an op" : "an op or '}'");
-    struct ir_op *op = ir_op_create(r->module, find_op(r, name, location), 0, NULL, 0, NULL);
+    struct ir_synonym found = find_op(r, name, location);
+    struct ir_op *op = ir_op_create(r->module, found.code, 0, NULL, 0, NULL);
 
     op->location = location;
     ir_insert(region, NULL, op);
     if (is_generic)
         read_generic_op(r, op);
     else
-        read_pretty_op(r, op);
+        read_pretty_op(r, op, found.syntax);
     op->location.origin = read_optional_location(r);
     settle_op_attributes(op);
     if (names && named != op->result_count)
@@ -187,27 +183,37 @@ static void read_op(struct reader *r, struct ir_region *region)
     }
 }
 
-struct argument *read_argument(struct reader *r)
+static struct argument *read_any_argument(struct reader *r, bool is_named)
 {
     struct argument *argument = IR_NEW(r->module, struct argument, 1);
 
     argument->location = scan_location(&r->s);
-    argument->name = scan_name(&r->s, '%', "an argument such as %arg0");
-    scan_expect(&r->s, ":");
+    if (is_named) {
+        argument->name = scan_name(&r->s, '%', "an argument such as %arg0");
+        scan_expect(&r->s, ":");
+    }
     argument->type = read_type(r);
     argument->attrs = read_optional_dictionary(r, NULL);
     read_optional_location(r);
     return argument;
 }
 
-struct argument *read_arguments(struct reader *r)
+struct argument *read_argument(struct reader *r)
+{
+    return read_any_argument(r, true);
+}
+
+struct argument *read_arguments(struct reader *r, bool may_be_unnamed)
 {
     struct argument *first = NULL;
     struct argument **link = &first;
 
     scan_expect(&r->s, "(");
+
+    bool are_named = !may_be_unnamed || scan_peek(&r->s) == '%';
+
     for (size_t i = 0; scan_next_item(&r->s, i, ")"); i++) {
-        *link = read_argument(r);
+        *link = read_any_argument(r, are_named);
         link = &(*link)->next;
     }
     return first;
@@ -241,7 +247,7 @@ void read_region(struct reader *r, struct ir_region *region, const struct argume
     if (!arguments && scan_peek(s) == '^') {
         scan_name(s, '^', "a block's label");
         if (scan_peek(s) == '(')
-            arguments = read_arguments(r);
+            arguments = read_arguments(r, false);
         scan_expect(s, ":");
     }
     bind_arguments(r, region, arguments);

@@ -35,13 +35,20 @@ static void add_ints(struct ir_op *op, enum ir_attr_key key, int_list list)
     new_attribute(op, key, IR_KIND_INTS)->ints = (struct ir_ints){(int)list.count, list.at};
 }
 
+/* <{properties}> {attributes}, of which either may be left out. */
+static void read_attributes(struct reader *r, struct ir_op *op)
+{
+    op->attrs = read_optional_properties(r, op->attrs);
+    op->attrs = read_optional_dictionary(r, op->attrs);
+}
+
 static void read_ints(struct reader *r, struct ir_op *op, enum ir_attr_key key)
 {
     int_list list = {0};
 
     scan_expect(&r->s, "[");
     while (scan_next_item(&r->s, list.count, "]"))
-        READER_PUSH(r, &list, scan_int(&r->s));
+        READER_PUSH(r, &list, scan_any_int(&r->s));
     add_ints(op, key, list);
 }
 
@@ -90,12 +97,14 @@ static void read_keyword(struct reader *r, struct ir_op *op)
         read_format(r, op);
     else if (key == IR_ATTR_OTHER)
         scan_fail_at(s, location, "%s has no keyword '%.*s'", ir_op_name(op), SPAN_ARGS(word));
+    else if (scan_peek(s) == '#')
+        add_attribute(op, key, read_attribute(r));
     else if (key == IR_ATTR_ALGORITHM && scan_peek(s) == '<')
         add_attribute(op, key, read_bare_structure(r, "stablehlo.dot_algorithm"));
     else if (ir_attr_table[key].form == IR_FORM_INTS)
         read_ints(r, op, key);
     else if (ir_attr_table[key].form == IR_FORM_INT)
-        new_attribute(op, key, IR_KIND_INT)->integer = scan_int(s);
+        new_attribute(op, key, IR_KIND_INT)->integer = scan_any_int(s);
     else
         add_attribute(op, key, read_attribute(r));
 }
@@ -129,7 +138,7 @@ static void read_items(struct reader *r, struct ir_op *op)
 /* {attributes} : */
 static void read_to_types(struct reader *r, struct ir_op *op)
 {
-    op->attrs = read_optional_dictionary(r, op->attrs);
+    read_attributes(r, op);
     scan_expect(&r->s, ":");
 }
 
@@ -163,11 +172,13 @@ static void read_plain(struct reader *r, struct ir_op *op)
     struct scanner *s = &r->s;
     bool in_parentheses = scan_accept(s, "(");
 
+    if (op->code == IR_RETURN)
+        read_attributes(r, op);
     read_items(r, op);
     if (in_parentheses)
         scan_expect(s, ")");
     if (op->code == IR_RETURN && !op->operand_count) {
-        op->attrs = read_optional_dictionary(r, op->attrs);
+        read_attributes(r, op);
         return;
     }
     if (!has_short_types(r, op))
@@ -187,7 +198,7 @@ static void read_plain(struct reader *r, struct ir_op *op)
 
 static void read_barrier(struct reader *r, struct ir_op *op)
 {
-    op->attrs = read_optional_dictionary(r, NULL);
+    read_attributes(r, op);
     if (scan_accept(&r->s, "(")) {
         scan_expect(&r->s, ")");
         return;
@@ -198,6 +209,37 @@ static void read_barrier(struct reader *r, struct ir_op *op)
     type_list types = read_types(r);
 
     apply_types(op, types, types);
+}
+
+/* %a, %b : types to types */
+static void read_cast(struct reader *r, struct ir_op *op)
+{
+    read_items(r, op);
+    read_to_types(r, op);
+
+    type_list from = read_types(r);
+
+    scan_expect_word(&r->s, "to");
+    apply_types(op, from, read_types(r));
+    read_attributes(r, op);
+}
+
+/* %a keyword=value : type. A barrier gives its operand back, whichever way it bars. */
+static void read_mark(struct reader *r, struct ir_op *op)
+{
+    ir_set_operands(op, 1, IR_VALUES(read_operand(r)));
+    if (op->code == IR_OPTIMIZATION_BARRIER) {
+        scan_expect_word(&r->s, "allowed_direction");
+        scan_expect(&r->s, "=");
+        scan_word(&r->s, "a direction such as FORWARD");
+    } else {
+        read_keyword(r, op);
+    }
+    read_to_types(r, op);
+
+    type_list types = read_types(r);
+
+    apply_types(op, types, op->code == IR_OPTIMIZATION_BARRIER ? types : (type_list){0});
 }
 
 static void read_call(struct reader *r, struct ir_op *op)
@@ -211,20 +253,28 @@ static void read_call(struct reader *r, struct ir_op *op)
     read_attributes_and_signature(r, op);
 }
 
+static void read_enumerator(struct reader *r, struct ir_op *op, enum ir_attr_key key,
+                            const char *what)
+{
+    if (scan_peek(&r->s) == '#' || scan_peek(&r->s) == '"')
+        add_attribute(op, key, read_attribute(r));
+    else
+        add_text(op, key, IR_KIND_WORD, scan_word(&r->s, what));
+}
+
 static void read_compare(struct reader *r, struct ir_op *op)
 {
     struct scanner *s = &r->s;
     struct ir_value *operands[2];
 
-    add_text(op, IR_ATTR_COMPARISON_DIRECTION, IR_KIND_WORD,
-             scan_word(s, "a direction such as LT"));
+    read_enumerator(r, op, IR_ATTR_COMPARISON_DIRECTION, "a direction such as LT");
     for (int i = 0; i < 2; i++) {
         scan_expect(s, ",");
         operands[i] = read_operand(r);
     }
     ir_set_operands(op, 2, operands);
     if (scan_accept(s, ","))
-        add_text(op, IR_ATTR_COMPARE_TYPE, IR_KIND_WORD, scan_word(s, "a comparison type"));
+        read_enumerator(r, op, IR_ATTR_COMPARE_TYPE, "a comparison type");
     read_attributes_and_signature(r, op);
 }
 
@@ -248,9 +298,17 @@ static void read_composite(struct reader *r, struct ir_op *op)
     read_attributes_and_signature(r, op);
 }
 
+/* A constant may also go on as in the generic form. */
 static void read_constant(struct reader *r, struct ir_op *op)
 {
-    op->attrs = read_optional_dictionary(r, NULL);
+    if (scan_accept(&r->s, "(")) {
+        scan_expect(&r->s, ")");
+        read_attributes_and_signature(r, op);
+        return;
+    }
+    read_attributes(r, op);
+    if (span_is(scan_peek_word(&r->s), "sparse"))
+        ir_fail(op, VTPU_UNIMPLEMENTED, "sparse<...> is not supported; write it as dense<...>");
 
     struct ir_attr *value = read_attribute(r);
 
@@ -273,7 +331,7 @@ static void read_convolution(struct reader *r, struct ir_op *op)
     scan_expect_word(s, "window");
     scan_expect(s, "=");
     scan_expect(s, "{");
-    for (size_t i = 0; scan_next_item(s, i, "}"); i++)
+    for (size_t i = 0; scan_next_item_or_end(s, i, "}"); i++)
         read_keyword(r, op);
     read_attributes_and_signature(r, op);
 }
@@ -292,7 +350,7 @@ static void read_reduce_operands(struct reader *r, struct ir_op *op)
         scan_expect(s, ":");
         READER_PUSH(r, &inits, read_operand(r));
         scan_expect(s, ")");
-    } while (scan_accept(s, ","));
+    } while (scan_accept(s, ",") && scan_peek(s) == '(');
     for (size_t i = 0; i < inits.count; i++)
         READER_PUSH(r, &operands, inits.at[i]);
     op->operands = operands.at;
@@ -327,7 +385,7 @@ static void read_reduce(struct reader *r, struct ir_op *op)
     if (scan_accept_word(s, "applies")) {
         struct ir_location location = scan_location(s);
 
-        combiner = find_op(r, scan_word(s, "an op such as stablehlo.add"), location);
+        combiner = find_op(r, scan_word(s, "an op such as stablehlo.add"), location).code;
         if (!ir_opcode_is(combiner, IR_FLAG_ELEMENTWISE) || ir_op_table[combiner].operands != 2 ||
             combiner == IR_COMPARE || op->operand_count != 2)
             scan_fail_at(s, location, "'applies' takes one input and a binary elementwise op");
@@ -378,14 +436,18 @@ static void read_sharding_constraint(struct reader *r, struct ir_op *op)
     apply_types(op, types, types);
 }
 
-static void read_manual_computation(struct reader *r, struct ir_op *op)
+/* (%a, %b) in_shardings=[...] out_shardings=[...] manual_axes={...} (arguments) {...} : types */
+static void read_computation(struct reader *r, struct ir_op *op)
 {
     struct scanner *s = &r->s;
 
     scan_expect(s, "(");
     read_operands_until(r, op, ")");
     for (const unsigned char *key = ir_op_table[op->code].attrs; *key; key++) {
-        scan_expect_word(s, ir_attr_table[*key].name);
+        if (op->code == IR_MANUAL_COMPUTATION)
+            scan_expect_word(s, ir_attr_table[*key].name);
+        else if (!scan_accept_word(s, ir_attr_table[*key].name))
+            continue;
         scan_expect(s, "=");
         add_attribute(op, *key,
                       read_bracketed(r,
@@ -394,10 +456,18 @@ static void read_manual_computation(struct reader *r, struct ir_op *op)
                                      ">"));
     }
 
-    const struct argument *arguments = read_arguments(r);
+    const struct argument *arguments = read_arguments(r, false);
 
     read_region(r, ir_add_region(op, NULL), arguments);
     read_attributes_and_signature(r, op);
+}
+
+static void read_named_computation(struct reader *r, struct ir_op *op)
+{
+    scan_expect(&r->s, "<");
+    add_text(op, IR_ATTR_NAME, IR_KIND_STRING, scan_string(&r->s));
+    scan_expect(&r->s, ">");
+    read_computation(r, op);
 }
 
 /* %operand [start:limit:stride, ...] */
@@ -411,10 +481,10 @@ static void read_slice(struct reader *r, struct ir_op *op)
     ir_set_operands(op, 1, IR_VALUES(read_operand(r)));
     scan_expect(s, "[");
     while (scan_next_item(s, starts.count, "]")) {
-        READER_PUSH(r, &starts, scan_int(s));
+        READER_PUSH(r, &starts, scan_any_int(s));
         scan_expect(s, ":");
-        READER_PUSH(r, &limits, scan_int(s));
-        READER_PUSH(r, &strides, scan_accept(s, ":") ? scan_int(s) : 1);
+        READER_PUSH(r, &limits, scan_any_int(s));
+        READER_PUSH(r, &strides, scan_accept(s, ":") ? scan_any_int(s) : 1);
     }
     add_ints(op, IR_ATTR_START_INDICES, starts);
     add_ints(op, IR_ATTR_LIMIT_INDICES, limits);
@@ -438,7 +508,7 @@ static void read_tuple_element(struct reader *r, struct ir_op *op)
 {
     ir_set_operands(op, 1, IR_VALUES(read_operand(r)));
     scan_expect(&r->s, "[");
-    new_attribute(op, IR_ATTR_INDEX, IR_KIND_INT)->integer = scan_int(&r->s);
+    new_attribute(op, IR_ATTR_INDEX, IR_KIND_INT)->integer = scan_any_int(&r->s);
     scan_expect(&r->s, "]");
     read_attributes_and_signature(r, op);
 }
@@ -453,7 +523,7 @@ static void read_while(struct reader *r, struct ir_op *op)
     type_list types = {0};
 
     scan_expect(s, "(");
-    while (scan_next_item(s, inits.count, ")")) {
+    while (scan_next_item_or_end(s, inits.count, ")")) {
         struct argument *argument = IR_NEW(r->module, struct argument, 1);
 
         argument->location = scan_location(s);
@@ -484,19 +554,22 @@ static void refuse_pretty(struct reader *r, struct ir_op *op)
     ir_fail(op, VTPU_INVALID_ARGUMENT, "expected the generic form, \"%s\"(...)", ir_op_name(op));
 }
 
-void read_pretty_op(struct reader *r, struct ir_op *op)
+void read_pretty_op(struct reader *r, struct ir_op *op, enum ir_syntax syntax)
 {
     static void (*const readers[])(struct reader *, struct ir_op *) = {
         [IR_SYNTAX_GENERIC] = refuse_pretty,
         [IR_SYNTAX_PLAIN] = read_plain,
         [IR_SYNTAX_BARRIER] = read_barrier,
         [IR_SYNTAX_CALL] = read_call,
+        [IR_SYNTAX_CAST] = read_cast,
         [IR_SYNTAX_COMPARE] = read_compare,
         [IR_SYNTAX_COMPLEX] = read_complex,
         [IR_SYNTAX_COMPOSITE] = read_composite,
         [IR_SYNTAX_CONSTANT] = read_constant,
         [IR_SYNTAX_CONVOLUTION] = read_convolution,
-        [IR_SYNTAX_MANUAL] = read_manual_computation,
+        [IR_SYNTAX_MANUAL] = read_computation,
+        [IR_SYNTAX_MARK] = read_mark,
+        [IR_SYNTAX_NAMED] = read_named_computation,
         [IR_SYNTAX_REDUCE] = read_reduce,
         [IR_SYNTAX_SELECT] = read_select,
         [IR_SYNTAX_SHARDING] = read_sharding_constraint,
@@ -506,5 +579,5 @@ void read_pretty_op(struct reader *r, struct ir_op *op)
         [IR_SYNTAX_WHILE] = read_while,
     };
 
-    readers[ir_op_table[op->code].syntax](r, op);
+    readers[syntax](r, op);
 }

@@ -26,6 +26,15 @@ static void expect_field(struct scanner *s, const char *name)
     scan_expect(s, "=");
 }
 
+/* Takes `name =` if it is here. A structure's fields may come in any order. */
+static bool accept_field(struct scanner *s, const char *name)
+{
+    if (!scan_accept_word(s, name))
+        return false;
+    scan_expect(s, "=");
+    return true;
+}
+
 /* MLIR may leave out the name of a nested structure. */
 static void open_structure(struct scanner *s, const char *name)
 {
@@ -46,22 +55,25 @@ static void add_axis(struct scanner *s, struct axes *axes, struct axis axis)
 /* "x"=2 in Shardy's form, or #stablehlo.mesh_axis<name = "x", size = 2>. */
 static struct axis read_mesh_axis(struct scanner *s)
 {
-    bool is_short = scan_peek(s) == '"';
     struct axis axis = {0};
 
-    if (!is_short) {
-        open_structure(s, "#stablehlo.mesh_axis");
-        expect_field(s, "name");
+    if (scan_peek(s) == '"') {
+        axis.name = scan_string(s);
+        scan_expect(s, "=");
+        axis.size = scan_any_int(s);
+        return axis;
     }
-    axis.name = scan_raw_string(s);
-    if (!is_short) {
-        scan_expect(s, ",");
-        scan_expect_word(s, "size");
+    open_structure(s, "#stablehlo.mesh_axis");
+    for (size_t i = 0; scan_next_item(s, i, ">"); i++) {
+        if (accept_field(s, "size")) {
+            axis.size = scan_any_int(s);
+        } else {
+            expect_field(s, "name");
+            axis.name = scan_string(s);
+        }
     }
-    scan_expect(s, "=");
-    axis.size = scan_int(s);
-    if (!is_short)
-        scan_expect(s, ">");
+    if (!axis.name.at)
+        scan_fail(s, "the axis before this has no name");
     return axis;
 }
 
@@ -105,23 +117,55 @@ static void read_mesh_definition(struct reader *r, struct mesh *mesh)
         mesh->axes.at[i].stride = stride /= mesh->axes.at[i].size;
 }
 
+/* A mesh may follow the function that uses it, so the first use of such a one looks ahead. */
+static const struct scanner *find_later_mesh(struct reader *r, struct span name)
+{
+    for (struct scanner s = r->s; !r->has_found_meshes && s.at < s.end;) {
+        if (scan_peek(&s) == '"') {
+            scan_raw_string(&s);
+        } else if (!scan_accept_word(&s, "sdy.mesh")) {
+            scan_advance(&s, 1);
+        } else if (scan_peek(&s) == '@') {
+            struct span its = scan_symbol(&s);
+
+            scan_expect(&s, "=");
+            *map_slot(r->module->arena, &r->later_meshes, its.at, its.length) =
+                arena_copy(r->module->arena, &s, sizeof(s));
+        }
+    }
+    r->has_found_meshes = true;
+    return map_find(&r->later_meshes, name.at, name.length);
+}
+
 static void read_mesh(struct reader *r, struct mesh *mesh)
 {
-    if (scan_peek(&r->s) != '@') {
+    struct ir_location location = scan_location(&r->s);
+    const struct ir_attr *definition = read_attribute_alias(r);
+    const struct scanner *later = NULL;
+
+    if (!definition && scan_peek(&r->s) != '@') {
         read_mesh_definition(r, mesh);
         return;
     }
+    if (!definition) {
+        struct span name = scan_symbol(&r->s);
 
-    struct ir_location location = scan_location(&r->s);
-    struct span name = scan_symbol(&r->s);
-    const struct ir_attr *definition =
-        ir_find_named(r->module->attrs, arena_printf(r->module->arena, "sdy.mesh.%s", name.at));
+        definition =
+            ir_find_named(r->module->attrs, arena_printf(r->module->arena, "sdy.mesh.%s", name.at));
+        if (!definition && !(later = find_later_mesh(r, name)))
+            scan_fail_at(&r->s, location, "no sdy.mesh is named @%.*s", SPAN_ARGS(name));
+    }
+
     struct scanner here = r->s;
 
-    if (!definition || definition->kind != IR_KIND_STRUCT)
-        scan_fail_at(&r->s, location, "no sdy.mesh before this is named @%.*s", SPAN_ARGS(name));
-    scan_start(&r->s, r->module, definition->text, definition->length);
-    r->s.line = location.line;
+    if (later) {
+        r->s = *later;
+    } else if (definition->kind == IR_KIND_STRUCT) {
+        scan_start(&r->s, r->module, definition->text, definition->length);
+        r->s.line = location.line;
+    } else {
+        scan_fail_at(&r->s, location, "expected a mesh");
+    }
     read_mesh_definition(r, mesh);
     r->s = here;
 }
@@ -130,13 +174,29 @@ static void read_mesh(struct reader *r, struct mesh *mesh)
 static struct axis read_axis_reference(struct scanner *s, const struct mesh *mesh)
 {
     struct axis axis = {0};
+    struct ir_location location = scan_location(s);
+    struct span name = span_of("");
+    int64_t before = 1, size = 0;
+    bool is_part = false;
 
     open_structure(s, "#stablehlo.axis_ref");
-    expect_field(s, "name");
+    for (size_t i = 0; scan_next_item(s, i, ">"); i++) {
+        if (accept_field(s, "sub_axis_info")) {
+            bool is_enclosed = scan_accept(s, "#stablehlo<sub_axis_info");
 
-    struct ir_location location = scan_location(s);
-    struct span name = scan_raw_string(s);
-
+            is_part = true;
+            scan_expect(s, "(");
+            before = scan_any_int(s);
+            scan_expect(s, ")");
+            size = scan_any_int(s);
+            if (is_enclosed)
+                scan_expect(s, ">");
+        } else {
+            expect_field(s, "name");
+            location = scan_location(s);
+            name = scan_string(s);
+        }
+    }
     for (int i = 0; i < mesh->axes.count; i++) {
         struct span its = mesh->axes.at[i].name;
 
@@ -145,23 +205,12 @@ static struct axis read_axis_reference(struct scanner *s, const struct mesh *mes
     }
     if (!axis.size)
         scan_fail_at(s, location, "the mesh has no axis \"%.*s\"", SPAN_ARGS(name));
-    if (scan_accept(s, ",")) {
-        expect_field(s, "sub_axis_info");
-        scan_expect(s, "(");
-
-        int64_t before = scan_int(s);
-
-        scan_expect(s, ")");
-
-        int64_t size = scan_int(s);
-
-        if (before < 1 || size < 1 || axis.size % before || axis.size / before % size)
-            scan_fail_at(s, location, "this part does not divide its axis, of size %d",
-                         (int)axis.size);
-        axis.stride *= axis.size / before / size;
-        axis.size = size;
-    }
-    scan_expect(s, ">");
+    if (!is_part)
+        return axis;
+    if (before < 1 || size < 1 || axis.size % before || axis.size / before % size)
+        scan_fail_at(s, location, "this part does not divide its axis, of size %d", (int)axis.size);
+    axis.stride *= axis.size / before / size;
+    axis.size = size;
     return axis;
 }
 
@@ -216,16 +265,34 @@ struct ir_dense read_mesh_axes_groups(struct reader *r)
 
     mesh->axes.product = along->product = 1;
     scan_expect(s, "<");
+
+    /* The axes mean nothing without the mesh, so they are read second wherever they stand. */
+    bool mesh_is_last = accept_field(s, "axes");
+    struct scanner axes = *s;
+
+    if (mesh_is_last) {
+        scan_skip_brackets(s);
+        scan_expect(s, ",");
+    }
     expect_field(s, "mesh");
     read_mesh(r, mesh);
-    scan_expect(s, ",");
-    expect_field(s, "axes");
+
+    struct scanner after_mesh = *s;
+
+    if (mesh_is_last) {
+        *s = axes;
+    } else {
+        scan_expect(s, ",");
+        expect_field(s, "axes");
+    }
     scan_expect(s, "[");
     for (size_t i = 0; scan_next_item(s, i, "]"); i++)
         add_axis(s, along, read_axis_reference(s, mesh));
 
     struct ir_dense groups = groups_along(r, mesh, along);
 
+    if (mesh_is_last)
+        *s = after_mesh;
     scan_expect(s, ">");
     return groups;
 }

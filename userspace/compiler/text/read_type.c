@@ -26,21 +26,33 @@ bool read_known_element(struct reader *r, enum vtpu_type *out_element)
     return false;
 }
 
+bool read_optional_element(struct reader *r, enum vtpu_type *out_element)
+{
+    struct scanner *s = &r->s;
+    struct ir_location location = scan_location(s);
+    enum vtpu_type part;
+
+    if (read_known_element(r, out_element) || read_element_alias(r, out_element))
+        return true;
+    if (!scan_accept_word(s, "complex"))
+        return false;
+    scan_expect(s, "<");
+    if (!(read_known_element(r, &part) || read_element_alias(r, &part)) ||
+        (part != VTPU_F32 && part != VTPU_F64))
+        scan_fail_at(s, location, "expected complex<f32> or complex<f64>");
+    scan_expect(s, ">");
+    *out_element = ir_complex_element(part);
+    return true;
+}
+
 static enum vtpu_type read_element(struct reader *r)
 {
     struct scanner *s = &r->s;
     struct ir_location location = scan_location(s);
     enum vtpu_type element;
 
-    if (read_known_element(r, &element))
+    if (read_optional_element(r, &element))
         return element;
-    if (scan_accept_word(s, "complex")) {
-        scan_expect(s, "<");
-        if (!read_known_element(r, &element) || (element != VTPU_F32 && element != VTPU_F64))
-            scan_fail_at(s, location, "expected complex<f32> or complex<f64>");
-        scan_expect(s, ">");
-        return ir_complex_element(element);
-    }
 
     struct span name = scan_peek(s) == '!' ? scan_name(s, '!', "an element type")
                                            : scan_word(s, "a size or an element type");
@@ -93,6 +105,22 @@ static void read_bounds(struct scanner *s, int rank, struct ir_dim *dims)
         scan_expect(s, ">");
 }
 
+static void read_encoding(struct reader *r, int rank, struct ir_dim *dims)
+{
+    const struct ir_attr *aliased = read_attribute_alias(r);
+    struct scanner definition;
+
+    if (!aliased) {
+        read_bounds(&r->s, rank, dims);
+        return;
+    }
+    if (aliased->kind != IR_KIND_STRUCT)
+        scan_fail(&r->s, "expected an alias of #stablehlo.bounds<...> before this");
+    scan_start(&definition, r->module, aliased->text, aliased->length);
+    definition.line = r->s.line;
+    read_bounds(&definition, rank, dims);
+}
+
 static const struct ir_type *read_tensor_type(struct reader *r, struct ir_location location)
 {
     struct scanner *s = &r->s;
@@ -114,7 +142,7 @@ static const struct ir_type *read_tensor_type(struct reader *r, struct ir_locati
     enum vtpu_type element = read_element(r);
 
     if (scan_accept(s, ","))
-        read_bounds(s, rank, dims);
+        read_encoding(r, rank, dims);
     scan_expect(s, ">");
     if (!ir_within_limit(rank, dims))
         scan_fail_at(s, location, "this array is over the limit of %" PRId64 " elements",
@@ -144,7 +172,7 @@ const struct ir_type *read_type(struct reader *r)
 
     if (scan_accept_word(s, "tensor"))
         return read_tensor_type(r, location);
-    if (scan_accept_word(s, "!stablehlo.token"))
+    if (scan_accept_word(s, "!stablehlo.token") || scan_accept(s, "!stablehlo<token>"))
         return ir_token_type(r->module);
     if (scan_accept_word(s, "tuple")) {
         scan_enter(s);

@@ -23,6 +23,8 @@ struct reader {
     struct origin_node *origins; /* Every one. */
     struct map resources;        /* Of struct span: the blobs at the end of the text. */
     bool has_read_resources;
+    struct map later_meshes; /* Of struct scanner: where each sdy.mesh is defined. */
+    bool has_found_meshes;
 };
 
 typedef LIST(const struct ir_type *) type_list;
@@ -42,6 +44,8 @@ typedef LIST(int64_t) int_list;
 const struct ir_type *read_type(struct reader *r);
 /* Reads the name of an element type, if one that the compiler knows is here. */
 bool read_known_element(struct reader *r, enum vtpu_type *out_element);
+/* Likewise, and also a complex type or an alias of either. */
+bool read_optional_element(struct reader *r, enum vtpu_type *out_element);
 /* One or more, with commas. */
 type_list read_types(struct reader *r);
 /* Any number in parentheses, or one without. */
@@ -54,18 +58,21 @@ void read_alias_definition(struct reader *r);
 /* If the name of an alias is here, these take it and return what it stands for. */
 const struct ir_attr *read_attribute_alias(struct reader *r);
 const struct ir_type *read_type_alias(struct reader *r);
+bool read_element_alias(struct reader *r, enum vtpu_type *out_element);
 
 /* ---- read_attribute.c ---- */
 
 struct ir_attr *read_attribute(struct reader *r);
 /* Reads {name = value, ...} if it is here, and returns its entries ahead of `rest`. */
 const struct ir_attr *read_optional_dictionary(struct reader *r, const struct ir_attr *rest);
+/* Likewise <{name = value, ...}>. */
+const struct ir_attr *read_optional_properties(struct reader *r, const struct ir_attr *rest);
 /* [b, 0, f]x[0, i, o]->[b, 0, f], as named attributes ahead of `rest`. */
 const struct ir_attr *read_convolution_dimensions(struct reader *r, const struct ir_attr *rest);
 /* The <name = value, ...> of a structure whose name the pretty form leaves out. */
 struct ir_attr *read_bare_structure(struct reader *r, const char *name);
 
-/* Likewise what is in brackets here, as a structure that has that text around it. */
+/* Likewise what is in brackets here, as a structure that has that text around it; or an alias. */
 struct ir_attr *read_bracketed(struct reader *r, const char *before, const char *after);
 
 /* ---- read_dense.c ---- */
@@ -100,8 +107,8 @@ struct argument {
 
 /* %name: type {attributes} loc(...) */
 struct argument *read_argument(struct reader *r);
-/* Any number, in parentheses. */
-struct argument *read_arguments(struct reader *r);
+/* Any number, in parentheses. A function's may all have no names. */
+struct argument *read_arguments(struct reader *r, bool may_be_unnamed);
 /* { ops }, whose arguments are given or stand in a block's label. */
 void read_region(struct reader *r, struct ir_region *region, const struct argument *arguments);
 /* ({ ops }, { ops }), if that is here. */
@@ -110,7 +117,7 @@ struct ir_value *read_operand(struct reader *r);
 /* Any number, with commas, up to `close`. */
 void read_operands_until(struct reader *r, struct ir_op *op, const char *close);
 /* Fails for a name that is no op of the dialects being read. */
-enum ir_opcode find_op(struct reader *r, struct span name, struct ir_location location);
+struct ir_synonym find_op(struct reader *r, struct span name, struct ir_location location);
 /* (types) -> types */
 void read_signature(struct reader *r, struct ir_op *op);
 /* Checks the types that were written for the op's operands, and gives the op its results. */
@@ -119,6 +126,6 @@ void apply_types(struct ir_op *op, type_list operand_types, type_list result_typ
 /* ---- read_pretty.c ---- */
 
 /* What follows the op's name. Its attributes are left as written. */
-void read_pretty_op(struct reader *r, struct ir_op *op);
+void read_pretty_op(struct reader *r, struct ir_op *op, enum ir_syntax syntax);
 
 #endif

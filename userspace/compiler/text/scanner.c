@@ -150,6 +150,11 @@ bool scan_next_item(struct scanner *s, size_t index, const char *close)
     scan_fail_expected(s, expected);
 }
 
+bool scan_next_item_or_end(struct scanner *s, size_t index, const char *close)
+{
+    return scan_next_item(s, index, close) && !scan_accept(s, close);
+}
+
 struct span scan_peek_word(const struct scanner *s)
 {
     struct span word = {s->at, 0};
@@ -279,14 +284,15 @@ static double read_real(const struct scanner *s, size_t length)
 struct number scan_number(struct scanner *s)
 {
     struct number number = {.location = scan_location(s), .negative = scan_peek(s) == '-'};
-    size_t first = number.negative;
 
-    if (!is_digit(scan_peek_at(s, first)))
+    if (number.negative)
+        scan_advance(s, 1);
+    if (!scan_at_digit(s))
         scan_fail_expected(s, "a number");
-    number.is_hex = scan_peek_at(s, first) == '0' && scan_peek_at(s, first + 1) == 'x' &&
-                    scan_hex_digit(scan_peek_at(s, first + 2)) >= 0;
+    number.is_hex =
+        scan_peek(s) == '0' && scan_peek_at(s, 1) == 'x' && scan_hex_digit(scan_peek_at(s, 2)) >= 0;
 
-    size_t whole = skip_digits(s, first);
+    size_t whole = skip_digits(s, 0);
     size_t length = scan_peek_at(s, whole) == '.' ? skip_digits(s, whole + 1) : whole;
 
     if ((scan_peek_at(s, length) | 0x20) == 'e') {
@@ -300,12 +306,14 @@ struct number scan_number(struct scanner *s)
     if (number.is_real) {
         number.real = read_real(s, length);
     } else {
-        length = number.is_hex ? read_magnitude(s, first + 2, 16, &number.magnitude)
-                               : read_magnitude(s, first, 10, &number.magnitude);
+        length = number.is_hex ? read_magnitude(s, 2, 16, &number.magnitude)
+                               : read_magnitude(s, 0, 10, &number.magnitude);
         if (!length)
             scan_fail(s, "this integer does not fit in 64 bits");
-        number.real = number.negative ? -(double)number.magnitude : (double)number.magnitude;
+        number.real = (double)number.magnitude;
     }
+    if (number.negative)
+        number.real = -number.real;
     scan_advance(s, length);
     return number;
 }
@@ -324,6 +332,24 @@ int64_t scan_int(struct scanner *s)
         scan_fail(s, "this integer does not fit in 64 bits");
     scan_advance(s, length);
     return (int64_t)(negative ? -magnitude : magnitude);
+}
+
+int64_t scan_any_int(struct scanner *s)
+{
+    if (scan_accept_word(s, "true"))
+        return 1;
+    if (scan_accept_word(s, "false"))
+        return 0;
+    if (!scan_at_digit(s) && scan_peek(s) != '-')
+        scan_fail_expected(s, "an integer");
+
+    struct number number = scan_number(s);
+
+    if (number.is_real)
+        scan_fail_at(s, number.location, "expected an integer, found a fraction");
+    if (number.magnitude > (uint64_t)INT64_MAX + number.negative)
+        scan_fail_at(s, number.location, "this integer does not fit in 64 bits");
+    return (int64_t)(number.negative ? -number.magnitude : number.magnitude);
 }
 
 void scan_skip_brackets(struct scanner *s)

@@ -67,6 +67,9 @@ void scan_expect_word(struct scanner *s, const char *word);
  */
 bool scan_next_item(struct scanner *s, size_t index, const char *close);
 
+/* Likewise, where a comma may follow the last item. */
+bool scan_next_item_or_end(struct scanner *s, size_t index, const char *close);
+
 /* The bare word here, which may be empty, without taking it. */
 struct span scan_peek_word(const struct scanner *s);
 /* `what` is for the message if something else is there. */
@@ -82,6 +85,8 @@ struct span scan_symbol(struct scanner *s);
 struct number scan_number(struct scanner *s);
 /* A decimal integer. */
 int64_t scan_int(struct scanner *s);
+/* An integer as an op's syntax may have it: also in hexadecimal, or as true or false. */
+int64_t scan_any_int(struct scanner *s);
 /* The value of a hexadecimal digit, or -1. */
 int scan_hex_digit(char c);
 

@@ -17,6 +17,9 @@ enum text_dialects {
 struct ir_module *stablehlo_read(struct arena *arena, const char *text, size_t size,
                                  const char *file_name, enum text_dialects dialects);
 
+/* For any reader: one attribute in its text form, which stands `depth` levels deep. */
+struct ir_attr *stablehlo_read_attribute(struct ir_module *module, const char *text, size_t size,
+                                         int depth);
 /* For any reader: gives the attributes that the op table names their keys, forms and defaults. */
 void settle_op_attributes(struct ir_op *op);
 /* For any reader: takes a function's name, visibility and lists from its generic attributes. */

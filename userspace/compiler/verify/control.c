@@ -115,6 +115,16 @@ void verify_manual_computation(const struct ir_op *op)
                  op->result_count, op->results);
 }
 
+void verify_named_computation(const struct ir_op *op)
+{
+    const struct ir_region *region = op->regions[0];
+
+    expect_types(op, "the region's arguments", region->argument_count, region->arguments,
+                 op->operand_count, op->operands);
+    expect_types(op, "the results", op->result_count, op->results, region->last->operand_count,
+                 region->last->operands);
+}
+
 /* The op is defined by what the normalising pass turns it into, and that is what is verified. */
 void verify_by_expansion(const struct ir_op *op)
 {

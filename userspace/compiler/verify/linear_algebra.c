@@ -7,7 +7,7 @@ static void verify_product_types(const struct ir_op *op)
 {
     int count = ir_ints(op, IR_ATTR_PRECISION_CONFIG).count;
 
-    REQUIRE(op, count == 0 || count == 2, "precision_config has %d entries, expected 2", count);
+    REQUIRE(op, count <= 2, "precision_config has %d entries, expected at most 2", count);
     for (int i = 0; i < 2; i++)
         REQUIRE(op,
                 !ir_element_is(operand_type(op, i)->element, IR_TYPES_COMPLEX) ||

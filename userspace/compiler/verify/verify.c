@@ -31,6 +31,7 @@ static void verify_magnitudes(const struct ir_op *op)
 {
     for (const struct ir_attr *attr = op->attrs; attr; attr = attr->next) {
         if (attr->key == IR_ATTR_OTHER || attr->key == IR_ATTR_CHANNEL_ID ||
+            attr->key == IR_ATTR_GROUP_ID ||
             (attr->kind != IR_KIND_INT && attr->kind != IR_KIND_INTS))
             continue;
 
@@ -79,7 +80,7 @@ static const struct ir_function *find_callee(const struct module_verifier *v,
 {
     const struct ir_function *callee = map_find(&v->functions, name, strlen(name));
 
-    REQUIRE(op, callee, "there is no function @%s", name);
+    REQUIRE(op, callee, "there is no function @%s with a body", name);
     return callee;
 }
 

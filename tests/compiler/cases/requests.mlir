@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: MIT
+// What a program asks of placement, layout and accuracy is honoured, or refused by name.
+
+// ==== requests_for_what_happens_anyway
+// passes: settle_requests normalize
+module attributes {mhlo.use_auto_spmd_partitioning = false, mhlo.xla_entry_computation_parameter_layouts = [dense<[1, 0]> : tensor<2xindex>], mhlo.xla_entry_computation_result_tiles = [[]]} {
+  func.func @main(%x: tensor<4x2xf32> {mhlo.sharding = "{devices=[1,1,4]<=[4] last_tile_dim_replicate}", mhlo.memory_kind = "device", mhlo.layout_mode = "{1,0}"}) -> (tensor<4x2xf32> {mhlo.sharding = "", mhlo.layout_mode = "auto"}) {
+    %0 = stablehlo.custom_call @Sharding(%x) {mhlo.sharding = "{devices=[1,1,2,2]<=[4] last_tile_dims={manual, replicated}}"} : (tensor<4x2xf32>) -> tensor<4x2xf32>
+    %1 = stablehlo.custom_call @SPMDFullToShardShape(%0) {mhlo.sharding = "{manual}"} : (tensor<4x2xf32>) -> tensor<4x2xf32>
+    %2 = stablehlo.custom_call @LayoutConstraint(%1) {operand_layouts = [dense<[0, 1]> : tensor<2xindex>], result_layouts = [dense<[1, 0]> : tensor<2xindex>]} : (tensor<4x2xf32>) -> tensor<4x2xf32>
+    %3 = stablehlo.custom_call @annotate_device_placement(%2) {has_side_effect = true, mhlo.frontend_attributes = {_xla_buffer_placement = "device"}} : (tensor<4x2xf32>) -> tensor<4x2xf32>
+    %4 = stablehlo.custom_call @MoveToDevice(%3) {mhlo.sharding = "{{replicated}, {maximal device=0 metadata={op_name=\"f\"}}}"} : (tensor<4x2xf32>) -> tensor<4x2xf32>
+    %5 = stablehlo.tanh %4 {mhlo.frontend_attributes = {_xla_compute_type = "dense", note = "host"}, result_accuracy = #stablehlo.result_accuracy<ulps = 2, mode = #stablehlo.result_accuracy_mode<TOLERANCE>>} : tensor<4x2xf32>
+    return %5 : tensor<4x2xf32>
+  }
+}
+// ---- gives
+module attributes {mhlo.use_auto_spmd_partitioning = false, mhlo.xla_entry_computation_parameter_layouts = [dense<[1, 0]> : tensor<2xi64>], mhlo.xla_entry_computation_result_tiles = [[]]} {
+  func.func @main(%arg0: tensor<4x2xf32> {mhlo.sharding = "{devices=[1,1,4]<=[4] last_tile_dim_replicate}", mhlo.memory_kind = "device", mhlo.layout_mode = "{1,0}"}) -> (tensor<4x2xf32> {mhlo.sharding = "", mhlo.layout_mode = "auto"}) {
+    %0 = stablehlo.tanh %arg0 {mhlo.frontend_attributes = {_xla_compute_type = "dense", note = "host"}, result_accuracy = #stablehlo.result_accuracy<ulps = 2, mode = #stablehlo.result_accuracy_mode<TOLERANCE>>} : tensor<4x2xf32>
+    return %0 : tensor<4x2xf32>
+  }
+}
+
+// ==== a_gspmd_argument
+// passes: settle_requests
+module attributes {mhlo.num_partitions = 2 : i32} {
+  func.func @main(%x: tensor<4x2xf32> {mhlo.sharding = "{devices=[2,1]<=[2]}"}) -> tensor<4x2xf32> {
+    return %x : tensor<4x2xf32>
+  }
+}
+// ---- fails: @main's argument 0: mhlo.sharding = "{devices=[2,1]<=[2]}" is a GSPMD sharding, which is not supported
+
+// ==== a_gspmd_result_with_copies
+// passes: settle_requests
+func.func @main(%x: tensor<4x2xf32>) -> (tensor<4x2xf32> {mhlo.sharding = "{devices=[1,2,2]0,1,2,3 last_tile_dim_replicate}"}) {
+  return %x : tensor<4x2xf32>
+}
+// ---- fails: @main's result 0: mhlo.sharding
+
+// ==== a_gspmd_constraint
+// passes: settle_requests
+func.func @main(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+  %0 = stablehlo.custom_call @Sharding(%x) {mhlo.sharding = "{devices=[1,2]0,1}"} : (tensor<4x2xf32>) -> tensor<4x2xf32>
+  return %0 : tensor<4x2xf32>
+}
+// ---- fails: is a GSPMD sharding, which is not supported
+
+// ==== a_gspmd_tuple_on_an_op
+// passes: settle_requests
+func.func @main(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+  %0 = stablehlo.negate %x {mhlo.sharding = "{{replicated}, {devices=[2,1,2]<=[4] last_tile_dims={manual}}}"} : tensor<4x2xf32>
+  return %0 : tensor<4x2xf32>
+}
+// ---- fails: stablehlo.negate: mhlo.sharding
+
+// ==== a_gspmd_proto
+// passes: settle_requests
+func.func @main(%x: tensor<4x2xf32> {mhlo.sharding = "\08\03\1A\02\02\01\22\02\00\01"}) -> tensor<4x2xf32> {
+  return %x : tensor<4x2xf32>
+}
+// ---- fails: is a GSPMD sharding, which is not supported
+
+// ==== a_gspmd_shard_map
+// passes: settle_requests
+module attributes {mhlo.num_partitions = 2 : i32} {
+  func.func @main(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+    %0 = stablehlo.custom_call @SPMDShardToFullShape(%x) : (tensor<4x2xf32>) -> tensor<4x2xf32>
+    return %0 : tensor<4x2xf32>
+  }
+}
+// ---- fails: SPMDShardToFullShape is part of a GSPMD sharding
+
+// ==== automatic_sharding
+// passes: settle_requests
+module attributes {mhlo.num_partitions = 2 : i32, mhlo.use_auto_spmd_partitioning = true} {
+  func.func @main(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+    return %x : tensor<4x2xf32>
+  }
+}
+// ---- fails: mhlo.use_auto_spmd_partitioning is not supported
+
+// ==== shardy_in_a_string
+// passes: settle_requests
+module attributes {mhlo.num_partitions = 2 : i32} {
+  func.func @main(%x: tensor<4x2xf32> {mhlo.frontend_attributes = {xla.sdy.sharding = "#sdy.sharding<@mesh, [{\"x\"}, {}]>"}}) -> tensor<4x2xf32> {
+    return %x : tensor<4x2xf32>
+  }
+}
+// ---- fails: a sharding in the string xla.sdy.sharding is not supported
+
+// ==== a_result_on_the_host
+// passes: settle_requests
+func.func @main(%x: tensor<4x2xf32>) -> (tensor<4x2xf32> {mhlo.memory_kind = "pinned_host"}) {
+  return %x : tensor<4x2xf32>
+}
+// ---- fails: the memory kind "pinned_host" (in mhlo.memory_kind) is not supported
+
+// ==== a_value_on_the_host
+// passes: settle_requests
+func.func @main(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+  %0 = stablehlo.custom_call @annotate_device_placement(%x) {mhlo.frontend_attributes = {_xla_buffer_placement = "unpinned_host"}} : (tensor<4x2xf32>) -> tensor<4x2xf32>
+  return %0 : tensor<4x2xf32>
+}
+// ---- fails: the memory kind "unpinned_host" (in _xla_buffer_placement)
+
+// ==== a_move_to_the_host
+// passes: settle_requests
+func.func @main(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+  %0 = stablehlo.custom_call @MoveToHost(%x) : (tensor<4x2xf32>) -> tensor<4x2xf32>
+  return %0 : tensor<4x2xf32>
+}
+// ---- fails: MoveToHost is not supported
+
+// ==== a_call_on_the_host
+// passes: settle_requests
+func.func @main(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+  %0 = call @inner(%x) {mhlo.frontend_attributes = {_xla_compute_type = "host"}} : (tensor<4x2xf32>) -> tensor<4x2xf32>
+  return %0 : tensor<4x2xf32>
+}
+func.func private @inner(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+  return %x : tensor<4x2xf32>
+}
+// ---- fails: func.call: _xla_compute_type = "host" (compute_on) is not supported
+
+// ==== a_layout_in_another_order
+// passes: settle_requests
+func.func @main(%x: tensor<4x2xf32> {mhlo.layout_mode = "{0,1}"}) -> tensor<4x2xf32> {
+  return %x : tensor<4x2xf32>
+}
+// ---- fails: the layout {0,1} (in mhlo.layout_mode) is not supported
+
+// ==== a_layout_with_tiles
+// passes: settle_requests
+func.func @main(%x: tensor<4x2xf32>) -> (tensor<4x2xf32> {mhlo.layout_mode = "{1,0:T(2,2)}"}) {
+  return %x : tensor<4x2xf32>
+}
+// ---- fails: the layout {1,0:T(2,2)} (in mhlo.layout_mode)
+
+// ==== a_layout_constraint
+// passes: settle_requests
+func.func @main(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+  %0 = stablehlo.custom_call @LayoutConstraint(%x) {result_layouts = [dense<[0, 1]> : tensor<2xindex>]} : (tensor<4x2xf32>) -> tensor<4x2xf32>
+  return %0 : tensor<4x2xf32>
+}
+// ---- fails: LayoutConstraint: the layout in result_layouts is not supported
+
+// ==== the_layouts_of_an_hlo_module
+// passes: settle_requests
+module attributes {mhlo.xla_entry_computation_result_layout = [dense<[0, 1]> : tensor<2xindex>]} {
+  func.func @main(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+    return %x : tensor<4x2xf32>
+  }
+}
+// ---- fails: the layout in mhlo.xla_entry_computation_result_layout
+
+// ==== the_tiles_of_an_hlo_module
+// passes: settle_requests
+module attributes {mhlo.xla_entry_computation_parameter_tiles = [[dense<[8, 128]> : tensor<2xindex>]]} {
+  func.func @main(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+    return %x : tensor<4x2xf32>
+  }
+}
+// ---- fails: the layout in mhlo.xla_entry_computation_parameter_tiles
+
+// ==== an_infeed_in_another_order
+// passes: settle_requests
+func.func @main(%t: !stablehlo.token) {
+  %0:2 = "stablehlo.infeed"(%t) {layout = [[0, 1]]} : (!stablehlo.token) -> (tensor<4x2xf32>, !stablehlo.token)
+  return
+}
+// ---- fails: stablehlo.infeed: the layout in layout is not supported
+
+// ==== a_tolerance_that_the_chip_does_not_meet
+// passes: settle_requests
+func.func @main(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+  %0 = stablehlo.logistic %x {result_accuracy = #stablehlo.result_accuracy<rtol = 1.0e-9, ulps = 1, mode = #stablehlo.result_accuracy_mode<TOLERANCE>>} : tensor<4x2xf32>
+  return %0 : tensor<4x2xf32>
+}
+// ---- fails: its result_accuracy is not supported; it needs a tolerance of 3 ulps
+
+// ==== a_donated_tuple
+// passes: settle_requests
+func.func @main(%x: tuple<tensor<f32>> {jax.buffer_donor = true}) {
+  return
+}
+// ---- fails: jax.buffer_donor is not supported on a tuple
+
+// ==== the_aliases_of_an_hlo_module
+// passes: signature_flatten
+module attributes {mhlo.input_output_alias = [{alias = {kind = "must_alias", parameter_index = array<i64: 1>, parameter_number = 0 : i64}, output_index = array<i64: 1>}, {alias = {kind = "may_alias", parameter_index = array<i64>, parameter_number = 1 : i64}, output_index = array<i64: 0>}]} {
+  func.func @main(%pair: tuple<tensor<f32>, tensor<2xf32>>, %y: tensor<3xf32>) -> (tensor<3xf32>, tensor<2xf32>) {
+    %x = stablehlo.get_tuple_element %pair[1] : (tuple<tensor<f32>, tensor<2xf32>>) -> tensor<2xf32>
+    return %y, %x : tensor<3xf32>, tensor<2xf32>
+  }
+}
+// ---- gives
+module {
+  func.func @main(%arg0: tensor<f32>, %arg1: tensor<2xf32> {vtpu.alias = "must", tf.aliasing_output = 1 : i32}, %arg2: tensor<3xf32> {tf.aliasing_output = 0 : i32}) -> (tensor<3xf32>, tensor<2xf32>) {
+    return %arg2, %arg1 : tensor<3xf32>, tensor<2xf32>
+  }
+}
+
+// ==== an_alias_of_no_argument
+// passes: signature_flatten
+module attributes {mhlo.input_output_alias = [{alias = {kind = "must_alias", parameter_index = array<i64: 1>, parameter_number = 0 : i64}, output_index = array<i64: 1>}, {alias = {kind = "may_alias", parameter_index = array<i64>, parameter_number = 1 : i64}, output_index = array<i64: 0>}]} {
+  func.func @main(%x: tensor<4x2xf32>) -> tensor<4x2xf32> {
+    return %x : tensor<4x2xf32>
+  }
+}
+// ---- fails: each entry of mhlo.input_output_alias must name an array

@@ -1,0 +1,392 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A request is an attribute or a custom call that asks where an array is to be, how it is to lie
+ * there, or how exactly it is to be computed. Those that the compiler would not honour are refused
+ * here, by name. Those that ask for what happens anyway are accepted.
+ */
+#include <float.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "compiler/passes/passes.h"
+#include "compiler/verify/checks.h"
+
+#define USE_SHARDY "use Shardy's (in JAX, leave jax_use_shardy_partitioner on)"
+#define ONLY_ROW_MAJOR "only the default layout, or row-major order with no tiles, is supported"
+
+/* What a list of attributes belongs to. */
+struct subject {
+    struct ir_module *module;
+    struct ir_location location;
+    const char *name;
+    int index;                  /* of an argument or a result, or -1 */
+    const struct ir_type *type; /* likewise, or NULL */
+};
+
+__attribute__((format(printf, 2, 3))) static _Noreturn void refuse(const struct subject *subject,
+                                                                   const char *format, ...)
+{
+    char message[512], index[16] = "";
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    if (subject->index >= 0)
+        snprintf(index, sizeof(index), " %d", subject->index);
+    ir_fail_at(subject->module, subject->location, VTPU_UNIMPLEMENTED, "%s%s: %s", subject->name,
+               index, message);
+}
+
+static const char *string_of(const struct subject *subject, const struct ir_attr *attr)
+{
+    if (attr->kind != IR_KIND_STRING)
+        refuse(subject, "%s is supported only as a string", attr->name);
+    return attr->text;
+}
+
+static bool skip(const char **text, const char *word)
+{
+    bool is_there = strncmp(*text, word, strlen(word)) == 0;
+
+    *text += is_there ? strlen(word) : 0;
+    return is_there;
+}
+
+/* ---- Shardings ---- */
+
+/*
+ * Whether [2,1,4]<=[8] last_tile_dim_replicate, which ends before `end`, cuts no dimension. Its
+ * last sizes count copies, and not tiles, if the words after it say so.
+ */
+static bool has_one_tile(const char *text, const char *end)
+{
+    static const char groups_name[] = "last_tile_dims={";
+    const char *groups = memmem(text, (size_t)(end - text), groups_name, strlen(groups_name));
+    int uncounted =
+        memmem(text, (size_t)(end - text), "last_tile_dim", strlen("last_tile_dim")) != NULL;
+    int from_first_cut = 0;
+
+    for (; groups && groups < end; groups++)
+        uncounted += *groups == ',';
+    do {
+        char *next;
+
+        from_first_cut += strtol(text + 1, &next, 10) != 1 || from_first_cut;
+        text = next;
+    } while (*text == ',');
+    return *text == ']' && from_first_cut <= uncounted;
+}
+
+/* Whether one of XLA's shardings, or each in a tuple of them, leaves its array in one piece. */
+static bool is_unsplit(const char *text)
+{
+    int depth = 0;
+
+    if (strstr(text, "unreduced"))
+        return false;
+    for (text += strspn(text, "{}, "); *text; text += strspn(text, "{}, ")) {
+        if (skip(&text, "devices=") ? *text != '[' || !has_one_tile(text, text + strcspn(text, "}"))
+                                    : !skip(&text, "replicated") && !skip(&text, "maximal") &&
+                                          !skip(&text, "manual") && !skip(&text, "unknown"))
+            return false;
+        for (depth = 1; *text && depth; text++)
+            depth += (*text == '{') - (*text == '}');
+    }
+    return depth == 0;
+}
+
+/* It may also be a serialised OpSharding, whose first field says which kind it is. */
+static void check_sharding(const struct subject *subject, const struct ir_attr *attr)
+{
+    enum {
+        KIND_FIELD = 8,
+        MAXIMAL = 1,
+        MANUAL = 4,
+        UNKNOWN = 5
+    };
+    const char *text = string_of(subject, attr);
+    bool is_proto = text[0] == KIND_FIELD;
+
+    if (is_proto ? text[1] > MAXIMAL && text[1] != MANUAL && text[1] != UNKNOWN : !is_unsplit(text))
+        refuse(subject,
+               "mhlo.sharding = \"%.100s\" is a GSPMD sharding, which is not supported; %s",
+               is_proto ? "..." : text, USE_SHARDY);
+}
+
+/* Earlier releases of JAX exported Shardy's shardings as strings. Only an axis has quotes there. */
+static void check_wrapped_sharding(const struct subject *subject, const struct ir_attr *attr)
+{
+    if (subject->module->partition_count > 1 && strchr(string_of(subject, attr), '"'))
+        refuse(subject,
+               "a sharding in the string %s is not supported; export the program again with a "
+               "later JAX",
+               attr->name);
+}
+
+static void check_automatic_sharding(const struct subject *subject, const struct ir_attr *attr)
+{
+    if (subject->module->partition_count > 1 && attr->kind == IR_KIND_BOOL && attr->integer)
+        refuse(subject, "%s is not supported; give the arguments shardings", attr->name);
+}
+
+/* ---- Memory ---- */
+
+static void check_memory_kind(const struct subject *subject, const struct ir_attr *attr)
+{
+    const char *kind = string_of(subject, attr);
+
+    if (*kind && strcmp(kind, "device") != 0)
+        refuse(subject, "the memory kind \"%.40s\" (in %s) is not supported; only \"device\" is",
+               kind, attr->name);
+}
+
+static void check_compute_type(const struct subject *subject, const struct ir_attr *attr)
+{
+    if (strcmp(string_of(subject, attr), "dense") != 0)
+        refuse(subject, "%s = \"%.40s\" (compute_on) is not supported; every op runs on the chip",
+               attr->name, attr->text);
+}
+
+static void check_donation(const struct subject *subject, const struct ir_attr *attr)
+{
+    if (subject->type && subject->type->kind == IR_TYPE_TUPLE &&
+        (attr->kind != IR_KIND_BOOL || attr->integer))
+        refuse(subject, "%s is not supported on a tuple; make each array an argument", attr->name);
+}
+
+/* ---- Layouts ---- */
+
+static void check_layout_mode(const struct subject *subject, const struct ir_attr *attr)
+{
+    const char *mode = string_of(subject, attr);
+
+    if (strcmp(mode, "default") == 0 || strcmp(mode, "auto") == 0)
+        return;
+
+    struct text row_major = {subject->module->arena};
+
+    text_add(&row_major, "{");
+    for (int d = subject->type ? subject->type->rank : 0; d-- > 0;)
+        text_printf(&row_major, "%d%s", d, d ? "," : "");
+    text_add(&row_major, "}");
+    if (strcmp(mode, row_major.data) != 0)
+        refuse(subject, "the layout %.100s (in %s) is not supported; %s", mode, attr->name,
+               ONLY_ROW_MAJOR);
+}
+
+/* Whether the attribute lists dimensions from the last to the first, or holds only such lists. */
+static bool is_row_major(struct ir_module *module, const struct ir_attr *attr)
+{
+    struct ir_ints order;
+    bool all = true;
+
+    if (ir_attr_as_ints(module, attr, &order)) {
+        for (int i = 0; i < order.count; i++)
+            all &= order.at[i] == order.count - 1 - i;
+        return all;
+    }
+    if (attr->kind != IR_KIND_LIST)
+        return attr->kind == IR_KIND_UNIT;
+    for (const struct ir_attr *item = attr->items; item; item = item->next)
+        all &= is_row_major(module, item);
+    return all;
+}
+
+static void check_orders(const struct subject *subject, const struct ir_attr *attr)
+{
+    if (attr && !is_row_major(subject->module, attr))
+        refuse(subject, "the layout in %s is not supported; %s", attr->name, ONLY_ROW_MAJOR);
+}
+
+static bool is_empty_list(const struct ir_attr *attr)
+{
+    bool all = attr->kind == IR_KIND_LIST;
+
+    for (const struct ir_attr *item = all ? attr->items : NULL; item; item = item->next)
+        all &= is_empty_list(item);
+    return all || attr->kind == IR_KIND_UNIT;
+}
+
+static void check_tiles(const struct subject *subject, const struct ir_attr *attr)
+{
+    if (attr && !is_empty_list(attr))
+        refuse(subject, "the layout in %s is not supported; %s", attr->name, ONLY_ROW_MAJOR);
+}
+
+static void check_bindings(const struct subject *subject, const struct ir_attr *attr)
+{
+    if (!is_empty_list(attr))
+        refuse(subject, "%s is not supported; give the arguments' types bounds", attr->name);
+}
+
+/* ---- Accuracy ---- */
+
+/* A float may be written as its bits. */
+static double tolerance_of(const struct ir_attr *accuracy, const char *name, bool is_float)
+{
+    const struct ir_attr *field = ir_find_named(accuracy->items, name);
+    double real;
+
+    if (!field || field->kind != IR_KIND_INT)
+        return field && field->kind == IR_KIND_REAL ? field->real : 0;
+    memcpy(&real, &field->integer, sizeof(real));
+    return is_float ? real : (double)field->integer;
+}
+
+/* The chip's errors, in units in the last place, are those that docs/isa.md lists. */
+static double worst_error(enum ir_opcode code, enum vtpu_type element)
+{
+    if (code == IR_SQRT)
+        return 0.5;
+    if (ir_element_bytes(element) < 4)
+        return 1;
+    return code == IR_LOGISTIC                   ? 3
+           : code == IR_RSQRT || code == IR_TANH ? 1.5
+           : code == IR_EXPONENTIAL              ? 1.1
+                                                 : 1;
+}
+
+/* The modes DEFAULT and HIGHEST have no tolerances, and the chip's one way serves for both. */
+static void check_accuracy(const struct subject *subject, const struct ir_op *op)
+{
+    const struct ir_attr *accuracy = ir_find_named(op->attrs, "result_accuracy");
+
+    if (!accuracy || accuracy->kind != IR_KIND_STRUCT ||
+        !ir_opcode_is(op->code, IR_FLAG_ELEMENTWISE))
+        return;
+
+    enum vtpu_type element = ir_real_element(result_type(op, 0)->element);
+    double unit = element == VTPU_F64   ? DBL_EPSILON
+                  : element == VTPU_F32 ? FLT_EPSILON
+                  : element == VTPU_F16 ? 0x1p-10
+                                        : 0x1p-7;
+    double error = fmax(tolerance_of(accuracy, "atol", true), tolerance_of(accuracy, "rtol", true));
+    double allowed = fmax(error / unit, tolerance_of(accuracy, "ulps", false));
+
+    if (allowed > 0 && allowed < worst_error(op->code, element))
+        refuse(subject, "its result_accuracy is not supported; it needs a tolerance of %d ulps",
+               (int)ceil(worst_error(op->code, element)));
+}
+
+/* ---- The walk ---- */
+
+typedef void check(const struct subject *subject, const struct ir_attr *attr);
+
+static check check_frontend_attributes;
+
+static void check_attributes(const struct subject *subject, const struct ir_attr *list)
+{
+    static const struct {
+        const char *name;
+        check *run;
+    } checks[] = {
+        {"_xla_buffer_placement", check_memory_kind},
+        {"_xla_compute_type", check_compute_type},
+        {"jax.buffer_donor", check_donation},
+        {"mhlo.dynamic_parameter_bindings", check_bindings},
+        {"mhlo.frontend_attributes", check_frontend_attributes},
+        {"mhlo.layout_mode", check_layout_mode},
+        {"mhlo.memory_kind", check_memory_kind},
+        {"mhlo.sharding", check_sharding},
+        {"mhlo.use_auto_spmd_partitioning", check_automatic_sharding},
+        {"mhlo.xla_entry_computation_parameter_layouts", check_orders},
+        {"mhlo.xla_entry_computation_parameter_tiles", check_tiles},
+        {"mhlo.xla_entry_computation_result_layout", check_orders},
+        {"mhlo.xla_entry_computation_result_tiles", check_tiles},
+        {"tf.aliasing_output", check_donation},
+        {"xla.sdy.in_shardings", check_wrapped_sharding},
+        {"xla.sdy.out_shardings", check_wrapped_sharding},
+        {"xla.sdy.sharding", check_wrapped_sharding},
+    };
+
+    for (const struct ir_attr *attr = list; attr; attr = attr->next)
+        for (size_t i = 0; attr->key == IR_ATTR_OTHER && i < sizeof(checks) / sizeof(*checks); i++)
+            if (strcmp(attr->name, checks[i].name) == 0)
+                checks[i].run(subject, attr);
+}
+
+static void check_frontend_attributes(const struct subject *subject, const struct ir_attr *attr)
+{
+    if (attr->kind == IR_KIND_DICT)
+        check_attributes(subject, attr->items);
+}
+
+/* A custom call that only carries a request becomes a barrier, which gives its operands back. */
+static void settle_custom_call(const struct subject *subject, struct ir_op *op)
+{
+    const char *target = ir_string(op, IR_ATTR_CALL_TARGET_NAME);
+    const struct ir_attr *sharding = ir_find_named(op->attrs, "sdy.sharding");
+
+    if (strcmp(target, "MoveToHost") == 0)
+        refuse(subject, "MoveToHost is not supported; \"device\" is the only memory kind");
+    if (strcmp(target, "SPMDFullToShardShape") == 0 ||
+        strcmp(target, "SPMDShardToFullShape") == 0) {
+        if (subject->module->partition_count > 1)
+            refuse(subject, "%s is part of a GSPMD sharding, which is not supported; %s", target,
+                   USE_SHARDY);
+    } else if (strcmp(target, "LayoutConstraint") == 0) {
+        struct subject constraint = *subject;
+
+        constraint.name = target;
+        check_orders(&constraint, ir_find_named(op->attrs, "result_layouts"));
+        check_tiles(&constraint, ir_find_named(op->attrs, "result_tilings"));
+    } else if (strcmp(target, "Sharding") != 0 &&
+               strcmp(target, "xla.sdy.FuncResultSharding") != 0 &&
+               strcmp(target, "annotate_device_placement") != 0 &&
+               strcmp(target, "MoveToDevice") != 0) {
+        return;
+    }
+    /* With dynamic shapes, the results' sizes follow the arrays. */
+    if (ir_find_named(op->attrs, "indices_of_shape_operands") &&
+        op->operand_count > op->result_count)
+        op->operand_count = op->result_count;
+    verify_optimization_barrier(op);
+    op->code = IR_OPTIMIZATION_BARRIER;
+    op->attrs = sharding ? ir_attrs_with(op->module, NULL, *sharding) : NULL;
+}
+
+static void settle_region(const struct ir_region *region)
+{
+    IR_FOR_EACH_OP (op, region) {
+        struct subject subject = {op->module, op->location, ir_op_name(op), -1};
+
+        check_attributes(&subject, op->attrs);
+        check_accuracy(&subject, op);
+        if (op->code == IR_INFEED)
+            check_orders(&subject, ir_find_named(op->attrs, "layout"));
+        if (op->code == IR_CUSTOM_CALL)
+            settle_custom_call(&subject, op);
+        for (int r = 0; r < op->region_count; r++)
+            settle_region(op->regions[r]);
+    }
+}
+
+static void check_values(const struct ir_function *function, const char *noun, int count,
+                         struct ir_value *const *values, const struct ir_attr *const *attrs)
+{
+    struct ir_module *module = function->body->module;
+    const char *name = arena_printf(module->arena, "@%s's %s", function->name, noun);
+
+    for (int i = 0; i < count; i++)
+        check_attributes(&(struct subject){module, function->location, name, i, values[i]->type},
+                         attrs[i]);
+}
+
+void settle_requests(struct ir_module *module)
+{
+    check_attributes(&(struct subject){module, {0}, "the module", -1}, module->attrs);
+    for (struct ir_function *function = module->functions; function; function = function->next) {
+        const struct ir_region *body = function->body;
+
+        check_attributes(&(struct subject){module, function->location, function->name, -1},
+                         function->attrs);
+        check_values(function, "argument", body->argument_count, body->arguments,
+                     function->argument_attrs);
+        check_values(function, "result", body->last->operand_count, body->last->operands,
+                     function->result_attrs);
+        settle_region(body);
+    }
+}
