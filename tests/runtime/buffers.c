@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Moving arrays to a chip, between chips and back; and calls that are made wrongly. */
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -160,8 +161,156 @@ static void an_upload_follows_strides_of_any_sign(void **state)
     HOLDS(buffer, 5, 4, 3, 2, 1, 0);
     OK(upload_strided(data + 1, 0, 8, &buffer));
     HOLDS(buffer, 1, 3, 5, 1, 3, 5);
-    FAILS(upload_strided(data, 12, 3, &buffer), VTPU_INVALID_ARGUMENT, "stride of dimension 1");
     FAILS(upload_strided(data, 4, INT64_MAX - 3, &buffer), VTPU_INVALID_ARGUMENT, "too large");
+}
+
+/* A host array in a block of random bytes. */
+struct view {
+    size_t rank, item, count, block_size, origin;
+    int64_t dims[VTPU_MAX_HOST_RANK], strides[VTPU_MAX_HOST_RANK];
+    unsigned char *block;
+};
+
+/* Its dimensions lie in any order and direction, with gaps of any number of bytes, or none. */
+static struct view random_view(enum vtpu_type type, const int64_t *dims, size_t rank, bool overlaps)
+{
+    struct view view = {rank, vtpu_type_size(type), 1, .origin = below(2) ? below(16) : 0};
+    const size_t gap_units[] = {0, 1, view.item, 9 * view.item};
+    size_t unit = gap_units[below(COUNT(gap_units))], extent = view.item, order[VTPU_MAX_HOST_RANK];
+
+    for (size_t i = 0; i < rank; i++) {
+        size_t j = below(i + 1);
+
+        order[i] = i;
+        order[i] = order[j];
+        order[j] = i;
+    }
+    for (size_t i = 0; i < rank; i++) {
+        size_t d = order[i], steps = dims[d] ? (size_t)dims[d] - 1 : 0;
+        size_t stride = overlaps && !below(3) ? unit * below(2) : extent + unit * below(2);
+        bool is_reversed = !below(3);
+
+        view.dims[d] = dims[d];
+        view.strides[d] = is_reversed ? -(int64_t)stride : (int64_t)stride;
+        view.origin += is_reversed ? stride * steps : 0;
+        view.count *= (size_t)dims[d];
+        extent += stride * steps;
+    }
+    view.block_size = extent + 32;
+    view.block = random_bytes(view.block_size);
+    return view;
+}
+
+/* Where in the block its nth element is, in row-major order. */
+static size_t place_of(const struct view *view, size_t nth)
+{
+    size_t place = view->origin;
+
+    for (size_t d = view->rank; d-- > 0; nth /= (size_t)view->dims[d])
+        place += nth % (size_t)view->dims[d] * (size_t)view->strides[d];
+    return place;
+}
+
+/* Up from one view and down to another, whose `dims` are given only if they are not the shape's. */
+static void move_between_views(const vtpu_shape *shape, const int64_t *dims, size_t rank)
+{
+    struct view from = random_view(shape->type, dims ? dims : shape->dims, rank, true);
+    struct view to = random_view(shape->type, from.dims, rank, false);
+    unsigned char *dense = malloc(host_size(shape) + 1), *expected = malloc(to.block_size);
+    vtpu_buffer *buffer;
+    vtpu_event *event;
+
+    assert_true(dense && expected);
+    memcpy(expected, to.block, to.block_size);
+    for (size_t i = 0; i < from.count; i++) {
+        memcpy(dense + i * from.item, from.block + place_of(&from, i), from.item);
+        memcpy(expected + place_of(&to, i), dense + i * to.item, to.item);
+    }
+    OK(vtpu_buffer_upload(
+        client, shape, from.block + from.origin, host_size(shape),
+        VTPU_OPTIONS(upload, .strides = from.strides, .dims = dims, .rank = dims ? rank : 0),
+        &buffer));
+    memset(from.block, 0, from.block_size);
+    assert_downloads_as(buffer, dense, host_size(shape));
+    OK(vtpu_buffer_download_strided(
+        buffer, to.block + to.origin, to.block_size,
+        VTPU_OPTIONS(download, .strides = to.strides, .dims = dims, .rank = dims ? rank : 0),
+        &event));
+    OK(vtpu_event_wait(event));
+    assert_int_equal(memcmp(to.block, expected, to.block_size), 0);
+    vtpu_event_release(event);
+    vtpu_buffer_release(buffer);
+    free(from.block);
+    free(to.block);
+    free(dense);
+    free(expected);
+}
+
+static void any_view_goes_up_and_comes_down(void **state)
+{
+    for (int round = 0; round < 300; round++) {
+        vtpu_shape shape = random_shape();
+
+        shape.rank = shape.rank < 8 ? shape.rank : 8;
+        move_between_views(&shape, NULL, (size_t)shape.rank);
+    }
+    /* Large enough to be pinned. */
+    for (int round = 0; round < 12; round++)
+        move_between_views(&VTPU_SHAPE(round % 2 ? VTPU_C128 : VTPU_F64, 131, 129), NULL, 2);
+}
+
+static void a_host_array_may_have_more_dimensions_than_its_buffer(void **state)
+{
+    int64_t dims[VTPU_MAX_HOST_RANK + 1];
+    float data[4] = {0};
+    vtpu_buffer *buffer;
+
+    for (size_t d = 0; d < COUNT(dims); d++)
+        dims[d] = d % 4 ? 1 : 2;
+    for (enum vtpu_type type = VTPU_PRED; type <= VTPU_C128; type++)
+        move_between_views(&VTPU_SHAPE(type, 256), dims, VTPU_MAX_HOST_RANK);
+    FAILS(vtpu_buffer_upload(client, &VTPU_SHAPE(VTPU_F32, 4), data, sizeof(data),
+                             VTPU_OPTIONS(upload, .dims = dims, .rank = 33), &buffer),
+          VTPU_UNIMPLEMENTED, "rank 33", "32");
+    FAILS(vtpu_buffer_upload(client, &VTPU_SHAPE(VTPU_F32, 4), data, sizeof(data),
+                             VTPU_OPTIONS(upload, .dims = dims, .rank = 9), &buffer),
+          VTPU_INVALID_ARGUMENT, "as many elements as f32[4]");
+}
+
+static void a_sparse_view_is_read_without_its_gaps(void **state)
+{
+    const size_t gap = 1 << 30;
+    float *memory = mmap(NULL, 2 * gap, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    vtpu_buffer *buffer;
+
+    assert_true(memory != MAP_FAILED);
+    for (size_t i = 0; i < 2; i++) {
+        float *row = memory + i * gap / sizeof(float);
+
+        assert_int_equal(mprotect(row, 3 * sizeof(float), PROT_READ | PROT_WRITE), 0);
+        for (size_t j = 0; j < 3; j++)
+            row[j] = (float)(3 * i + j);
+    }
+    OK(upload_strided(memory, (int64_t)gap, 4, &buffer));
+    HOLDS(buffer, 0, 1, 2, 3, 4, 5);
+    munmap(memory, 2 * gap);
+}
+
+static void a_download_that_would_lose_elements_is_refused(void **state)
+{
+    float data[8] = {0};
+    vtpu_buffer *buffer;
+    vtpu_event *event;
+
+    OK(upload_strided(data, 12, 4, &buffer));
+    FAILS(vtpu_buffer_download_strided(buffer, data, sizeof(data),
+                                       VTPU_OPTIONS(download, .strides = (int64_t[]){8, 4}),
+                                       &event),
+          VTPU_INVALID_ARGUMENT, "overlap");
+    FAILS(vtpu_buffer_download_strided(buffer, data, sizeof(data),
+                                       VTPU_OPTIONS(download, .strides = (int64_t[]){21, 4}),
+                                       &event),
+          VTPU_INVALID_ARGUMENT, "spans 33 bytes", "room for 32");
 }
 
 static void move_large_arrays(void)
@@ -312,6 +461,10 @@ int main(int argc, char **argv)
         TEST(any_array_comes_back_as_it_went),
         TEST(an_upload_is_tiled_as_its_layout_says),
         TEST(an_upload_follows_strides_of_any_sign),
+        TEST(any_view_goes_up_and_comes_down),
+        TEST(a_host_array_may_have_more_dimensions_than_its_buffer),
+        TEST(a_sparse_view_is_read_without_its_gaps),
+        TEST(a_download_that_would_lose_elements_is_refused),
         TEST(a_large_array_moves_with_no_staging),
         TEST(a_large_array_moves_when_its_pages_cannot_be_pinned),
         TEST(a_bad_host_array_is_refused),

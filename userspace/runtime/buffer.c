@@ -12,8 +12,6 @@
 #include "runtime/system.h"
 #include "runtime/transfer.h"
 
-#define LARGEST_SPAN (INT64_C(1) << 47)
-
 vtpu_status *buffer_new(struct array *array, vtpu_buffer **out_buffer)
 {
     vtpu_buffer *buffer = malloc(sizeof(*buffer));
@@ -89,34 +87,6 @@ static vtpu_status *settle_layout(const vtpu_shape *shape, const vtpu_layout *gi
     return vtpu_shape_device_size(shape, layout, NULL, out_size);
 }
 
-/* The bytes that a host array's elements lie among, from `data + *out_start`. */
-static vtpu_status *find_span(const vtpu_shape *shape, const int64_t *strides, int64_t *out_start,
-                              int64_t *out_size)
-{
-    int64_t part = (int64_t)vtpu_type_size((enum vtpu_type)shape_plane_type(shape->type));
-
-    *out_start = 0;
-    *out_size = (int64_t)shape_bytes(shape);
-    if (!strides || !*out_size)
-        return NULL;
-    *out_size = (int64_t)vtpu_type_size(shape->type);
-    for (int d = 0; d < shape->rank; d++) {
-        int64_t reach;
-
-        if (strides[d] % part)
-            return status_new(VTPU_INVALID_ARGUMENT,
-                              "the stride of dimension %d is %" PRId64
-                              ", which is not a multiple of %" PRId64,
-                              d, strides[d], part);
-        if (__builtin_mul_overflow(strides[d], shape->dims[d] - 1, &reach) ||
-            reach > LARGEST_SPAN || reach < -LARGEST_SPAN)
-            return status_new(VTPU_INVALID_ARGUMENT, "the stride of dimension %d is too large", d);
-        *out_start += reach < 0 ? reach : 0;
-        *out_size += reach < 0 ? -reach : reach;
-    }
-    return NULL;
-}
-
 vtpu_status *host_array_check(const vtpu_shape *shape, const void *data, size_t size)
 {
     char text[VTPU_SHAPE_TEXT_SIZE];
@@ -137,21 +107,19 @@ vtpu_status *buffer_upload(vtpu_client *client, const vtpu_shape *shape, const v
 {
     struct chip *chip = &client->chips[options->chip];
     vtpu_layout layout;
-    struct upload upload = {shape, options->bound ? options->bound : shape, &layout,
-                            options->strides};
     struct window window;
-    int64_t start, span;
+    struct upload upload = {shape, options->bound ? options->bound : shape, &layout, &window};
+    struct strided host;
 
     *out_array = NULL;
     RETURN_IF_FAILED(settle_layout(upload.bound, options->layout, &layout, NULL));
     RETURN_IF_FAILED(shape_check_fit(upload.bound, shape));
-    RETURN_IF_FAILED(find_span(shape, options->strides, &start, &span));
+    RETURN_IF_FAILED(
+        strided_describe(shape, data, options->strides, options->dims, options->rank, &host));
     RETURN_IF_FAILED(system_admit(client));
-    RETURN_IF_FAILED(window_open(chip, span ? (const char *)data + start : NULL, (size_t)span,
+    RETURN_IF_FAILED(window_open(chip, &host,
                                  vtpu_type_size((enum vtpu_type)shape_plane_type(shape->type)),
                                  WINDOW_READ, &window));
-    upload.source = window.block;
-    upload.address = window.address - (uint64_t)start;
 
     vtpu_status *status = transfer_upload(chip, &upload, out_array);
 
@@ -192,20 +160,27 @@ vtpu_status *vtpu_buffer_upload(vtpu_client *client, const vtpu_shape *shape, co
 }
 
 static vtpu_status *start_download(struct array *array, void *data, size_t size,
-                                   vtpu_event **out_event)
+                                   const vtpu_download_options *options, vtpu_event **out_event)
 {
     char text[VTPU_SHAPE_TEXT_SIZE];
+    struct strided host;
 
     RETURN_IF_FAILED(transfer_read_sizes(array));
 
     vtpu_shape shape = array_best_shape(array);
-    uint64_t needed = shape_bytes(&shape);
 
-    if (size < needed || (needed && !data))
+    RETURN_IF_FAILED(
+        strided_describe(&shape, data, options->strides, options->dims, options->rank, &host));
+    if (!strided_is_disjoint(&host))
         return status_new(VTPU_INVALID_ARGUMENT,
-                          "%s has %" PRIu64 " bytes, but there is room for %zu",
-                          vtpu_shape_format(&shape, NULL, text), needed, data ? size : 0);
-    return transfer_download(array, data, out_event);
+                          "the strides of a download of %s make its dimensions overlap",
+                          vtpu_shape_format(&shape, NULL, text));
+    if (size < (size_t)host.span || (host.span && !data))
+        return status_new(VTPU_INVALID_ARGUMENT,
+                          "%s %s %" PRId64 " bytes, but there is room for %zu",
+                          vtpu_shape_format(&shape, NULL, text), options->strides ? "spans" : "has",
+                          host.span, data ? size : 0);
+    return transfer_download(array, &host, out_event);
 }
 
 vtpu_status *vtpu_buffer_download(vtpu_buffer *buffer, void *data, size_t size)
@@ -225,7 +200,7 @@ vtpu_status *vtpu_buffer_download(vtpu_buffer *buffer, void *data, size_t size)
     if (!status)
         status = event_outcome(array->definition);
     if (!status)
-        status = start_download(array, data, size, &event);
+        status = start_download(array, data, size, &(vtpu_download_options){0}, &event);
     array_release(array);
     if (!status)
         status = event_outcome(event);
@@ -233,21 +208,38 @@ vtpu_status *vtpu_buffer_download(vtpu_buffer *buffer, void *data, size_t size)
     return client_leave(client, status);
 }
 
-vtpu_status *vtpu_buffer_download_async(vtpu_buffer *buffer, void *data, size_t size,
-                                        vtpu_event **out_event)
+static vtpu_status *download_async(vtpu_buffer *buffer, void *data, size_t size,
+                                   const vtpu_download_options *options, vtpu_event **out_event)
 {
+    vtpu_download_options settled;
     struct array *array;
 
-    REQUIRE_OUT(out_event);
-    REQUIRE(buffer);
+    RETURN_IF_FAILED(tagged_read(&settled, sizeof(settled), options));
     RETURN_IF_FAILED(client_enter(buffer->client));
 
     vtpu_status *status = hold_good_array(buffer, &array);
 
     if (!status)
-        status = start_download(array, data, size, out_event);
+        status = start_download(array, data, size, &settled, out_event);
     array_release(array);
     return client_leave(buffer->client, status);
+}
+
+vtpu_status *vtpu_buffer_download_async(vtpu_buffer *buffer, void *data, size_t size,
+                                        vtpu_event **out_event)
+{
+    REQUIRE_OUT(out_event);
+    REQUIRE(buffer);
+    return download_async(buffer, data, size, NULL, out_event);
+}
+
+vtpu_status *vtpu_buffer_download_strided(vtpu_buffer *buffer, void *data, size_t size,
+                                          const vtpu_download_options *options,
+                                          vtpu_event **out_event)
+{
+    REQUIRE_OUT(out_event);
+    REQUIRE(buffer);
+    return download_async(buffer, data, size, options, out_event);
 }
 
 static vtpu_status *copy(const vtpu_buffer *buffer, uint32_t chip, vtpu_buffer **out_buffer)

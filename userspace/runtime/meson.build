@@ -27,6 +27,7 @@ library_sources += files(
   'selector.c',
   'settings.c',
   'stream.c',
+  'strided.c',
   'system.c',
   'token.c',
   'tracing.c',

@@ -72,7 +72,7 @@ vtpu_status *transfer_upload(struct chip *chip, const struct upload *upload,
 {
     struct job *job = NULL;
     struct move move = {
-        .from = move_side_on_host(upload->shape, upload->strides, upload->address),
+        .from = move_side_on_host(upload->shape, upload->source->strides, upload->source->address),
         .sizes = upload->shape->dims,
     };
 
@@ -83,7 +83,7 @@ vtpu_status *transfer_upload(struct chip *chip, const struct upload *upload,
     if (!(*out_array)->size)
         return NULL;
 
-    vtpu_status *status = build_upload(*out_array, upload->source, &move, &job);
+    vtpu_status *status = build_upload(*out_array, upload->source->block, &move, &job);
 
     return conclude(job, out_array, status);
 }
@@ -92,12 +92,14 @@ vtpu_status *transfer_upload_copy(struct chip *chip, const vtpu_shape *shape,
                                   const vtpu_layout *layout, const void *data,
                                   struct array **out_array)
 {
+    struct strided host;
     struct window window;
 
     *out_array = NULL;
-    RETURN_IF_FAILED(window_open(chip, data, shape_bytes(shape), 1, WINDOW_SNAPSHOT, &window));
+    strided_describe_dense(shape, data, &host);
+    RETURN_IF_FAILED(window_open(chip, &host, 1, WINDOW_SNAPSHOT, &window));
 
-    struct upload upload = {shape, shape, layout, NULL, window.block, window.address};
+    struct upload upload = {shape, shape, layout, &window};
     vtpu_status *status = transfer_upload(chip, &upload, out_array);
 
     block_release(window.block);
@@ -106,17 +108,15 @@ vtpu_status *transfer_upload_copy(struct chip *chip, const vtpu_shape *shape,
 
 struct download {
     struct job job;
-    struct block *staging; /* NULL if the chip writes straight to `data` */
-    void *data;
-    size_t size;
+    struct window window; /* whose block the job uses */
+    struct strided host;
 };
 
 static vtpu_status *copy_out(struct job *job)
 {
     struct download *download = (struct download *)job;
 
-    if (download->staging)
-        memcpy(download->data, block_host(download->staging), download->size);
+    window_copy_out(&download->window, &download->host);
     return NULL;
 }
 
@@ -136,19 +136,21 @@ static vtpu_status *build_download(const struct array *array, const struct windo
     return job_seal_code(*out_job, emit_move, move);
 }
 
-/* Brings `from`, which is all or part of the array, to the host as a dense array of `shape`. */
+/* Brings `from`, which is all or part of the array, to a host array of `shape`. */
 static vtpu_status *download_side(const struct array *array, const struct move_side *from,
-                                  const vtpu_shape *shape, void *data, vtpu_event **out_event)
+                                  const vtpu_shape *shape, const struct strided *host,
+                                  vtpu_event **out_event)
 {
     size_t size = shape_bytes(shape);
     struct window window;
     struct job *job = NULL;
 
-    RETURN_IF_FAILED(window_open(array->chip, data, size,
+    RETURN_IF_FAILED(window_open(array->chip, host,
                                  vtpu_type_size((enum vtpu_type)from->geometry.type), WINDOW_WRITE,
                                  &window));
 
-    struct move move = {move_side_on_host(shape, NULL, window.address), *from, shape->dims};
+    struct move move = {move_side_on_host(shape, window.strides, window.address), *from,
+                        shape->dims};
     vtpu_status *status = build_download(array, &window, &move, &job);
 
     if (status) {
@@ -156,9 +158,8 @@ static vtpu_status *download_side(const struct array *array, const struct move_s
     } else {
         struct download *download = (struct download *)job;
 
-        download->staging = window.pinned ? NULL : window.block;
-        download->data = data;
-        download->size = size;
+        download->window = window;
+        download->host = *host;
         job->cores = size < SMALLEST_SHARED;
         if (job->span)
             job->span->bytes = size;
@@ -169,14 +170,15 @@ static vtpu_status *download_side(const struct array *array, const struct move_s
     return status;
 }
 
-vtpu_status *transfer_download(struct array *array, void *data, vtpu_event **out_event)
+vtpu_status *transfer_download(struct array *array, const struct strided *host,
+                               vtpu_event **out_event)
 {
     vtpu_shape shape = array_best_shape(array);
     struct move_side from;
 
     *out_event = NULL;
     RETURN_IF_FAILED(side_of(array, &from));
-    return download_side(array, &from, &shape, data, out_event);
+    return download_side(array, &from, &shape, host, out_event);
 }
 
 static vtpu_status *await_and_unref(vtpu_event *event)
@@ -194,6 +196,7 @@ vtpu_status *transfer_read_sizes(struct array *array)
     int32_t stored[VTPU_MAX_RANK];
     int64_t sizes[VTPU_MAX_RANK];
     struct move_side whole;
+    struct strided host;
     vtpu_event *event = NULL;
     char text[VTPU_SHAPE_TEXT_SIZE];
 
@@ -205,7 +208,8 @@ vtpu_status *transfer_read_sizes(struct array *array)
     struct move_side from =
         move_side_on_host(&list, NULL, array->address + (uint64_t)whole.geometry.sizes_offset);
 
-    RETURN_IF_FAILED(download_side(array, &from, &list, stored, &event));
+    strided_describe_dense(&list, stored, &host);
+    RETURN_IF_FAILED(download_side(array, &from, &list, &host, &event));
     RETURN_IF_FAILED(await_and_unref(event));
     for (int d = 0; d < bound->rank; d++) {
         sizes[d] = bound->dynamic >> d & 1 ? stored[d] : bound->dims[d];
@@ -229,7 +233,11 @@ vtpu_status *transfer_read_back(struct array *array)
 
     vtpu_shape shape = array_best_shape(array);
     void *data = malloc(shape_bytes(&shape) + 1);
-    vtpu_status *status = data ? transfer_download(array, data, &event) : status_out_of_memory();
+    struct strided host;
+
+    strided_describe_dense(&shape, data, &host);
+
+    vtpu_status *status = data ? transfer_download(array, &host, &event) : status_out_of_memory();
 
     if (!status)
         status = await_and_unref(event);

@@ -10,9 +10,7 @@
 struct upload {
     const vtpu_shape *shape, *bound;
     const vtpu_layout *layout;
-    const int64_t *strides; /* or NULL */
-    struct block *source;
-    uint64_t address; /* of the element whose indices are all 0 */
+    const struct window *source;
 };
 
 VTPU_MUST_CHECK vtpu_status *transfer_upload(struct chip *chip, const struct upload *upload,
@@ -24,8 +22,9 @@ VTPU_MUST_CHECK vtpu_status *transfer_upload_copy(struct chip *chip, const vtpu_
 
 /* These three drop the lock, so the caller must hold the array. */
 VTPU_MUST_CHECK vtpu_status *transfer_read_sizes(struct array *array);
-/* `data` has room for the elements, whose sizes are known. */
-VTPU_MUST_CHECK vtpu_status *transfer_download(struct array *array, void *data,
+/* The array's sizes are known, and `host` describes an array of them whose elements are disjoint.
+ */
+VTPU_MUST_CHECK vtpu_status *transfer_download(struct array *array, const struct strided *host,
                                                vtpu_event **out_event);
 /* Makes sure of `array->host_copy`. */
 VTPU_MUST_CHECK vtpu_status *transfer_read_back(struct array *array);

@@ -8,6 +8,8 @@
 enum {
     /* Below this, a copy costs less than the four ioctls of pinning. */
     SMALLEST_PINNED = 128 << 10,
+    /* An array that is spread over more times its size is gathered, and its gaps never touched. */
+    SPARSEST_READ = 8,
 };
 
 static bool pin(struct chip *chip, const void *data, size_t size, bool read_only,
@@ -31,32 +33,61 @@ static bool pin(struct chip *chip, const void *data, size_t size, bool read_only
     return true;
 }
 
-vtpu_status *window_open(struct chip *chip, const void *data, size_t size, size_t alignment,
+/* Whether the window is all the bytes that the elements lie among, and not the elements alone. */
+static bool takes_span(const struct strided *array, enum window_use use)
+{
+    if (use == WINDOW_WRITE)
+        return array->suits_dma && array->span == array->size;
+    return array->suits_dma && array->span / SPARSEST_READ <= array->size;
+}
+
+static void copy_in(const struct window *window, const struct strided *array, void *staging)
+{
+    if (window->strides)
+        memcpy(staging, array->data + array->start, (size_t)array->span);
+    else
+        strided_gather(array, staging);
+}
+
+void window_copy_out(const struct window *window, const struct strided *array)
+{
+    if (!window->block || window->pinned)
+        return;
+    if (window->strides)
+        memcpy(array->data + array->start, block_host(window->block), (size_t)array->span);
+    else
+        strided_scatter(array, block_host(window->block));
+}
+
+vtpu_status *window_open(struct chip *chip, const struct strided *array, size_t alignment,
                          enum window_use use, struct window *out_window)
 {
-    bool large = size >= SMALLEST_PINNED;
+    bool is_span = takes_span(array, use);
+    size_t size = (size_t)(is_span ? array->span : array->size);
+    int64_t start = is_span ? array->start : 0;
+    bool may_unlock = size >= SMALLEST_PINNED && use != WINDOW_SNAPSHOT;
 
-    *out_window = (struct window){0};
+    *out_window = (struct window){.strides = is_span ? array->dma_strides : NULL};
     if (!size)
         return NULL;
     /* Pinning may be refused, as it is beyond RLIMIT_MEMLOCK. */
-    if (large && use != WINDOW_SNAPSHOT && (uintptr_t)data % alignment == 0 &&
-        pin(chip, data, size, use == WINDOW_READ, out_window))
+    if (is_span && may_unlock && (uintptr_t)array->data % alignment == 0 &&
+        pin(chip, array->data + start, size, use == WINDOW_READ, out_window)) {
+        out_window->address -= (uint64_t)start;
         return NULL;
+    }
     RETURN_IF_FAILED(
         memory_allocate(&chip->host, size, NULL, "staging", NULL, NULL, &out_window->block));
-    out_window->address = out_window->block->address;
+    out_window->address = out_window->block->address - (uint64_t)start;
     if (use == WINDOW_WRITE)
         return NULL;
 
     void *staging = block_host(out_window->block);
 
-    if (large && use != WINDOW_SNAPSHOT) {
+    if (may_unlock)
         pthread_mutex_unlock(&chip->client->lock);
-        memcpy(staging, data, size);
+    copy_in(out_window, array, staging);
+    if (may_unlock)
         pthread_mutex_lock(&chip->client->lock);
-    } else {
-        memcpy(staging, data, size);
-    }
     return NULL;
 }

@@ -15,15 +15,24 @@ extern "C" {
 
 typedef struct vtpu_buffer vtpu_buffer;
 
+/* Of the host array in an upload or a download. */
+#define VTPU_MAX_HOST_RANK 32
+
 typedef struct vtpu_upload_options {
     size_t size;
     uint32_t chip;
     /* The call does not wait, so the data must stay as it is until the buffer's event has ended. */
     bool borrow;
-    /* The bytes between neighbours in each dimension, of any sign; default: dense, row-major. */
+    /* The bytes between neighbours in each dimension: any numbers; default: dense, row-major. */
     const int64_t *strides;
     const vtpu_shape *bound;   /* a dynamic shape to pad it to */
     const vtpu_layout *layout; /* on the chip */
+    /*
+     * The dimensions that `strides` is for, if the host array's are not the buffer's. The two
+     * arrays have the same elements in row-major order.
+     */
+    const int64_t *dims;
+    size_t rank;
 } vtpu_upload_options;
 
 /*
@@ -47,6 +56,23 @@ VTPU_API vtpu_status *vtpu_buffer_download(vtpu_buffer *buffer, void *data, size
  */
 VTPU_API vtpu_status *vtpu_buffer_download_async(vtpu_buffer *buffer, void *data, size_t size,
                                                  vtpu_event **out_event);
+
+/* These fields are as in vtpu_upload_options, but no two elements may overlap. */
+typedef struct vtpu_download_options {
+    size_t size;
+    const int64_t *strides;
+    const int64_t *dims;
+    size_t rank;
+} vtpu_download_options;
+
+/*
+ * As vtpu_buffer_download_async(), to a host array with strides. `data` is the element whose
+ * indices are all 0, and `size` is at least the bytes from the lowest element to the end of the
+ * highest. The bytes between elements are left alone.
+ */
+VTPU_API vtpu_status *vtpu_buffer_download_strided(vtpu_buffer *buffer, void *data, size_t size,
+                                                   const vtpu_download_options *options,
+                                                   vtpu_event **out_event);
 
 /* A copy on the same chip, or on another by way of their links. It does not wait. */
 VTPU_API vtpu_status *vtpu_buffer_copy(vtpu_buffer *buffer, uint32_t chip,
