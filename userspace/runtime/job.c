@@ -218,6 +218,15 @@ static bool job_uses(const struct job *job, const struct block *block)
     return false;
 }
 
+vtpu_status *job_follow(struct job *job, vtpu_event *event)
+{
+    if (event->done)
+        return NULL;
+    for (uint32_t i = 0; i < event->member_count; i++)
+        RETURN_IF_FAILED(job_follow(job, event->members[i]));
+    return event->job ? add_dependency(job, event, false) : NULL;
+}
+
 vtpu_status *job_follow_users(struct job *job, const struct block *block)
 {
     if (!block || (block->lane == job->lane && block->uses == block->lane_uses))

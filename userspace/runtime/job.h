@@ -86,6 +86,8 @@ VTPU_MUST_CHECK vtpu_status *job_depend(struct job *job, vtpu_event *event);
 VTPU_MUST_CHECK vtpu_status *job_use(struct job *job, struct block *block);
 /* Both, for an array. */
 VTPU_MUST_CHECK vtpu_status *job_read(struct job *job, const struct array *array);
+/* The job goes after the event, but does not inherit its error. Call job_depend() first. */
+VTPU_MUST_CHECK vtpu_status *job_follow(struct job *job, vtpu_event *event);
 /* The job overwrites the block, so it goes after its users on other lanes. Call this last. */
 VTPU_MUST_CHECK vtpu_status *job_follow_users(struct job *job, const struct block *block);
 

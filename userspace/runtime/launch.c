@@ -29,6 +29,10 @@ static vtpu_status *check_owners(const vtpu_client *client, const vtpu_launch_op
         if (!options->after[i] || options->after[i]->client != client)
             return status_new(VTPU_INVALID_ARGUMENT,
                               "event %zu of `after` is NULL or another client's", i);
+    for (size_t i = 0; i < options->follow_count; i++)
+        if (!options->follows[i] || options->follows[i]->client != client)
+            return status_new(VTPU_INVALID_ARGUMENT,
+                              "event %zu of `follows` is NULL or another client's", i);
     return foreign ? status_new(VTPU_INVALID_ARGUMENT, "the %s is another client's", foreign)
                    : NULL;
 }
@@ -38,7 +42,9 @@ vtpu_status *launch_read_options(const vtpu_client *client, const vtpu_launch_op
 {
     RETURN_IF_FAILED(tagged_read(options, sizeof(*options), given));
     if ((options->chip_count && !options->chips) || (options->keep_count && !options->keep) ||
-        (options->after_count && !options->after) || (options->handler_count && !options->handlers))
+        (options->after_count && !options->after) ||
+        (options->handler_count && !options->handlers) ||
+        (options->follow_count && !options->follows))
         return status_new(VTPU_INVALID_ARGUMENT, "a list in the launch options is NULL");
     if (options->chips && !options->chip_count)
         return status_new(VTPU_INVALID_ARGUMENT, "the launch options have chips but no chip_count");

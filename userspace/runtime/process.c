@@ -292,6 +292,8 @@ static vtpu_status *equip(struct process *process, struct launch *launch, uint32
     RETURN_IF_FAILED(make_updates(process, launch));
     for (size_t i = 0; i < launch->options->after_count; i++)
         RETURN_IF_FAILED(job_depend(job, launch->options->after[i]));
+    for (size_t i = 0; i < launch->options->follow_count; i++)
+        RETURN_IF_FAILED(job_follow(job, launch->options->follows[i]));
     for (size_t i = 0; i < code->result_count; i++)
         if (code->results[i].alias >= 0)
             RETURN_IF_FAILED(

@@ -84,6 +84,10 @@ typedef struct vtpu_launch_options {
 
     const vtpu_handler *handlers;
     size_t handler_count;
+
+    /* As `after`, but only for order: the launch runs in whatever way these end. */
+    vtpu_event *const *follows;
+    size_t follow_count;
 } vtpu_launch_options;
 
 /*
