@@ -5,6 +5,8 @@ Run Python under `vtpu exec`. Each function works on JAX's own client, which it 
 on either transport and from any thread. Failures raise `vtpu.Error`.
 """
 
+import contextlib
+import importlib
 from typing import Any
 
 from vtpu._library import ChipInfo, Error, check, library, message_of
@@ -25,7 +27,14 @@ def cancel() -> None:
 def initialize() -> None:
     """Opens the chips again after a cancel, a fault, a reset or a replug."""
     vtpu = library()
-    check(vtpu.vtpu_client_initialize(vtpu.vtpu_pjrt_client()))
+    client = vtpu.vtpu_pjrt_client()
+    was_closed = message_of(vtpu.vtpu_client_status(client)) is not None
+    check(vtpu.vtpu_client_initialize(client))
+    if was_closed:
+        # JAX still holds the failures of the effects that the close ended.
+        jax = importlib.import_module("jax")
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            jax.effects_barrier()
 
 
 def fault(kind: str, chip: int = 0, argument: int | str = 0) -> None:
