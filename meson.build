@@ -119,6 +119,7 @@ foreach folder : [
   'tests/transport',
   'tests/programs',
   'tests/runtime',
+  'tests/pjrt',
   'tests/mesh',
   'tests/cli',
   'tests/soak',

@@ -2,7 +2,11 @@
 /*
  * The part of PJRT's C ABI, at version 0.104, that the plugin uses. Every call takes one structure
  * of arguments and returns an error or NULL. Many calls have the same layout, and share a structure
- * here; each stops at the last field that we touch. calls.def has the calls.
+ * here; each stops at the last field that we touch. calls.def has the calls. Later versions' fields
+ * are here too if they ask for something that must be refused.
+ *
+ * A structure starts with its size, which leaves out any padding at its end. It grows from version
+ * to version, so a caller's may be longer or shorter than ours. A field that it lacks counts as 0.
  *
  * PJRT's error codes and its first element types have the numbers that libvtpu's have.
  */
@@ -25,6 +29,15 @@ struct pjrt_header {
     size_t size;
     void *extensions;
 };
+
+/* Declares a structure with the fields that every caller's has, and then those that were added. */
+#define PJRT_GROWN(name, first_fields, added_fields) \
+    struct pjrt_##name {                             \
+        struct pjrt_header header;                   \
+        first_fields char added[0];                  \
+        added_fields char end[0];                    \
+    }
+#define PJRT_ARGUMENTS(name, fields) PJRT_GROWN(name, fields, )
 
 /* ---- What the calls pass around ---- */
 
@@ -61,14 +74,24 @@ struct pjrt_program {
     size_t format_size;
 };
 
+enum {
+    PJRT_LAYOUT_TILED,
+    PJRT_LAYOUT_STRIDES,
+};
+
+/* XLA's clients leave these two headers uninitialised, so their sizes cannot be checked. */
 struct pjrt_layout {
     struct pjrt_header header, inner_header;
-    const int64_t *order; /* minor to major, or else each dimension's stride */
+    union {
+        const int64_t *order; /* minor to major */
+        const int64_t *strides;
+    };
     size_t rank;
+    /* Only a tiled one has these three. */
     const int64_t *tile_dims;
     const size_t *tile_ranks;
     size_t tile_count;
-    int has_strides;
+    int kind;
 };
 
 struct pjrt_logical_id {
@@ -97,23 +120,36 @@ struct pjrt_recv_callback {
     void (*recv)(void *stream, void *context);
 };
 
-struct pjrt_execute_options {
-    struct pjrt_header header;
-    struct pjrt_send_callback **sends; /* for each device */
+/* clang-format off */
+PJRT_GROWN(execute_options,
+    struct pjrt_send_callback **sends; /* a list for each device, in any order */
     struct pjrt_recv_callback **recvs;
-    size_t send_count, recv_count;
+    size_t send_count;
+    size_t recv_count;
     int launch_id;
-    const int64_t *kept;
+    ,
+    const int64_t *kept; /* arguments that are not to be donated */
     size_t kept_count;
+    void *context;
+    const char *call_location;
+    size_t task_count;
+    int *task_ids;
+    int64_t *incarnations;
+    void *multi_slice;
+    bool row_major_callbacks;
+    void *output_callbacks;
+    size_t output_callback_count;
+);
+/* clang-format on */
+
+struct pjrt_load_options {
+    size_t size;
+    const int32_t *origin;
+    size_t origin_count;
+    void *multi_slice;
 };
 
 /* ---- Arguments that many calls share: an object, and what is asked of it ---- */
-
-#define PJRT_ARGUMENTS(name, ...)  \
-    struct pjrt_##name {           \
-        struct pjrt_header header; \
-        __VA_ARGS__                \
-    }
 
 PJRT_ARGUMENTS(nothing, );
 PJRT_ARGUMENTS(object, void *self;);
@@ -141,8 +177,6 @@ PJRT_ARGUMENTS(create_client, const struct pjrt_value *options; size_t option_co
                void *key_value_store[4]; void *out;);
 PJRT_ARGUMENTS(compile, void *self; const struct pjrt_program *program; const char *options;
                size_t options_size; void *out;);
-PJRT_ARGUMENTS(deserialize, void *self; const char *bytes; size_t size; void *out;
-               const char *options; size_t options_size;);
 PJRT_ARGUMENTS(default_assignment, void *self; int replicas; int partitions; size_t count;
                int *chips;);
 PJRT_ARGUMENTS(upload, void *self; const void *data; int type; const int64_t *dims; size_t rank;
@@ -155,21 +189,37 @@ PJRT_ARGUMENTS(execute, void *self; const struct pjrt_execute_options *options;
                void **const *out_results; void **out_events; void *device;);
 PJRT_ARGUMENTS(get_program, void *self; struct pjrt_program * program;);
 PJRT_ARGUMENTS(add_chunk, void *self; struct pjrt_chunk * chunk; void *out_done;);
-PJRT_ARGUMENTS(program_memory, void *self; int64_t code; int64_t arguments; int64_t results;
-               int64_t aliased; int64_t scratch; int64_t host_code; int64_t host_arguments;
-               int64_t host_results; int64_t host_aliased; int64_t host_scratch; int64_t peak;
-               int64_t total;);
+PJRT_ARGUMENTS(get_layout, void *self; struct pjrt_layout out;);
 
 struct pjrt_statistic {
     int64_t value;
     bool is_set;
 };
 
-PJRT_ARGUMENTS(device_memory, void *self; int64_t in_use; struct pjrt_statistic peak_in_use;
-               struct pjrt_statistic allocations; struct pjrt_statistic largest;
-               struct pjrt_statistic limit; struct pjrt_statistic reserved;);
+/* clang-format off */
+PJRT_GROWN(deserialize,
+    void *self; const char *bytes; size_t size; void *out;
+    ,
+    const char *options; size_t options_size; const struct pjrt_load_options *load_options;
+);
+PJRT_GROWN(program_memory,
+    void *self; int64_t code; int64_t arguments; int64_t results; int64_t aliased; int64_t scratch;
+    ,
+    int64_t host_code; int64_t host_arguments; int64_t host_results; int64_t host_aliased;
+    int64_t host_scratch; int64_t peak; int64_t total;
+);
+PJRT_GROWN(device_memory,
+    void *self; int64_t in_use;
+    ,
+    struct pjrt_statistic peak_in_use; struct pjrt_statistic allocations;
+    struct pjrt_statistic largest; struct pjrt_statistic limit; struct pjrt_statistic reserved;
+);
+/* clang-format on */
 
-/* The value of `semantics` for data that may change as soon as the call returns. */
-#define PJRT_ONLY_DURING_CALL 0
+/* Values of `semantics`. With any but the first, the data stays until we are done with it. */
+enum {
+    PJRT_ONLY_DURING_CALL = 0,
+    PJRT_LAST_SEMANTICS = 3,
+};
 
 #endif

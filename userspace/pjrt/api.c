@@ -16,21 +16,33 @@ vtpu_status *failure(enum vtpu_code code, const char *format, ...)
     return vtpu_status_create(code, message);
 }
 
-/* A caller's structure may be longer than ours. Its size leaves out any padding at its end. */
-static vtpu_status *check_size(const char *name, const struct pjrt_header *header, size_t needed)
+vtpu_status *check_size(const char *name, const struct pjrt_header *header, size_t needed)
 {
-    if (header->size + sizeof(void *) > needed)
+    if (header && header->size >= needed)
         return NULL;
     return failure(VTPU_INVALID_ARGUMENT,
-                   "PJRT_%s was given %zu bytes of arguments and needs %zu: this jaxlib is too old",
-                   name, header->size, needed);
+                   "PJRT_%s was given a struct_size of %zu, and needs at least %zu", name,
+                   header ? header->size : 0, needed);
 }
 
-#define CALL(name, arguments, function)                                                 \
-    static vtpu_status *enter_##name(void *call)                                        \
-    {                                                                                   \
-        vtpu_status *status = check_size(#name, call, sizeof(struct pjrt_##arguments)); \
-        return status ? status : function(call);                                        \
+/* An older caller's structure is served by way of a whole one, which has 0 in the added fields. */
+#define CALL(name, arguments, function)                                                            \
+    static vtpu_status *enter_##name(void *call)                                                   \
+    {                                                                                              \
+        const struct pjrt_header *header = call;                                                   \
+        vtpu_status *status = check_size(#name, header, offsetof(struct pjrt_##arguments, added)); \
+                                                                                                   \
+        if (status)                                                                                \
+            return status;                                                                         \
+        if (header->size >= offsetof(struct pjrt_##arguments, end))                                \
+            return function(call);                                                                 \
+                                                                                                   \
+        struct pjrt_##arguments whole = {0};                                                       \
+                                                                                                   \
+        memcpy(&whole, call, header->size);                                                        \
+        status = function(&whole);                                                                 \
+        memcpy(call, &whole, header->size);                                                        \
+        return status;                                                                             \
     }
 #define ABSENT(name)                                                          \
     static vtpu_status *enter_##name(void *call)                              \

@@ -3,10 +3,7 @@
 
 #include "plugin.h"
 
-/* How JAX passes a token. */
-const vtpu_shape token_shape = {VTPU_PRED, 1, {0}};
-
-struct buffer *buffer_new(struct device *device, const vtpu_shape *shape)
+struct buffer *buffer_new(struct device *device, const struct shape *shape)
 {
     struct buffer *buffer = malloc(sizeof(*buffer));
 
@@ -20,7 +17,8 @@ void buffer_free(struct buffer *buffer)
     if (!buffer)
         return;
     vtpu_buffer_release(buffer->array);
-    vtpu_event_release(buffer->defined);
+    vtpu_event_release(buffer->launch);
+    free(buffer->layout);
     pthread_mutex_destroy(&buffer->lock);
     free(buffer);
 }
@@ -48,105 +46,131 @@ void buffer_let_go(struct buffer *buffer)
     vtpu_buffer_release(array);
 }
 
-static vtpu_status *shape_of_upload(const struct pjrt_upload *call, vtpu_shape *out_shape)
+static void *ready_event(const struct buffer *buffer, vtpu_buffer *array)
 {
-    /* The types that follow ours. */
-    static const char *const others[] = {
-        "f8E5M2", "f8E4M3FN", "f8E4M3B11FNUZ", "f8E5M2FNUZ", "f8E4M3FNUZ", "int4",      "uint4",
-        "token",  "int2",     "uint2",         "f8E4M3",     "f8E3M4",     "f8E8M0FNU", "f4E2M1FN",
-    };
-    size_t other = (size_t)call->type - VTPU_C128 - 1;
+    vtpu_event *event = NULL;
 
-    *out_shape = token_shape;
-    if (call->type == PJRT_TYPE_TOKEN)
-        return NULL;
-    if (call->type > VTPU_C128)
-        return failure(VTPU_UNIMPLEMENTED, "the element type %s is not supported",
-                       other < sizeof(others) / sizeof(*others) ? others[other] : "of this array");
-    if (call->rank > VTPU_MAX_RANK)
-        return failure(VTPU_UNIMPLEMENTED, "the array has rank %zu, and the limit is %d",
-                       call->rank, VTPU_MAX_RANK);
-    *out_shape = (vtpu_shape){(enum vtpu_type)call->type, (int32_t)call->rank};
-    for (size_t d = 0; d < call->rank; d++)
-        out_shape->dims[d] = call->dims[d];
+    if (buffer->launch)
+        return event_after(vtpu_event_retain(buffer->launch));
+    if (buffer->is_ready)
+        return event_ended(NULL);
+
+    vtpu_status *status = vtpu_buffer_event(array, &event);
+
+    return status ? event_ended(status) : event_of(event);
+}
+
+static vtpu_status *check_upload(const struct pjrt_upload *call, const struct device *device)
+{
+    if (!device || device->client != call->self)
+        return failure(VTPU_INVALID_ARGUMENT,
+                       "an upload needs a device or a memory of the client that it is given to");
+    if (call->semantics < PJRT_ONLY_DURING_CALL || call->semantics > PJRT_LAST_SEMANTICS)
+        return failure(VTPU_INVALID_ARGUMENT, "host_buffer_semantics has the unknown value %d",
+                       call->semantics);
+    if (call->stride_count && (call->stride_count != call->rank || !call->strides))
+        return failure(VTPU_INVALID_ARGUMENT, "an array of rank %zu was given %zu byte_strides",
+                       call->rank, call->strides ? call->stride_count : 0);
     return NULL;
+}
+
+/* The dimensions that a host array's strides are for, if the library's array has others. */
+static const int64_t *host_dims(const struct shape *shape)
+{
+    return shape->rank > VTPU_MAX_RANK ? shape->dims : NULL;
+}
+
+static vtpu_status *upload(const struct pjrt_upload *call, struct buffer *buffer,
+                           vtpu_event **out_done)
+{
+    const struct shape *shape = &buffer->shape;
+    vtpu_shape in_library = shape_in_library(shape);
+    vtpu_layout layout = buffer->layout ? layout_on_chip(buffer->layout) : (vtpu_layout){0};
+    vtpu_upload_options options = {
+        sizeof(options),
+        buffer->device->chip,
+        .borrow = call->semantics != PJRT_ONLY_DURING_CALL,
+        .strides = call->stride_count ? call->strides : NULL,
+        .layout = buffer->layout ? &layout : NULL,
+        .dims = host_dims(shape),
+        .rank = host_dims(shape) ? shape->rank : 0,
+    };
+    vtpu_status *status =
+        vtpu_buffer_upload(buffer->device->client->runtime, &in_library, call->data,
+                           shape_bytes(shape), &options, &buffer->array);
+
+    return status || !options.borrow ? status : vtpu_buffer_event(buffer->array, out_done);
 }
 
 vtpu_status *buffer_upload(struct pjrt_upload *call)
 {
     struct device *device = call->memory ? call->memory : call->device;
-    vtpu_upload_options options = {
-        sizeof(options),
-        device->chip,
-        .borrow = call->semantics != PJRT_ONLY_DURING_CALL,
-        .strides = call->stride_count ? call->strides : NULL,
-    };
     vtpu_event *done = NULL;
-    vtpu_shape shape;
-    uint64_t size;
-    vtpu_status *status = shape_of_upload(call, &shape);
+    struct shape shape;
+    vtpu_status *status = check_upload(call, device);
 
-    if (status || (status = vtpu_shape_host_size(&shape, &size)))
+    if (status || (status = shape_read(call->type, call->dims, call->rank, &shape)))
         return status;
 
     struct buffer *buffer = buffer_new(device, &shape);
 
     if (!buffer)
         return OUT_OF_MEMORY();
-    status = vtpu_buffer_upload(device->client->runtime, &shape, call->data, size, &options,
-                                &buffer->array);
-    if (!status && options.borrow)
-        status = vtpu_buffer_event(buffer->array, &done);
-    if (status) {
+    if (call->type != PJRT_TYPE_TOKEN)
+        status = layout_read(call->layout, &shape, &buffer->layout);
+    if (status || (status = upload(call, buffer, &done))) {
         buffer_free(buffer);
         return status;
     }
+    /* JAX uploads an effect's first token as an empty array, which not even a reset may fail. */
+    buffer->is_ready = !shape_bytes(&shape);
     call->out = buffer;
     call->out_done = done ? event_of(done) : event_ended(NULL);
     return NULL;
 }
 
-static bool is_row_major(const struct pjrt_layout *layout)
-{
-    for (size_t i = 0; layout && i < layout->rank; i++)
-        if (layout->has_strides || layout->tile_count ||
-            (size_t)layout->order[i] != layout->rank - 1 - i)
-            return false;
-    return true;
-}
-
 vtpu_status *buffer_download(struct pjrt_download *call)
 {
     struct buffer *buffer = call->self;
+    const struct shape *shape = &buffer->shape;
+    int64_t strides[MAX_RANK] = {0};
     vtpu_event *done = NULL;
     vtpu_buffer *array;
-    uint64_t size;
+    size_t span;
+    vtpu_status *status = layout_on_host(call->layout, buffer, strides, &span);
 
     call->out_done = NULL;
-    if (!call->data) {
-        vtpu_status *status = vtpu_shape_host_size(&buffer->shape, &size);
-
-        call->size = size;
+    if (!status && !call->data)
+        call->size = span;
+    if (status || !call->data || (status = buffer_hold(buffer, &array)))
         return status;
+    if (!array) {
+        call->out_done = ready_event(buffer, NULL);
+        return NULL;
     }
-    if (!is_row_major(call->layout))
-        return failure(VTPU_UNIMPLEMENTED, "arrays come to the host in row-major order only");
-
-    vtpu_status *status = buffer_hold(buffer, &array);
-
-    if (array)
-        status = vtpu_buffer_download_async(array, call->data, call->size, &done);
+    status = vtpu_buffer_download_strided(array, call->data, call->size,
+                                          VTPU_OPTIONS(download, .strides = strides,
+                                                       .dims = host_dims(shape),
+                                                       .rank = host_dims(shape) ? shape->rank : 0),
+                                          &done);
     vtpu_buffer_release(array);
     if (!status)
-        call->out_done = done ? event_of(done) : event_ended(NULL);
+        call->out_done = event_of(done);
     return status;
 }
 
+/* PJRT's header would refuse a copy to the same device, but XLA's back ends and JAX have them. */
 vtpu_status *buffer_copy(struct pjrt_copy *call)
 {
     struct buffer *buffer = call->self;
-    struct buffer *copy = buffer_new(call->target, &buffer->shape);
+    struct device *target = call->target;
     vtpu_buffer *array;
+
+    if (!target || target->client != buffer->device->client)
+        return failure(VTPU_INVALID_ARGUMENT,
+                       "a buffer can be copied only to a device or a memory of its own client");
+
+    struct buffer *copy = buffer_new(target, &buffer->shape);
 
     if (!copy)
         return OUT_OF_MEMORY();
@@ -154,11 +178,11 @@ vtpu_status *buffer_copy(struct pjrt_copy *call)
     vtpu_status *status = buffer_hold(buffer, &array);
 
     if (array)
-        status = vtpu_buffer_copy(array, copy->device->chip, &copy->array);
-    else if (buffer->defined)
-        copy->defined = vtpu_event_retain(buffer->defined);
+        status = vtpu_buffer_copy(array, target->chip, &copy->array);
+    else if (buffer->launch)
+        copy->launch = vtpu_event_retain(buffer->launch);
     vtpu_buffer_release(array);
-    if (status)
+    if (status || (status = layout_copy(buffer->layout, &copy->layout)))
         buffer_free(copy);
     else
         call->out = copy;
@@ -167,18 +191,12 @@ vtpu_status *buffer_copy(struct pjrt_copy *call)
 
 vtpu_status *buffer_event(struct pjrt_get_object *call)
 {
-    struct buffer *buffer = call->self;
-    vtpu_event *event = NULL;
     vtpu_buffer *array;
-    vtpu_status *status = buffer_hold(buffer, &array);
+    vtpu_status *status = buffer_hold(call->self, &array);
 
-    if (array)
-        status = vtpu_buffer_event(array, &event);
-    else if (!status && buffer->defined)
-        event = vtpu_event_retain(buffer->defined);
-    vtpu_buffer_release(array);
     /* jaxlib aborts if this call fails, so a failure has to arrive as the event's. */
-    call->out = event ? event_of(event) : event_ended(status);
+    call->out = status ? event_ended(status) : ready_event(call->self, array);
+    vtpu_buffer_release(array);
     return NULL;
 }
 
@@ -245,7 +263,15 @@ vtpu_status *buffer_dims(struct pjrt_get_list *call)
     const struct buffer *buffer = call->self;
 
     call->items = buffer->shape.dims;
-    call->count = (size_t)buffer->shape.rank;
+    call->count = buffer->shape.rank;
+    return NULL;
+}
+
+vtpu_status *buffer_layout(struct pjrt_get_layout *call)
+{
+    const struct buffer *buffer = call->self;
+
+    call->out = layout_describe(buffer->layout, buffer->shape.rank);
     return NULL;
 }
 

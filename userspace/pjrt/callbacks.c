@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: MIT */
 /* Host callbacks, which reach a program as its sends to the host and its receives from there. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "plugin.h"
 
-/* One channel's callback on each device. */
-struct route {
-    const struct callbacks *callbacks;
+/* One process's callback for one channel. A launch's are sorted, so each channel's lie together. */
+struct callback {
+    enum vtpu_transfer_kind kind; /* 0 after the last */
+    int64_t channel;
+    uint32_t replica, partition;
     union {
-        struct pjrt_send_callback sends[VTPU_MAX_CHIPS];
-        struct pjrt_recv_callback recvs[VTPU_MAX_CHIPS];
+        struct pjrt_send_callback send;
+        struct pjrt_recv_callback recv;
     };
 };
 
@@ -22,9 +25,9 @@ struct stream {
     int owners; /* the handler and the callback */
 };
 
-static size_t process_of(const struct route *route, const vtpu_transfer *transfer)
+static bool share_channel(const struct callback *a, const struct callback *b)
 {
-    return transfer->partition * route->callbacks->replicas + transfer->replica;
+    return a->kind == b->kind && a->channel == b->channel;
 }
 
 static vtpu_status *make_error(enum vtpu_code code, const char *message, size_t size)
@@ -41,10 +44,8 @@ static void free_chunk(void *data, void *context)
     free(data);
 }
 
-static vtpu_status *handle_send(void *context, vtpu_transfer *transfer)
+static vtpu_status *serve_send(const struct pjrt_send_callback *callback, vtpu_transfer *transfer)
 {
-    const struct route *route = context;
-    const struct pjrt_send_callback *callback = &route->sends[process_of(route, transfer)];
     vtpu_status *status = NULL;
 
     for (size_t i = 0; !status && i < transfer->array_count; i++) {
@@ -75,11 +76,8 @@ static void leave_stream(struct stream *stream)
     }
 }
 
-static vtpu_status *handle_recv(void *context, vtpu_transfer *transfer)
+static vtpu_status *serve_recv(const struct pjrt_recv_callback *callback, vtpu_transfer *transfer)
 {
-    const struct route *route = context;
-    const struct pjrt_recv_callback *callback = &route->recvs[process_of(route, transfer)];
-
     for (size_t i = 0; i < transfer->array_count; i++) {
         struct stream *stream = malloc(sizeof(*stream));
         size_t size = transfer->arrays[i].size;
@@ -101,6 +99,16 @@ static vtpu_status *handle_recv(void *context, vtpu_transfer *transfer)
                            filled, size);
     }
     return NULL;
+}
+
+/* `context` is the channel's first callback. */
+static vtpu_status *handle(void *context, vtpu_transfer *transfer)
+{
+    for (const struct callback *each = context; share_channel(each, context); each++)
+        if (each->replica == transfer->replica && each->partition == transfer->partition)
+            return each->kind == VTPU_SEND ? serve_send(&each->send, transfer)
+                                           : serve_recv(&each->recv, transfer);
+    return failure(VTPU_NOT_FOUND, "the launch has no callback for it on this device");
 }
 
 vtpu_status *stream_add_chunk(struct pjrt_add_chunk *call)
@@ -129,8 +137,10 @@ vtpu_status *stream_destroy(struct pjrt_object *call)
 {
     struct stream *stream = call->self;
 
-    pthread_mutex_lock(&stream->lock);
-    leave_stream(stream);
+    if (stream) {
+        pthread_mutex_lock(&stream->lock);
+        leave_stream(stream);
+    }
     return NULL;
 }
 
@@ -161,37 +171,85 @@ void callbacks_free(struct callbacks *callbacks)
     if (!callbacks)
         return;
     free(callbacks->handlers);
-    free(callbacks->routes);
+    free(callbacks->list);
     free(callbacks);
 }
 
-vtpu_status *callbacks_create(const struct pjrt_execute_options *options, size_t device_count,
-                              uint32_t replicas, struct callbacks **out_callbacks)
-{
-    size_t count = options->send_count + options->recv_count;
-    struct callbacks *callbacks = count ? malloc(sizeof(*callbacks)) : NULL;
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
-    *out_callbacks = callbacks;
-    if (!callbacks)
-        return count ? OUT_OF_MEMORY() : NULL;
-    *callbacks = (struct callbacks){count, calloc(count, sizeof(vtpu_handler)),
-                                    calloc(count, sizeof(struct route)), replicas};
-    if (!callbacks->handlers || !callbacks->routes)
-        return OUT_OF_MEMORY();
-    for (size_t i = 0; i < count; i++) {
-        struct route *route = &callbacks->routes[i];
+static int compare_callbacks(const void *first, const void *second)
+{
+    const struct callback *a = first, *b = second;
+
+    return a->kind != b->kind             ? COMPARE(a->kind, b->kind)
+           : a->channel != b->channel     ? COMPARE(a->channel, b->channel)
+           : a->partition != b->partition ? COMPARE(a->partition, b->partition)
+                                          : COMPARE(a->replica, b->replica);
+}
+
+static vtpu_status *list_device(const struct pjrt_execute_options *options, size_t device,
+                                struct callback who, struct callback *list)
+{
+    if ((options->send_count && (!options->sends || !options->sends[device])) ||
+        (options->recv_count && (!options->recvs || !options->recvs[device])))
+        return failure(VTPU_INVALID_ARGUMENT, "device %zu's list of callbacks is NULL", device);
+    for (size_t i = 0; i < options->send_count + options->recv_count; i++) {
         bool sends = i < options->send_count;
 
-        route->callbacks = callbacks;
-        for (size_t device = 0; device < device_count; device++) {
-            if (sends)
-                route->sends[device] = options->sends[device][i];
-            else
-                route->recvs[device] = options->recvs[device][i - options->send_count];
-        }
-        callbacks->handlers[i] =
-            sends ? (vtpu_handler){VTPU_SEND, route->sends[0].channel, handle_send, route}
-                  : (vtpu_handler){VTPU_RECV, route->recvs[0].channel, handle_recv, route};
+        list[i] = who;
+        if (sends)
+            list[i].send = options->sends[device][i];
+        else
+            list[i].recv = options->recvs[device][i - options->send_count];
+        list[i].kind = sends ? VTPU_SEND : VTPU_RECV;
+        list[i].channel = sends ? list[i].send.channel : list[i].recv.channel;
+        if (sends ? !list[i].send.send : !list[i].recv.recv)
+            return failure(VTPU_INVALID_ARGUMENT, "the callback for channel %" PRId64 " is NULL",
+                           list[i].channel);
     }
     return NULL;
+}
+
+static vtpu_status *make_handlers(struct callbacks *callbacks, size_t count)
+{
+    struct callback *list = callbacks->list;
+
+    qsort(list, count, sizeof(*list), compare_callbacks);
+    for (size_t i = 0; i < count; i++) {
+        if (i && compare_callbacks(&list[i - 1], &list[i]) == 0)
+            return failure(VTPU_INVALID_ARGUMENT,
+                           "a device has two %s callbacks for channel %" PRId64,
+                           list[i].kind == VTPU_SEND ? "send" : "recv", list[i].channel);
+        if (!i || !share_channel(&list[i - 1], &list[i]))
+            callbacks->handlers[callbacks->handler_count++] =
+                (vtpu_handler){list[i].kind, list[i].channel, handle, &list[i]};
+    }
+    return NULL;
+}
+
+vtpu_status *callbacks_create(const struct pjrt_execute_options *options, uint32_t first,
+                              size_t count, uint32_t replicas, struct callbacks **out_callbacks)
+{
+    size_t each = options->send_count + options->recv_count;
+    vtpu_status *status = NULL;
+
+    *out_callbacks = NULL;
+    if (options->send_count > UINT32_MAX || options->recv_count > UINT32_MAX)
+        return failure(VTPU_INVALID_ARGUMENT, "a launch cannot have %zu sends and %zu recvs",
+                       options->send_count, options->recv_count);
+    if (!each)
+        return NULL;
+
+    struct callbacks *callbacks = *out_callbacks = calloc(1, sizeof(*callbacks));
+
+    if (!callbacks || !(callbacks->handlers = calloc(count * each, sizeof(vtpu_handler))) ||
+        !(callbacks->list = calloc(count * each + 1, sizeof(struct callback))))
+        return OUT_OF_MEMORY();
+    for (uint32_t i = 0; !status && i < count; i++) {
+        struct callback who = {.replica = (first + i) % replicas,
+                               .partition = (first + i) / replicas};
+
+        status = list_device(options, i, who, callbacks->list + i * each);
+    }
+    return status ? status : make_handlers(callbacks, count * each);
 }

@@ -60,14 +60,17 @@ static vtpu_status *open_runtime(struct client *client)
 
 vtpu_status *client_create(struct pjrt_create_client *call)
 {
+    vtpu_status *status = client_options_check(call);
+
+    if (status)
+        return status;
+
     struct client *client = calloc(1, sizeof(*client));
 
     if (!client)
         return OUT_OF_MEMORY();
     pthread_mutex_init(&client->lock, NULL);
-
-    vtpu_status *status = open_runtime(client);
-
+    status = open_runtime(client);
     if (!status)
         client->device_count = vtpu_client_chip_count(client->runtime);
     for (uint32_t chip = 0; !status && chip < client->device_count; chip++)

@@ -70,42 +70,17 @@ vtpu_status *program_memory(struct pjrt_program_memory *call)
     return NULL;
 }
 
-vtpu_status *program_devices(struct pjrt_get_list *call)
-{
-    const struct program *program = call->self;
-
-    call->items = program->devices;
-    call->count = program->process_count;
-    return NULL;
-}
-
-vtpu_status *program_logical_ids(struct pjrt_get_list *call)
-{
-    const struct program *program = call->self;
-
-    call->items = program->logical_ids;
-    call->count = program->process_count;
-    return NULL;
-}
-
-vtpu_status *program_assignment(struct pjrt_get_owned *call)
-{
-    call->items = call->owner = malloc(ASSIGNMENT_SIZE);
-    call->release = free;
-    if (!call->owner)
-        return OUT_OF_MEMORY();
-    call->count = options_write_assignment(&((struct program *)call->self)->build, call->owner);
-    return NULL;
-}
-
 vtpu_status *program_options(struct pjrt_get_owned *call)
 {
     const struct program *program = call->self;
 
-    call->items = program->options;
+    /* The caller may keep them for longer than the program. */
+    call->items = call->owner = malloc(program->options_size + 1);
     call->count = program->options_size;
-    call->owner = NULL;
     call->release = free;
+    if (!call->owner)
+        return OUT_OF_MEMORY();
+    memcpy(call->owner, program->options, program->options_size);
     return NULL;
 }
 

@@ -3,8 +3,9 @@
 
 #include "plugin.h"
 
-/* So that making an event needs no memory, its lowest bit says which of the two it points to. */
+/* So that making an event needs no memory, its lowest bits say which of the three kinds it is. */
 #define ENDED ((uintptr_t)1)
+#define AFTER ((uintptr_t)2)
 
 void *event_of(vtpu_event *event)
 {
@@ -14,6 +15,21 @@ void *event_of(vtpu_event *event)
 void *event_ended(vtpu_status *status)
 {
     return (void *)((uintptr_t)status | ENDED);
+}
+
+void *event_after(vtpu_event *event)
+{
+    return (void *)((uintptr_t)event | AFTER);
+}
+
+static bool can_fail(const void *event)
+{
+    return !((uintptr_t)event & AFTER);
+}
+
+static vtpu_event *work_of(const void *event)
+{
+    return (vtpu_event *)((uintptr_t)event & ~AFTER);
 }
 
 static bool has_ended(const void *event)
@@ -37,19 +53,27 @@ vtpu_status *event_destroy(struct pjrt_object *call)
     if (has_ended(call->self))
         vtpu_status_free(status_of(call->self));
     else
-        vtpu_event_release(call->self);
+        vtpu_event_release(work_of(call->self));
     return NULL;
 }
 
 vtpu_status *event_is_ready(struct pjrt_get_bool *call)
 {
-    call->out = has_ended(call->self) || vtpu_event_poll(call->self, 0);
+    call->out = has_ended(call->self) || vtpu_event_poll(work_of(call->self), 0);
     return NULL;
 }
 
 vtpu_status *event_await(struct pjrt_object *call)
 {
-    return has_ended(call->self) ? copy_of(status_of(call->self)) : vtpu_event_wait(call->self);
+    if (has_ended(call->self))
+        return copy_of(status_of(call->self));
+
+    vtpu_status *status = vtpu_event_wait(work_of(call->self));
+
+    if (can_fail(call->self))
+        return status;
+    vtpu_status_free(status);
+    return NULL;
 }
 
 /* The callback takes over its error. */
@@ -57,13 +81,13 @@ static void call_back(void *context, const vtpu_status *status)
 {
     struct pjrt_on_ready *call = context;
 
-    call->callback(copy_of(status), call->context);
+    call->callback(can_fail(call->self) ? copy_of(status) : NULL, call->context);
     free(call);
 }
 
 vtpu_status *event_on_ready(struct pjrt_on_ready *call)
 {
-    if (has_ended(call->self) || vtpu_event_poll(call->self, 0)) {
+    if (has_ended(call->self) || vtpu_event_poll(work_of(call->self), 0)) {
         call->callback(event_await(&(struct pjrt_object){.self = call->self}), call->context);
         return NULL;
     }
@@ -74,7 +98,7 @@ vtpu_status *event_on_ready(struct pjrt_on_ready *call)
         return OUT_OF_MEMORY();
     *copy = *call;
 
-    vtpu_status *status = vtpu_event_on_done(call->self, call_back, copy);
+    vtpu_status *status = vtpu_event_on_done(work_of(call->self), call_back, copy);
 
     if (status)
         free(copy);

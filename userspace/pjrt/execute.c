@@ -1,50 +1,135 @@
 /* SPDX-License-Identifier: MIT */
-/* One call launches a program on all of its chips. */
+/* One call launches a program on all of its chips, or on the one that it names. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "plugin.h"
 
 struct launch {
     struct pjrt_execute *call;
-    struct program *program;
-    size_t argument_count, result_count; /* for all chips, without tokens */
+    struct loaded *loaded;
+    const struct program *program;
+    struct pjrt_execute_options options;
+    /* Every process's chip, and the first of the processes that this call launches. */
+    uint32_t chips[VTPU_MAX_CHIPS], process_count, first;
+    size_t argument_count, result_count; /* for all that it launches, without tokens */
     vtpu_buffer **arguments, **results;
+    bool *is_kept; /* by PJRT's numbering of one device's arguments */
     uint32_t *kept;
     size_t kept_count;
-    vtpu_event **after;
-    size_t after_count;
+    vtpu_event **follows;
+    size_t follow_count;
     struct callbacks *callbacks;
 };
 
-static bool is_kept(const struct pjrt_execute_options *options, size_t index)
+/* Of the other options, some only describe the launch, and the rest are for FFI or several hosts.
+ */
+static vtpu_status *read_options(struct launch *l)
 {
-    for (size_t i = 0; i < options->kept_count; i++)
-        if ((size_t)options->kept[i] == index)
-            return true;
-    return false;
+    const struct pjrt_execute_options *given = l->call->options;
+    vtpu_status *status = check_size("ExecuteOptions", (const struct pjrt_header *)given,
+                                     offsetof(struct pjrt_execute_options, added));
+
+    if (status)
+        return status;
+    memcpy(&l->options, given,
+           given->header.size < sizeof(*given) ? given->header.size : sizeof(*given));
+    if (l->options.multi_slice)
+        return failure(VTPU_UNIMPLEMENTED,
+                       "vtpu does not have the launch option multi_slice_config");
+    if (l->options.output_callback_count)
+        return failure(VTPU_UNIMPLEMENTED,
+                       "vtpu does not have the launch option hlo_output_callbacks");
+    return NULL;
+}
+
+/*
+ * A program of one process runs on any execute_device. Of a program of several, that launches one
+ * process, which meets the others when they are launched too.
+ */
+static vtpu_status *place(struct launch *l)
+{
+    const struct build_options *build = &l->loaded->build;
+    const struct device *device = l->call->device;
+
+    l->process_count = build->replicas * build->partitions;
+    memcpy(l->chips, build->chips, sizeof(l->chips));
+    if (!device && build->is_portable)
+        return failure(VTPU_INVALID_ARGUMENT, "a portable executable needs an execute_device");
+    if (!device)
+        return NULL;
+    if (device->client != l->loaded->client)
+        return failure(VTPU_INVALID_ARGUMENT, "the execute_device is another client's");
+    if (l->process_count == 1)
+        l->chips[0] = device->chip;
+    while (l->first < l->process_count && l->chips[l->first] != device->chip)
+        l->first++;
+    if (l->first == l->process_count)
+        return failure(VTPU_INVALID_ARGUMENT,
+                       "the execute_device, %u, is not in the executable's device assignment",
+                       device->chip);
+    return NULL;
+}
+
+static vtpu_status *mark_kept(struct launch *l)
+{
+    if (l->options.kept_count && !l->options.kept)
+        return failure(VTPU_INVALID_ARGUMENT, "non_donatable_input_indices is NULL");
+    for (size_t i = 0; i < l->options.kept_count; i++) {
+        if ((uint64_t)l->options.kept[i] >= l->call->argument_count)
+            return failure(VTPU_INVALID_ARGUMENT,
+                           "non_donatable_input_indices has %" PRId64
+                           ", and there are %zu arguments",
+                           l->options.kept[i], l->call->argument_count);
+        l->is_kept[l->options.kept[i]] = true;
+    }
+    return NULL;
+}
+
+/* The library checks the rest, but it sees only how many elements an array of a high rank has. */
+static vtpu_status *check_argument(const struct buffer *buffer, const struct leaves *leaves,
+                                   size_t i, const int64_t *dims)
+{
+    size_t rank = leaves->ranks[i];
+
+    if (!buffer)
+        return failure(VTPU_INVALID_ARGUMENT, "argument %zu is NULL", i);
+    if (leaves->is_token[i] || (rank <= VTPU_MAX_RANK && buffer->shape.rank <= VTPU_MAX_RANK))
+        return NULL;
+    if (buffer->shape.rank != rank)
+        return failure(VTPU_INVALID_ARGUMENT, "argument %zu: expected rank %zu, but got %zu", i,
+                       rank, buffer->shape.rank);
+    for (size_t d = 0; d < rank; d++)
+        if (buffer->shape.dims[d] != dims[d])
+            return failure(VTPU_INVALID_ARGUMENT,
+                           "argument %zu: dimension %zu must be %" PRId64 ", and not %" PRId64, i,
+                           d, dims[d], buffer->shape.dims[d]);
+    return NULL;
 }
 
 static vtpu_status *take_arguments(struct launch *l)
 {
     const struct pjrt_execute *call = l->call;
+    const struct leaves *leaves = &l->program->arguments;
     size_t next = 0;
 
     for (size_t device = 0; device < call->device_count; device++) {
-        for (size_t i = 0; i < call->argument_count; i++) {
+        const int64_t *dims = leaves->dims;
+
+        for (size_t i = 0; i < call->argument_count; dims += leaves->ranks[i++]) {
             struct buffer *buffer = call->arguments[device][i];
-
-            if (l->program->arguments.is_token[i]) {
-                /* A token orders work, and one that has ended must not pass on an old failure. */
-                if (buffer->defined && !vtpu_event_poll(buffer->defined, 0))
-                    l->after[l->after_count++] = buffer->defined;
-                continue;
-            }
-            if (device == 0 && is_kept(call->options, i))
-                l->kept[l->kept_count++] = (uint32_t)next;
-
-            vtpu_status *status = buffer_hold(buffer, &l->arguments[next++]);
+            vtpu_status *status = check_argument(buffer, leaves, i, dims);
 
             if (status)
+                return status;
+            if (leaves->is_token[i]) {
+                if (buffer->launch)
+                    l->follows[l->follow_count++] = buffer->launch;
+                continue;
+            }
+            if (l->is_kept[i])
+                l->kept[l->kept_count++] = (uint32_t)next;
+            if ((status = buffer_hold(buffer, &l->arguments[next++])))
                 return status;
         }
     }
@@ -58,14 +143,15 @@ static vtpu_status *make_results(struct launch *l)
     vtpu_status *status = NULL;
 
     for (size_t device = 0; device < l->call->device_count; device++) {
-        for (size_t i = 0, array = 0; i < results->count; i++) {
-            const vtpu_shape *shape =
-                results->is_token[i]
-                    ? &token_shape
-                    : &vtpu_executable_result(l->program->executable, array++)->shape;
+        struct device *owner = &l->loaded->client->devices[l->chips[l->first + device]];
+        const int64_t *dims = results->dims;
 
+        for (size_t i = 0; i < results->count; dims += results->ranks[i++]) {
+            struct shape shape = {(enum vtpu_type)results->types[i], results->ranks[i]};
+
+            memcpy(shape.dims, dims, shape.rank * sizeof(*dims));
             l->call->out_results[device][i] =
-                buffer_new(l->call->device ? l->call->device : l->program->devices[device], shape);
+                buffer_new(owner, results->is_token[i] ? &token_shape : &shape);
             if (!l->call->out_results[device][i] && !status)
                 status = OUT_OF_MEMORY();
         }
@@ -75,9 +161,12 @@ static vtpu_status *make_results(struct launch *l)
 
 static void drop_results(struct launch *l)
 {
-    for (size_t device = 0; device < l->call->device_count; device++)
-        for (size_t i = 0; i < l->program->results.count; i++)
+    for (size_t device = 0; device < l->call->device_count; device++) {
+        for (size_t i = 0; i < l->program->results.count; i++) {
             buffer_free(l->call->out_results[device][i]);
+            l->call->out_results[device][i] = NULL;
+        }
+    }
 }
 
 static void hand_over(struct launch *l, vtpu_event *event)
@@ -102,7 +191,7 @@ static void hand_over(struct launch *l, vtpu_event *event)
             struct buffer *buffer = call->out_results[device][i];
 
             if (program->results.is_token[i])
-                buffer->defined = vtpu_event_retain(event);
+                buffer->launch = vtpu_event_retain(event);
             else
                 buffer->array = l->results[result++];
         }
@@ -118,9 +207,8 @@ static void free_callbacks(void *callbacks, const vtpu_status *status)
 
 static vtpu_status *launch(struct launch *l)
 {
-    const struct device *device = l->call->device;
     struct generation *generation;
-    vtpu_status *status = generation_join(l->program->client, &generation);
+    vtpu_status *status = generation_join(l->loaded->client, &generation);
 
     if (status)
         return status;
@@ -128,19 +216,20 @@ static vtpu_status *launch(struct launch *l)
     vtpu_launch_options options = {
         sizeof(options),
         .token = generation->token,
-        .launch_id = (uint32_t)l->call->options->launch_id,
-        .chips = device ? &device->chip : l->program->build.chips,
-        .chip_count = l->call->device_count,
+        .launch_id = (uint32_t)l->options.launch_id,
+        .chips = l->chips,
+        .chip_count = l->process_count,
+        .processes = l->call->device ? 1U << l->first : 0,
         .keep = l->kept,
         .keep_count = l->kept_count,
-        .after = l->after,
-        .after_count = l->after_count,
+        .follows = l->follows,
+        .follow_count = l->follow_count,
         .handlers = l->callbacks ? l->callbacks->handlers : NULL,
         .handler_count = l->callbacks ? l->callbacks->handler_count : 0,
     };
     vtpu_event *event;
 
-    status = vtpu_program_launch(l->program->loaded, &options, l->arguments, l->argument_count,
+    status = vtpu_program_launch(l->loaded->on_chips, &options, l->arguments, l->argument_count,
                                  l->results, l->result_count, &event);
     generation_leave(generation);
     if (status)
@@ -160,45 +249,61 @@ static vtpu_status *prepare_and_launch(struct launch *l)
 {
     vtpu_status *status;
 
-    if (!l->arguments || !l->results || !l->kept || !l->after)
+    if (!l->arguments || !l->results || !l->is_kept || !l->kept || !l->follows)
         return OUT_OF_MEMORY();
-    if ((status = take_arguments(l)) ||
-        (status = callbacks_create(l->call->options, l->call->device_count,
-                                   l->program->build.replicas, &l->callbacks)))
+    if ((status = mark_kept(l)) || (status = take_arguments(l)) ||
+        (status = callbacks_create(&l->options, l->first, l->call->device_count,
+                                   l->loaded->build.replicas, &l->callbacks)))
         return status;
     if ((status = make_results(l)) || (status = launch(l)))
         drop_results(l);
     return status;
 }
 
-vtpu_status *program_execute(struct pjrt_execute *call)
+static vtpu_status *execute(struct launch *l)
 {
-    struct program *program = call->self;
-    const vtpu_executable_info *info = vtpu_executable_describe(program->executable);
-    struct launch l = {call, program, info->argument_count * program->process_count,
-                       info->result_count * program->process_count};
+    const struct pjrt_execute *call = l->call;
+    const vtpu_executable_info *info = vtpu_executable_describe(l->program->executable);
+    size_t device_count = call->device ? 1 : l->process_count;
 
-    if (program->deleted)
-        return failure(VTPU_FAILED_PRECONDITION, "the executable has been deleted");
-    if (call->device_count != program->process_count ||
-        call->argument_count != program->arguments.count)
+    if (call->device_count != device_count || call->argument_count != l->program->arguments.count)
         return failure(VTPU_INVALID_ARGUMENT,
                        "%s takes %zu arguments on each of %zu devices, and was given %zu on %zu",
-                       info->name, program->arguments.count, program->process_count,
-                       call->argument_count, call->device_count);
-    l.arguments = calloc(l.argument_count + 1, sizeof(*l.arguments));
-    l.results = calloc(l.result_count + 1, sizeof(*l.results));
-    l.kept = calloc(call->argument_count + 1, sizeof(*l.kept));
-    l.after = calloc(call->argument_count * call->device_count + 1, sizeof(*l.after));
+                       info->name, l->program->arguments.count, device_count, call->argument_count,
+                       call->device_count);
+    l->argument_count = info->argument_count * device_count;
+    l->result_count = info->result_count * device_count;
+    l->arguments = calloc(l->argument_count + 1, sizeof(*l->arguments));
+    l->results = calloc(l->result_count + 1, sizeof(*l->results));
+    l->is_kept = calloc(call->argument_count + 1, sizeof(*l->is_kept));
+    l->kept = calloc(l->argument_count + 1, sizeof(*l->kept));
+    l->follows = calloc(call->argument_count * device_count + 1, sizeof(*l->follows));
 
-    vtpu_status *status = prepare_and_launch(&l);
+    vtpu_status *status = prepare_and_launch(l);
 
-    for (size_t i = 0; l.arguments && i < l.argument_count; i++)
-        vtpu_buffer_release(l.arguments[i]);
-    callbacks_free(l.callbacks);
-    free(l.arguments);
-    free(l.results);
-    free(l.kept);
-    free(l.after);
+    for (size_t i = 0; l->arguments && i < l->argument_count; i++)
+        vtpu_buffer_release(l->arguments[i]);
+    callbacks_free(l->callbacks);
+    free(l->arguments);
+    free(l->results);
+    free(l->is_kept);
+    free(l->kept);
+    free(l->follows);
+    return status;
+}
+
+vtpu_status *loaded_execute(struct pjrt_execute *call)
+{
+    struct loaded *loaded = call->self;
+    vtpu_status *status = loaded_enter(loaded);
+
+    if (status)
+        return status;
+
+    struct launch l = {call, loaded, loaded->program};
+
+    if (!(status = read_options(&l)) && !(status = place(&l)))
+        status = execute(&l);
+    loaded_leave(loaded);
     return status;
 }

@@ -9,14 +9,18 @@ pjrt_plugin = shared_module(
     'callbacks.c',
     'cancel.c',
     'client.c',
+    'client_options.c',
     'describe.c',
     'event.c',
     'execute.c',
+    'layout.c',
+    'loaded.c',
     'options.c',
-  'outline.c',
+    'outline.c',
     'overrides.c',
     'program.c',
-  'protobuf.c',
+    'protobuf.c',
+    'shape.c',
   ),
   c_args: '-DVTPU_BUILD="@0@"'.format(meson.project_version()),
   dependencies: [libvtpu, threads],
@@ -29,8 +33,10 @@ pjrt_plugin = shared_module(
   kwargs: plugin_placement,
 )
 
-install_subdir(
-  '../python/vtpu',
-  install_dir: private_install_dir / 'python',
-  exclude_directories: '__pycache__',
-)
+foreach package : ['vtpu', 'jax_plugins']
+  install_subdir(
+    '../python' / package,
+    install_dir: private_install_dir / 'python',
+    exclude_directories: '__pycache__',
+  )
+endforeach

@@ -230,6 +230,11 @@ vtpu_status *program_outline(struct pjrt_get_program *call)
 {
     const struct program *program = call->self;
     struct pjrt_program *outline = call->program;
+    vtpu_status *status = check_size("Program", (struct pjrt_header *)outline, sizeof(*outline));
+
+    if (status)
+        return status;
+
     struct writer w = {outline->code, outline->code ? outline->code_size : 0};
     size_t part = begin_nested(&w, TOP_MODULE);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The objects behind PJRT's handles. An error is a vtpu_status. A chip is a device, its description
- * and its one memory all at once, and a program is both an executable and a loaded one.
+ * and its one memory all at once. A program is what PJRT calls an executable.
  */
 #ifndef VTPU_PJRT_PLUGIN_H
 #define VTPU_PJRT_PLUGIN_H
@@ -46,13 +46,35 @@ struct client {
     _Atomic(struct generation *) current; /* or NULL */
 };
 
+#define MAX_RANK VTPU_MODULE_MAX_RANK
+
+/* An array of more than VTPU_MAX_RANK dimensions is one of rank 1 to the library. */
+struct shape {
+    enum vtpu_type type;
+    size_t rank;
+    int64_t dims[MAX_RANK];
+};
+
+/* A layout on a chip, other than the default one, as the client asked for it. */
+struct layout {
+    int64_t order[MAX_RANK]; /* minor to major */
+    int64_t tile_dims[4];
+    size_t tile_count;
+};
+
+/*
+ * A token is a buffer that only orders work, and never fails. JAX hands each ordered effect's last
+ * token to the next launch, so an error in one would fail every such launch from then on.
+ */
 struct buffer {
     struct device *device;
-    vtpu_shape shape;
+    struct shape shape;
     pthread_mutex_t lock; /* covers `array` and `deleted` */
-    vtpu_buffer *array;   /* NULL for a token, and once deleted */
+    vtpu_buffer *array;   /* NULL for a launch's token, and once deleted */
     bool deleted;
-    vtpu_event *defined; /* of a token */
+    bool is_ready;         /* It was uploaded with no elements. */
+    vtpu_event *launch;    /* that a token comes from */
+    struct layout *layout; /* or NULL */
 };
 
 /* A program's arguments or results as JAX counts them, with tokens. */
@@ -60,7 +82,7 @@ struct leaves {
     size_t count;
     bool *is_token;
     int *types;
-    int64_t *dims;
+    int64_t *dims; /* each one's in turn */
     size_t *ranks;
     const char **memory_kinds;
     size_t *memory_kind_sizes;
@@ -70,24 +92,35 @@ struct leaves {
 struct build_options {
     uint32_t replicas, partitions;
     uint32_t chips[VTPU_MAX_CHIPS]; /* of each process */
+    bool is_portable;               /* It has no chips until each launch names one. */
     uint64_t compile_flags;
 };
 
 struct program {
     atomic_int references;
-    atomic_bool deleted;
-    struct client *client;
     vtpu_executable *executable;
-    vtpu_program *loaded;
     char *options;
     size_t options_size;
     struct build_options build;
-    size_t process_count;
-    struct device *devices[VTPU_MAX_CHIPS];
-    struct pjrt_logical_id logical_ids[VTPU_MAX_CHIPS];
     struct leaves arguments, results;
     char fingerprint[24];
     struct pjrt_value cost[2];
+};
+
+struct loaded {
+    struct client *client;
+    struct build_options build;
+    size_t device_count;
+    struct device *devices[VTPU_MAX_CHIPS];
+    struct pjrt_logical_id logical_ids[VTPU_MAX_CHIPS];
+    char fingerprint[24];
+
+    pthread_mutex_t lock; /* covers `users` */
+    int users;            /* the handle until it is deleted, and each call that has entered */
+    atomic_bool deleted;
+    /* The last user releases these two. */
+    struct program *program;
+    vtpu_program *on_chips;
 };
 
 #define MEMORY_KIND "device"
@@ -97,6 +130,9 @@ struct program {
 __attribute__((format(printf, 2, 3), returns_nonnull)) vtpu_status *
 failure(enum vtpu_code code, const char *format, ...);
 #define OUT_OF_MEMORY() failure(VTPU_RESOURCE_EXHAUSTED, "out of host memory")
+
+/* Fails if the caller's PJRT_`name` is NULL, or has less than `needed` bytes. */
+vtpu_status *check_size(const char *name, const struct pjrt_header *header, size_t needed);
 
 static inline vtpu_status *give_text(struct pjrt_get_list *call, const char *text)
 {
@@ -113,6 +149,10 @@ void cancel_detach(struct client *client);
 vtpu_status *generation_join(struct client *client, struct generation **out_generation);
 void generation_leave(struct generation *generation);
 
+/* ---- client_options.c ---- */
+
+vtpu_status *client_options_check(const struct pjrt_create_client *call);
+
 /* ---- event.c ---- */
 
 /*
@@ -121,17 +161,51 @@ void generation_leave(struct generation *generation);
  */
 void *event_of(vtpu_event *event);
 void *event_ended(vtpu_status *status);
+/* As event_of(), but it ends well however the work ends. */
+void *event_after(vtpu_event *event);
+
+/* ---- shape.c ---- */
+
+extern const struct shape token_shape;
+
+vtpu_status *shape_read(int type, const int64_t *dims, size_t rank, struct shape *out_shape);
+size_t shape_bytes(const struct shape *shape);
+vtpu_shape shape_in_library(const struct shape *shape);
+
+/* ---- layout.c ---- */
+
+/* These two give a layout to free(), or NULL for the default one, and take NULL for that too. */
+vtpu_status *layout_read(const struct pjrt_layout *given, const struct shape *shape,
+                         struct layout **out_layout);
+vtpu_status *layout_copy(const struct layout *layout, struct layout **out_layout);
+vtpu_layout layout_on_chip(const struct layout *layout);
+/* What it gives points into `layout`, which may be NULL. */
+struct pjrt_layout layout_describe(const struct layout *layout, size_t rank);
+/* The strides of a download, by default in the buffer's own order, and the bytes that they span. */
+vtpu_status *layout_on_host(const struct pjrt_layout *given, const struct buffer *buffer,
+                            int64_t out_strides[MAX_RANK], size_t *out_span);
 
 /* ---- buffer.c ---- */
 
 /* A buffer with no array yet. NULL if there is no memory. */
-struct buffer *buffer_new(struct device *device, const vtpu_shape *shape);
+struct buffer *buffer_new(struct device *device, const struct shape *shape);
 void buffer_free(struct buffer *buffer);
 /* A reference to its array, which is NULL for a token. Fails if it was deleted. */
 vtpu_status *buffer_hold(struct buffer *buffer, vtpu_buffer **out_array);
 void buffer_let_go(struct buffer *buffer);
 
-extern const vtpu_shape token_shape;
+/* ---- program.c ---- */
+
+struct program *program_retain(struct program *program);
+void program_release(struct program *program);
+
+/* ---- loaded.c ---- */
+
+/* Retains the program. */
+vtpu_status *loaded_create(struct client *client, struct program *program, void **out_loaded);
+/* Between these two, its program is there even if another thread deletes it. */
+vtpu_status *loaded_enter(struct loaded *loaded);
+void loaded_leave(struct loaded *loaded);
 
 /* ---- options.c ---- */
 
@@ -153,13 +227,15 @@ vtpu_status *override_apply(const struct message *entry, uint64_t *compile_flags
 struct callbacks {
     size_t handler_count;
     vtpu_handler *handlers;
-    struct route *routes;
-    uint32_t replicas;
+    struct callback *list;
 };
 
-/* Gives NULL if the launch has none. Free what it gives even if it fails. */
-vtpu_status *callbacks_create(const struct pjrt_execute_options *options, size_t device_count,
-                              uint32_t replicas, struct callbacks **out_callbacks);
+/*
+ * The options have lists for `count` of the program's processes, from `first`. This gives NULL if
+ * those are empty. Free what it gives even if it fails.
+ */
+vtpu_status *callbacks_create(const struct pjrt_execute_options *options, uint32_t first,
+                              size_t count, uint32_t replicas, struct callbacks **out_callbacks);
 void callbacks_free(struct callbacks *callbacks);
 
 #endif

@@ -24,16 +24,34 @@ static void free_leaves(struct leaves *leaves)
     free(leaves->memory_kind_sizes);
 }
 
-static void destroy(struct program *program)
+struct program *program_retain(struct program *program)
 {
-    if (!program)
+    program->references++;
+    return program;
+}
+
+void program_release(struct program *program)
+{
+    if (!program || --program->references)
         return;
-    vtpu_program_release(program->loaded);
     vtpu_executable_release(program->executable);
     free_leaves(&program->arguments);
     free_leaves(&program->results);
     free(program->options);
     free(program);
+}
+
+/* Only the module has the dimensions of an array whose rank is beyond the library's. */
+static size_t find_dims(const vtpu_module *module, bool of_results, size_t index,
+                        const vtpu_shape *shape, int64_t dims[MAX_RANK])
+{
+    size_t rank = of_results ? vtpu_module_result_dims(module, index, dims)
+                             : vtpu_module_argument_dims(module, index, dims);
+
+    if (rank > VTPU_MAX_RANK)
+        return rank;
+    memcpy(dims, shape->dims, (size_t)shape->rank * sizeof(*dims));
+    return (size_t)shape->rank;
 }
 
 /* The executable leaves tokens out, and JAX counts them. */
@@ -50,7 +68,7 @@ static vtpu_status *list_leaves(struct program *program, const vtpu_module *modu
         count,
         calloc(count + 1, sizeof(*leaves->is_token)),
         calloc(count + 1, sizeof(*leaves->types)),
-        calloc(count + 1, VTPU_MAX_RANK * sizeof(*leaves->dims)),
+        calloc(count + 1, MAX_RANK * sizeof(*leaves->dims)),
         calloc(count + 1, sizeof(*leaves->ranks)),
         calloc(count + 1, sizeof(*leaves->memory_kinds)),
         calloc(count + 1, sizeof(*leaves->memory_kind_sizes)),
@@ -60,22 +78,24 @@ static vtpu_status *list_leaves(struct program *program, const vtpu_module *modu
         return OUT_OF_MEMORY();
     find_tokens(module, leaves->is_token, count);
     for (size_t i = 0; i < count; i++) {
-        const vtpu_shape *shape = &token_shape;
-
-        if (!leaves->is_token[i] && arrays == array_count)
+        leaves->memory_kinds[i] = MEMORY_KIND;
+        leaves->memory_kind_sizes[i] = strlen(MEMORY_KIND);
+        leaves->types[i] = PJRT_TYPE_TOKEN;
+        if (leaves->is_token[i])
+            continue;
+        if (arrays == array_count)
             return failure(VTPU_DATA_LOSS, "the executable does not match its module");
-        if (!leaves->is_token[i])
-            shape = of_results ? &vtpu_executable_result(program->executable, arrays++)->shape
-                               : &vtpu_executable_argument(program->executable, arrays++)->shape;
+
+        const vtpu_shape *shape =
+            of_results ? &vtpu_executable_result(program->executable, arrays)->shape
+                       : &vtpu_executable_argument(program->executable, arrays)->shape;
+
         if (of_results && shape->dynamic)
             return failure(VTPU_UNIMPLEMENTED, "JAX cannot take result %zu, whose shape is dynamic",
                            i);
-        leaves->types[i] = leaves->is_token[i] ? PJRT_TYPE_TOKEN : (int)shape->type;
-        leaves->ranks[i] = leaves->is_token[i] ? 0 : (size_t)shape->rank;
-        for (size_t d = 0; d < leaves->ranks[i]; d++)
-            leaves->dims[dims++] = shape->dims[d];
-        leaves->memory_kinds[i] = MEMORY_KIND;
-        leaves->memory_kind_sizes[i] = strlen(MEMORY_KIND);
+        leaves->types[i] = (int)shape->type;
+        leaves->ranks[i] = find_dims(module, of_results, arrays++, shape, leaves->dims + dims);
+        dims += leaves->ranks[i];
     }
     return arrays == array_count
                ? NULL
@@ -90,7 +110,6 @@ static vtpu_status *begin(struct client *client, const char *options, size_t siz
     if (!program)
         return OUT_OF_MEMORY();
     program->references = 1;
-    program->client = client;
     program->options = malloc(size + 1);
     if (!program->options)
         return OUT_OF_MEMORY();
@@ -101,71 +120,98 @@ static vtpu_status *begin(struct client *client, const char *options, size_t siz
     return options_read(program->options, size, &program->build);
 }
 
-static vtpu_status *load(struct program *program, const vtpu_module *module)
+/* `module` says which leaves are tokens, and has the dimensions of those of a high rank. */
+static vtpu_status *describe(struct program *program, const vtpu_module *module)
 {
     const vtpu_executable_info *info = vtpu_executable_describe(program->executable);
     const struct build_options *build = &program->build;
-    vtpu_status *status;
 
     if (info->replicas != build->replicas || info->partitions != build->partitions)
         return failure(VTPU_INVALID_ARGUMENT, "the executable is for %u replicas of %u partitions",
                        info->replicas, info->partitions);
-    program->process_count = (size_t)info->replicas * info->partitions;
-    for (size_t i = 0; i < program->process_count; i++) {
-        if (build->chips[i] >= program->client->device_count)
-            return failure(VTPU_INVALID_ARGUMENT, "there is no device %u: the client has %zu chips",
-                           build->chips[i], program->client->device_count);
-        program->devices[i] = &program->client->devices[build->chips[i]];
-        program->logical_ids[i] =
-            (struct pjrt_logical_id){(int)(i % info->replicas), (int)(i / info->replicas)};
-    }
     snprintf(program->fingerprint, sizeof(program->fingerprint), "%016" PRIx64, info->fingerprint);
     program->cost[0] = PJRT_VALUE("flops", PJRT_FLOAT, 1, .real = (float)info->flops);
     program->cost[1] =
         PJRT_VALUE("bytes accessed", PJRT_FLOAT, 1, .real = (float)info->bytes_accessed);
-    if ((status = list_leaves(program, module, false)) ||
-        (status = list_leaves(program, module, true)))
-        return status;
-    return vtpu_program_load(program->client->runtime, program->executable, &program->loaded);
+
+    vtpu_status *status = list_leaves(program, module, false);
+
+    return status ? status : list_leaves(program, module, true);
 }
 
 /* The last step of both ways to make a program. */
-static vtpu_status *finish(vtpu_status *status, struct program *program, vtpu_module *module,
-                           void **out_program)
+static vtpu_status *finish(vtpu_status *status, struct client *client, struct program *program,
+                           vtpu_module *module, void **out_loaded)
 {
     if (!status)
-        status = load(program, module);
+        status = describe(program, module);
     vtpu_module_release(module);
-    if (status)
-        destroy(program);
-    else
-        *out_program = program;
+    if (!status)
+        status = loaded_create(client, program, out_loaded);
+    program_release(program);
     return status;
+}
+
+static vtpu_status *parse_compiled(const struct program *program, vtpu_module **out_module)
+{
+    size_t size;
+    const char *text = vtpu_executable_module(program->executable, &size);
+
+    return vtpu_module_parse(text, size, "jax", out_module);
+}
+
+static bool has_high_rank(const vtpu_module *module)
+{
+    int64_t dims[MAX_RANK];
+    bool has = false;
+
+    for (size_t i = 0; i < vtpu_module_argument_count(module); i++)
+        has |= vtpu_module_argument_dims(module, i, dims) > VTPU_MAX_RANK;
+    for (size_t i = 0; i < vtpu_module_result_count(module); i++)
+        has |= vtpu_module_result_dims(module, i, dims) > VTPU_MAX_RANK;
+    return has;
+}
+
+static vtpu_status *compile(const struct pjrt_program *source, struct program *program,
+                            vtpu_module **out_module)
+{
+    vtpu_compile_options options = {
+        sizeof(options),
+        .flags = program->build.compile_flags,
+        .replicas = program->build.replicas,
+        .partitions = program->build.partitions,
+    };
+    vtpu_status *status = vtpu_module_parse(source->code, source->code_size, "jax", out_module);
+
+    if (!status)
+        status = vtpu_compile(*out_module, &options, &program->executable);
+    if (status || !has_high_rank(*out_module))
+        return status;
+    /* The source has the dimensions of whole arrays, and the compiled module those of one chip's.
+     */
+    vtpu_module_release(*out_module);
+    *out_module = NULL;
+    return parse_compiled(program, out_module);
 }
 
 vtpu_status *program_compile(struct pjrt_compile *call)
 {
     const struct pjrt_program *source = call->program;
-    vtpu_compile_options options = VTPU_COMPILE_OPTIONS_INIT;
     struct program *program;
     vtpu_module *module = NULL;
+    vtpu_status *status =
+        check_size("Program", (const struct pjrt_header *)source, sizeof(*source));
 
+    if (status)
+        return status;
     if (source->format_size != strlen("mlir") ||
         memcmp(source->format, "mlir", strlen("mlir")) != 0)
         return failure(VTPU_UNIMPLEMENTED, "vtpu compiles StableHLO, and this program is \"%.*s\"",
-                       (int)source->format_size, source->format);
-
-    vtpu_status *status = begin(call->self, call->options, call->options_size, &program);
-
+                       source->format_size < 100 ? (int)source->format_size : 100, source->format);
+    status = begin(call->self, call->options, call->options_size, &program);
     if (!status)
-        status = vtpu_module_parse(source->code, source->code_size, "jax", &module);
-    if (!status) {
-        options.flags = program->build.compile_flags;
-        options.replicas = program->build.replicas;
-        options.partitions = program->build.partitions;
-        status = vtpu_compile(module, &options, &program->executable);
-    }
-    return finish(status, program, module, &call->out);
+        status = compile(source, program, &module);
+    return finish(status, call->self, program, module, &call->out);
 }
 
 vtpu_status *program_serialize(struct pjrt_get_owned *call)
@@ -187,13 +233,30 @@ vtpu_status *program_serialize(struct pjrt_get_owned *call)
     return NULL;
 }
 
+static vtpu_status *check_load_options(const struct pjrt_load_options *given)
+{
+    struct pjrt_load_options options = {0};
+
+    if (given)
+        memcpy(&options, given, given->size < sizeof(options) ? given->size : sizeof(options));
+    if (options.multi_slice)
+        return failure(VTPU_UNIMPLEMENTED, "vtpu does not have the load option multi_slice_config");
+    for (size_t i = 0; options.origin && i < options.origin_count; i++)
+        if (options.origin[i])
+            return failure(VTPU_UNIMPLEMENTED,
+                           "vtpu does not have the load option computation_origin");
+    return NULL;
+}
+
 vtpu_status *program_deserialize(struct pjrt_deserialize *call)
 {
     struct envelope envelope = {0};
     struct program *program;
     vtpu_module *module = NULL;
-    size_t size;
+    vtpu_status *status = check_load_options(call->load_options);
 
+    if (status)
+        return status;
     if (call->size >= sizeof(envelope))
         memcpy(&envelope, call->bytes, sizeof(envelope));
     if (memcmp(envelope.magic, envelope_magic, sizeof(envelope.magic)) != 0 ||
@@ -201,45 +264,20 @@ vtpu_status *program_deserialize(struct pjrt_deserialize *call)
         return failure(VTPU_DATA_LOSS, "this is not a whole program that vtpu's plugin serialised");
 
     const char *options = call->bytes + sizeof(envelope), *saved = options + envelope.options_size;
-    vtpu_status *status = call->options_size
-                              ? begin(call->self, call->options, call->options_size, &program)
-                              : begin(call->self, options, envelope.options_size, &program);
 
+    status = call->options && call->options_size
+                 ? begin(call->self, call->options, call->options_size, &program)
+                 : begin(call->self, options, envelope.options_size, &program);
     if (!status)
         status = vtpu_executable_load(saved, (size_t)(call->bytes + call->size - saved),
                                       &program->executable);
-    if (!status) {
-        const char *text = vtpu_executable_module(program->executable, &size);
-
-        status = vtpu_module_parse(text, size, "jax", &module);
-    }
-    return finish(status, program, module, &call->out);
+    if (!status)
+        status = parse_compiled(program, &module);
+    return finish(status, call->self, program, module, &call->out);
 }
 
-vtpu_status *program_retain(struct pjrt_get_object *call)
+vtpu_status *program_destroy(struct pjrt_object *call)
 {
-    ((struct program *)call->self)->references++;
-    call->out = call->self;
-    return NULL;
-}
-
-vtpu_status *program_release(struct pjrt_object *call)
-{
-    struct program *program = call->self;
-
-    if (program && --program->references == 0)
-        destroy(program);
-    return NULL;
-}
-
-vtpu_status *program_delete(struct pjrt_object *call)
-{
-    ((struct program *)call->self)->deleted = true;
-    return NULL;
-}
-
-vtpu_status *program_is_deleted(struct pjrt_get_bool *call)
-{
-    call->out = ((struct program *)call->self)->deleted;
+    program_release(call->self);
     return NULL;
 }

@@ -13,7 +13,7 @@ enum wire_type {
     WIRE_32_BITS = 5,
 };
 
-uint64_t take_number(struct message *m)
+static uint64_t take_number(struct message *m)
 {
     uint64_t value = 0;
 
@@ -33,6 +33,7 @@ bool next_field(struct message *m, struct field *out_field)
 
     uint64_t tag = take_number(m);
     enum wire_type type = (enum wire_type)(tag & 7);
+    const uint8_t *contents = m->at;
     uint64_t value = type == WIRE_NUMBER || type == WIRE_BYTES ? take_number(m) : 0;
     uint64_t size = type == WIRE_NUMBER    ? 0
                     : type == WIRE_BYTES   ? value
@@ -43,9 +44,19 @@ bool next_field(struct message *m, struct field *out_field)
     *m->is_corrupt |= size > (uint64_t)(m->end - m->at);
     if (*m->is_corrupt)
         return false;
-    *out_field = (struct field){tag >> 3, value, {m->at, m->at + size, m->is_corrupt}};
+    if (type != WIRE_NUMBER)
+        contents = m->at;
     m->at += size;
+    *out_field = (struct field){tag >> 3, value, {contents, m->at, m->is_corrupt}};
     return true;
+}
+
+bool next_number(struct field *field, uint64_t *out_number)
+{
+    if (field->bytes.at == field->bytes.end)
+        return false;
+    *out_number = take_number(&field->bytes);
+    return !*field->bytes.is_corrupt;
 }
 
 static void put_byte(struct writer *w, uint64_t byte)

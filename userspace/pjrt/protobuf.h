@@ -15,11 +15,12 @@ struct message {
 
 struct field {
     uint64_t number, value;
-    struct message bytes;
+    struct message bytes; /* For a number, these are the bytes that it is written in. */
 };
 
-uint64_t take_number(struct message *m);
 bool next_field(struct message *m, struct field *out_field);
+/* Takes one of a repeated field's numbers from its bytes, whether or not they are packed. */
+bool next_number(struct field *field, uint64_t *out_number);
 
 /* It counts every byte, and stores those that it has room for. So a first pass needs no room. */
 struct writer {

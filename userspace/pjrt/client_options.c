@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* The options that a client is created with. */
+#include "plugin.h"
+
+static bool is_named(const struct pjrt_value *option, const char *name)
+{
+    return option->name_size == strlen(name) && memcmp(option->name, name, option->name_size) == 0;
+}
+
+static vtpu_status *check_option(const struct pjrt_value *option)
+{
+    /* These describe the caller or tune speed, and change no result, placement or chip's memory. */
+    static const char *const harmless[] = {"ml_framework_name", "ml_framework_version",
+                                           "max_inflight_computations", "premapped_buffer_size"};
+    vtpu_status *status = check_size("NamedValue", &option->header, sizeof(*option));
+
+    if (status)
+        return status;
+    for (size_t i = 0; i < sizeof(harmless) / sizeof(*harmless); i++)
+        if (is_named(option, harmless[i]))
+            return NULL;
+
+    int shown = option->name_size < 100 ? (int)option->name_size : 100;
+    bool counts_nodes = is_named(option, "num_nodes");
+
+    if (!counts_nodes && !is_named(option, "node_id"))
+        return failure(VTPU_UNIMPLEMENTED, "vtpu does not have the client option \"%.*s\"", shown,
+                       option->name);
+    if (option->type != PJRT_INT || option->integer != counts_nodes)
+        return failure(VTPU_UNIMPLEMENTED,
+                       "the client option %.*s must be %d, for a pod belongs to one process", shown,
+                       option->name, counts_nodes);
+    return NULL;
+}
+
+vtpu_status *client_options_check(const struct pjrt_create_client *call)
+{
+    vtpu_status *status = NULL;
+
+    for (size_t i = 0; !status && i < call->option_count; i++)
+        status = check_option(&call->options[i]);
+    return status;
+}
