@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 import vtpu
 
-TESTS = "kind_vtpu or in_place or in_order or every_collective or explicit_axes or closes or dead"
+TESTS = (
+    "kind_vtpu or in_place or in_order or every_collective or explicit_axes or closes or dead"
+    " or (any_view and float32) or high_rank_is_sharded or (go_on and debug)"
+)
 
 if __name__ == "__main__":
     folder = str(Path(__file__).parent)

@@ -199,6 +199,37 @@ static void a_token_orders_launches_and_never_fails(void **state)
     }
 }
 
+static void a_token_has_the_type_that_its_program_says(void **state)
+{
+    struct pjrt_upload upload = ARGUMENTS(upload, .type = PJRT_TYPE_TOKEN);
+    void *loaded = compile(effect_text, NO_OPTIONS);
+    int32_t seen;
+
+    OK(try_upload(&upload));
+
+    struct launch launch =
+        start_effect(loaded, 0, upload.out, (struct pjrt_send_callback){1, &seen, take});
+    void *tokens[] = {upload.out, launch.results[0][0]};
+
+    OK(await(launch.events[0]));
+    assert_int_equal(
+        *(const int *)ask_list(Executable_OutputElementTypes, program_of(loaded)).items,
+        PJRT_TYPE_TOKEN);
+    for (size_t i = 0; i < COUNT(tokens); i++) {
+        struct pjrt_copy copy = ARGUMENTS(copy, tokens[i], devices[1]);
+
+        OK(call(Buffer_CopyToMemory, &copy));
+
+        struct pjrt_get_int type = ARGUMENTS(get_int, keep(Buffer_Destroy, copy.out));
+
+        OK(call(Buffer_ElementType, &type));
+        assert_int_equal(type.out, PJRT_TYPE_TOKEN);
+        assert_int_equal(ask_list(Buffer_Dimensions, copy.out).count, 0);
+        OK(await(ask_object(Buffer_ReadyEvent, copy.out)));
+        OK(try_download(copy.out, NULL, &seen, 0));
+    }
+}
+
 static void a_launch_outlasts_its_deleted_program(void **state)
 {
     void *loaded = compile(effect_text, NO_OPTIONS);
@@ -219,6 +250,7 @@ int main(int argc, char **argv)
         TEST(replicas_that_are_launched_one_by_one_meet),
         TEST(a_launch_option_that_is_not_built_is_refused_by_name),
         TEST(a_token_orders_launches_and_never_fails),
+        TEST(a_token_has_the_type_that_its_program_says),
         TEST(a_launch_outlasts_its_deleted_program),
     };
 

@@ -84,6 +84,11 @@ static vtpu_status *upload(const struct pjrt_upload *call, struct buffer *buffer
                            vtpu_event **out_done)
 {
     const struct shape *shape = &buffer->shape;
+    vtpu_status *status = layout_read(call->layout, shape, &buffer->layout);
+
+    if (status)
+        return status;
+
     vtpu_shape in_library = shape_in_library(shape);
     vtpu_layout layout = buffer->layout ? layout_on_chip(buffer->layout) : (vtpu_layout){0};
     vtpu_upload_options options = {
@@ -95,10 +100,9 @@ static vtpu_status *upload(const struct pjrt_upload *call, struct buffer *buffer
         .dims = host_dims(shape),
         .rank = host_dims(shape) ? shape->rank : 0,
     };
-    vtpu_status *status =
-        vtpu_buffer_upload(buffer->device->client->runtime, &in_library, call->data,
-                           shape_bytes(shape), &options, &buffer->array);
 
+    status = vtpu_buffer_upload(buffer->device->client->runtime, &in_library, call->data,
+                                shape_bytes(shape), &options, &buffer->array);
     return status || !options.borrow ? status : vtpu_buffer_event(buffer->array, out_done);
 }
 
@@ -116,9 +120,7 @@ vtpu_status *buffer_upload(struct pjrt_upload *call)
 
     if (!buffer)
         return OUT_OF_MEMORY();
-    if (call->type != PJRT_TYPE_TOKEN)
-        status = layout_read(call->layout, &shape, &buffer->layout);
-    if (status || (status = upload(call, buffer, &done))) {
+    if (call->type != PJRT_TYPE_TOKEN && (status = upload(call, buffer, &done))) {
         buffer_free(buffer);
         return status;
     }
@@ -177,6 +179,7 @@ vtpu_status *buffer_copy(struct pjrt_copy *call)
 
     vtpu_status *status = buffer_hold(buffer, &array);
 
+    copy->is_ready = buffer->is_ready;
     if (array)
         status = vtpu_buffer_copy(array, target->chip, &copy->array);
     else if (buffer->launch)

@@ -150,8 +150,7 @@ static vtpu_status *make_results(struct launch *l)
             struct shape shape = {(enum vtpu_type)results->types[i], results->ranks[i]};
 
             memcpy(shape.dims, dims, shape.rank * sizeof(*dims));
-            l->call->out_results[device][i] =
-                buffer_new(owner, results->is_token[i] ? &token_shape : &shape);
+            l->call->out_results[device][i] = buffer_new(owner, &shape);
             if (!l->call->out_results[device][i] && !status)
                 status = OUT_OF_MEMORY();
         }

@@ -50,7 +50,7 @@ struct client {
 
 /* An array of more than VTPU_MAX_RANK dimensions is one of rank 1 to the library. */
 struct shape {
-    enum vtpu_type type;
+    enum vtpu_type type; /* or PJRT_TYPE_TOKEN, with rank 0 and no bytes */
     size_t rank;
     int64_t dims[MAX_RANK];
 };
@@ -70,7 +70,7 @@ struct buffer {
     struct device *device;
     struct shape shape;
     pthread_mutex_t lock; /* covers `array` and `deleted` */
-    vtpu_buffer *array;   /* NULL for a launch's token, and once deleted */
+    vtpu_buffer *array;   /* NULL for a token, and once deleted */
     bool deleted;
     bool is_ready;         /* It was uploaded with no elements. */
     vtpu_event *launch;    /* that a token comes from */
@@ -165,8 +165,6 @@ void *event_ended(vtpu_status *status);
 void *event_after(vtpu_event *event);
 
 /* ---- shape.c ---- */
-
-extern const struct shape token_shape;
 
 vtpu_status *shape_read(int type, const int64_t *dims, size_t rank, struct shape *out_shape);
 size_t shape_bytes(const struct shape *shape);

@@ -4,9 +4,6 @@
 
 #include "plugin.h"
 
-/* How JAX passes a token. */
-const struct shape token_shape = {VTPU_PRED, 1, {0}};
-
 static vtpu_status *check_type(int type)
 {
     /* The types that follow ours. */
@@ -30,7 +27,7 @@ vtpu_status *shape_read(int type, const int64_t *dims, size_t rank, struct shape
 {
     int64_t count = 1; /* as if no dimension were empty */
 
-    *out_shape = token_shape;
+    *out_shape = (struct shape){(enum vtpu_type)PJRT_TYPE_TOKEN};
     if (type == PJRT_TYPE_TOKEN)
         return NULL;
 
