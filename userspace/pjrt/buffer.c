@@ -60,11 +60,8 @@ static void *ready_event(const struct buffer *buffer, vtpu_buffer *array)
     return status ? event_ended(status) : event_of(event);
 }
 
-static vtpu_status *check_upload(const struct pjrt_upload *call, const struct device *device)
+static vtpu_status *check_upload(const struct pjrt_upload *call)
 {
-    if (!device || device->client != call->self)
-        return failure(VTPU_INVALID_ARGUMENT,
-                       "an upload needs a device or a memory of the client that it is given to");
     if (call->semantics < PJRT_ONLY_DURING_CALL || call->semantics > PJRT_LAST_SEMANTICS)
         return failure(VTPU_INVALID_ARGUMENT, "host_buffer_semantics has the unknown value %d",
                        call->semantics);
@@ -111,7 +108,12 @@ vtpu_status *buffer_upload(struct pjrt_upload *call)
     struct device *device = call->memory ? call->memory : call->device;
     vtpu_event *done = NULL;
     struct shape shape;
-    vtpu_status *status = check_upload(call, device);
+
+    if (!device || device->client != call->self)
+        return failure(VTPU_INVALID_ARGUMENT,
+                       "an upload needs a device or a memory of the client that it is given to");
+
+    vtpu_status *status = check_upload(call);
 
     if (status || (status = shape_read(call->type, call->dims, call->rank, &shape)))
         return status;

@@ -157,6 +157,15 @@ static vtpu_status *read_field(const struct field *field, struct reading *readin
     }
 }
 
+/* The build options and the assignment both have the counts. Says whether they agree. */
+static bool settle_count(uint32_t *count, uint64_t assigned)
+{
+    bool agrees = !*count || *count == assigned;
+
+    *count = saturated(assigned);
+    return agrees;
+}
+
 /* It lists each partition's replicas, which is the order of processes. */
 static vtpu_status *read_assignment(struct message assignment, struct build_options *options)
 {
@@ -164,14 +173,10 @@ static vtpu_status *read_assignment(struct message assignment, struct build_opti
     bool fits = true;
 
     for (struct field field, devices; next_field(&assignment, &field);) {
-        uint32_t *total = field.number == ASSIGNMENT_REPLICAS     ? &options->replicas
-                          : field.number == ASSIGNMENT_PARTITIONS ? &options->partitions
-                                                                  : NULL;
-
-        if (total) {
-            fits &= !*total || *total == field.value;
-            *total = saturated(field.value);
-        }
+        if (field.number == ASSIGNMENT_REPLICAS)
+            fits &= settle_count(&options->replicas, field.value);
+        if (field.number == ASSIGNMENT_PARTITIONS)
+            fits &= settle_count(&options->partitions, field.value);
         if (field.number != ASSIGNMENT_PARTITION)
             continue;
         while (next_field(&field.bytes, &devices))

@@ -211,6 +211,7 @@ vtpu_status *program_compile(struct pjrt_compile *call)
     status = begin(call->self, call->options, call->options_size, &program);
     if (!status)
         status = compile(source, program, &module);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow the count of references */
     return finish(status, call->self, program, module, &call->out);
 }
 

@@ -193,7 +193,7 @@ vtpu_status *transfer_read_sizes(struct array *array)
 {
     const vtpu_shape *bound = &array->shape;
     vtpu_shape list = VTPU_SHAPE(VTPU_S32, bound->rank);
-    int32_t stored[VTPU_MAX_RANK];
+    int32_t stored[VTPU_MAX_RANK] = {0};
     int64_t sizes[VTPU_MAX_RANK];
     struct move_side whole;
     struct strided host;
