@@ -3,7 +3,7 @@
 
 cli_environment = {'VTPU_COMMAND': vtpu_command.full_path(), 'PYTHONDONTWRITEBYTECODE': '1'}
 
-foreach name : ['run', 'npy', 'cancel', 'mesh', 'trace', 'explain', 'settings', 'dump']
+foreach name : ['run', 'npy', 'ranks', 'cancel', 'mesh', 'trace', 'explain', 'settings', 'dump']
   test(
     'cli-' + name,
     find_program('test_@0@.py'.format(name)),
@@ -29,6 +29,7 @@ in_guest = {
     'test_a_cancelled_launch_shows_where_each_chip_was',
     'installed_exec_gathers_all_its_processes_in_one_file',
   ],
+  'ranks': ['test_files_keep_their_dimensions_from_text_and_from_a_saved_executable'],
   'cancel': [],
   'chips': [],
 }

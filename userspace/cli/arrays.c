@@ -10,7 +10,7 @@
 #include <math.h>
 #include <string.h>
 
-_Static_assert(NPY_MAX_RANK == VTPU_MAX_RANK, "a file's shape is always an argument's");
+_Static_assert(NPY_MAX_RANK == VTPU_MODULE_MAX_RANK, "a file's shape is always an argument's");
 
 enum {
     PRINTED_ELEMENTS = 8
@@ -50,9 +50,20 @@ bool array_read(struct array *out_array, size_t index, const char *path)
         fclose(file);
     if (!ok)
         return fail("argument %zu: cannot read %s: %s", index, path, error);
-    *out_array = (struct array){{type_of(&npy), (int32_t)npy.rank}, npy.data, npy.size};
-    memcpy(out_array->shape.dims, npy.dims, sizeof(npy.dims));
+    vtpu_shape shape = {type_of(&npy), 1, .dims = {(int64_t)(npy.size / npy.item_size)}};
+    if (npy.rank <= VTPU_MAX_RANK) {
+        shape.rank = (int32_t)npy.rank;
+        memcpy(shape.dims, npy.dims, sizeof(shape.dims));
+    }
+    *out_array = (struct array){shape, npy.data, npy.size, npy.rank};
+    memcpy(out_array->dims, npy.dims, sizeof(npy.dims));
     return true;
+}
+
+void array_take_dims(struct array *array)
+{
+    array->rank = (size_t)array->shape.rank;
+    memcpy(array->dims, array->shape.dims, sizeof(array->shape.dims));
 }
 
 bool array_write(const struct array *array, FILE *file)
@@ -60,11 +71,11 @@ bool array_write(const struct array *array, FILE *file)
     struct npy_array npy = {
         .kind = NUMPY_TYPES[array->shape.type].kind,
         .item_size = vtpu_type_size(array->shape.type),
-        .rank = (size_t)array->shape.rank,
+        .rank = array->rank,
         .data = array->data,
         .size = array->size,
     };
-    memcpy(npy.dims, array->shape.dims, sizeof(npy.dims));
+    memcpy(npy.dims, array->dims, sizeof(npy.dims));
     return npy_write(file, &npy);
 }
 
@@ -108,10 +119,12 @@ static void print_element(enum vtpu_type type, const void *element)
 
 void array_print(const struct array *array)
 {
-    char shape[VTPU_SHAPE_TEXT_SIZE];
     size_t item_size = vtpu_type_size(array->shape.type);
     size_t count = array->size / item_size;
-    fputs(vtpu_shape_format(&array->shape, NULL, shape), stdout);
+    printf("%s[", vtpu_type_name(array->shape.type));
+    for (size_t d = 0; d < array->rank; d++)
+        printf("%s%" PRId64, d ? "," : "", array->dims[d]);
+    putchar(']');
     for (size_t i = 0; i < count && i < PRINTED_ELEMENTS; i++) {
         putchar(' ');
         print_element(array->shape.type, (const char *)array->data + i * item_size);

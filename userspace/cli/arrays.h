@@ -3,6 +3,7 @@
 #ifndef VTPU_CLI_ARRAYS_H
 #define VTPU_CLI_ARRAYS_H
 
+#include <vtpu/compiler.h>
 #include <vtpu/shape.h>
 
 #include <stdbool.h>
@@ -13,7 +14,13 @@ struct array {
     vtpu_shape shape;
     void *data;
     size_t size;
+    // As its file has them. Over VTPU_MAX_RANK, `shape` is flat: it has rank 1.
+    size_t rank;
+    int64_t dims[VTPU_MODULE_MAX_RANK];
 };
+
+// Gives the array the rank and the dimensions of its shape.
+void array_take_dims(struct array *array);
 
 // Reads the .npy file of argument `index`, or says why not. A `path` of "-" is standard input.
 bool array_read(struct array *out_array, size_t index, const char *path);

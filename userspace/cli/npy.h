@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 enum {
-    NPY_MAX_RANK = 16,
+    NPY_MAX_RANK = 32,
     NPY_MAX_HEADER_SIZE = 64 << 10,
     NPY_ERROR_SIZE = 256,
 };

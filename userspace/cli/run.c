@@ -4,6 +4,7 @@
 // Next in the life of a launch: userspace/compiler/module.c.
 #include "cli/arrays.h"
 #include "cli/commands.h"
+#include "cli/flat_arrays.h"
 #include "cli/messages.h"
 #include "cli/placement.h"
 #include "cli/results.h"
@@ -65,6 +66,7 @@ struct run {
     double timeout;
 
     struct program_file program;
+    vtpu_module *flat_module; // or NULL, if no array is flat
     struct placement placement;
     size_t chip_count, result_count;
     struct array *inputs, *results;
@@ -172,7 +174,8 @@ static bool read_input(struct run *run, size_t index)
     const char *path = run->input_paths[index];
     snprintf(subject, sizeof(subject), "%sargument %zu (%s)",
              run->chip_count > 1 ? "each chip's part of " : "", index, path);
-    if (!array_read(input, index, path))
+    if (!array_read(input, index, path) ||
+        !flat_arrays_check_input(run->flat_module, index, input, subject))
         return false;
     // An array of another rank has no shards, and it is the rank that array_fits() then speaks of.
     vtpu_shape shard = input->shape;
@@ -191,6 +194,7 @@ static bool prepare(struct run *run)
         !program_file_read(&run->program, run->program_path) ||
         !placement_choose_mesh(&run->placement, &run->program) ||
         !program_file_compile(&run->program) || !check_input_count(run) ||
+        !flat_arrays_find(run->program.executable, &run->flat_module) ||
         !placement_choose_layouts(&run->placement, run->program.executable))
         return false;
 
@@ -281,6 +285,7 @@ static vtpu_status *gather_result(struct run *run, size_t index)
         status = vtpu_shape_host_size(&result->shape, &size);
     if (status)
         return status;
+    array_take_dims(result);
     result->size = size;
     result->data = malloc(size ? size : 1);
     if (!result->data)
@@ -295,7 +300,8 @@ static bool download(struct run *run)
     for (size_t i = 0; i < run->result_count; i++) {
         vtpu_status *status = gather_result(run, i);
         bool copies_differ = vtpu_status_code(status) == VTPU_OUT_OF_RANGE;
-        if (succeeded_with(status, "result %zu", i))
+        if (succeeded_with(status, "result %zu", i) &&
+            flat_arrays_restore_result(run->flat_module, i, &run->results[i]))
             continue;
         if (copies_differ)
             say("say how the chips' parts fit together, with --result-layout %zu=SPECS", i);
@@ -350,6 +356,7 @@ static void finish(struct run *run)
     free_arrays(run->inputs, run->input_count);
     free_arrays(run->results, run->result_count);
     placement_free(&run->placement);
+    vtpu_module_release(run->flat_module);
     program_file_free(&run->program);
 }
 
