@@ -46,17 +46,12 @@ static void run_pass(struct ir_module *module, const char *name, size_t length)
         const char *name;
         void (*run)(struct ir_module *module);
     } passes[] = {
-        {"settle_requests", settle_requests},
-        {"inline_calls", inline_calls},
-        {"flatten_tuples", flatten_tuples},
-        {"signature_flatten", signature_flatten},
-        {"partition", partition_module},
-        {"normalize", normalize},
-        {"round_products", round_products},
-        {"hoist_invariants", hoist_invariants},
-        {"fold", fold},
-        {"merge_duplicates", merge_duplicates},
-        {"remove_dead_code", remove_dead_code},
+        {"settle_requests", settle_requests},   {"inline_calls", inline_calls},
+        {"flatten_tuples", flatten_tuples},     {"signature_flatten", signature_flatten},
+        {"partition", partition_module},        {"normalize", normalize},
+        {"round_products", round_products},     {"merge_dimensions", merge_dimensions},
+        {"hoist_invariants", hoist_invariants}, {"fold", fold},
+        {"merge_duplicates", merge_duplicates}, {"remove_dead_code", remove_dead_code},
     };
 
     for (size_t i = 0; i < COUNT_OF(passes); i++) {

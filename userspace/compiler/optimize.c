@@ -194,6 +194,7 @@ void pipeline_simplify(const struct pipeline *p)
 void pipeline_optimize(const struct pipeline *p)
 {
     verify_module(p->module);
+    pipeline_run(p, "merge_dimensions", merge_dimensions);
     pipeline_run(p, "hoist_invariants", hoist_invariants);
     pipeline_simplify(p);
     verify_element_counts(p->module->main->body);

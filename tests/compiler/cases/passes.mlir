@@ -554,3 +554,24 @@ module {
     return %1#0, %2 : tensor<2xf32>, tensor<i32>
   }
 }
+
+// ==== a_sum_over_many_short_dimensions_is_done_on_matrices
+// passes: merge_dimensions
+func.func @main(%x: tensor<2x2x3x2x2x2xf32>, %y: tensor<2x2x2x2x2xf32>) -> (tensor<3xf32>, tensor<2x3x2x2x2x2x2x2x2xf32>) {
+  %0 = stablehlo.dot_general %x, %y, contracting_dims = [0, 1, 3, 4, 5] x [4, 3, 2, 1, 0], precision = [HIGHEST, HIGHEST] : (tensor<2x2x3x2x2x2xf32>, tensor<2x2x2x2x2xf32>) -> tensor<3xf32>
+  %1 = stablehlo.dot_general %x, %y, contracting_dims = [0] x [0] : (tensor<2x2x3x2x2x2xf32>, tensor<2x2x2x2x2xf32>) -> tensor<2x3x2x2x2x2x2x2x2xf32>
+  return %0, %1 : tensor<3xf32>, tensor<2x3x2x2x2x2x2x2x2xf32>
+}
+// ---- gives
+module {
+  func.func @main(%arg0: tensor<2x2x3x2x2x2xf32>, %arg1: tensor<2x2x2x2x2xf32>) -> (tensor<3xf32>, tensor<2x3x2x2x2x2x2x2x2xf32>) {
+    %0 = stablehlo.transpose %arg0, dims = [2, 0, 1, 3, 4, 5] : (tensor<2x2x3x2x2x2xf32>) -> tensor<3x2x2x2x2x2xf32>
+    %1 = stablehlo.reshape %0 : (tensor<3x2x2x2x2x2xf32>) -> tensor<1x3x32xf32>
+    %2 = stablehlo.transpose %arg1, dims = [4, 3, 2, 1, 0] : (tensor<2x2x2x2x2xf32>) -> tensor<2x2x2x2x2xf32>
+    %3 = stablehlo.reshape %2 : (tensor<2x2x2x2x2xf32>) -> tensor<1x1x32xf32>
+    %4 = stablehlo.dot_general %1, %3, batching_dims = [0] x [0], contracting_dims = [2] x [2], precision = [HIGHEST, HIGHEST] : (tensor<1x3x32xf32>, tensor<1x1x32xf32>) -> tensor<1x3x1xf32>
+    %5 = stablehlo.reshape %4 : (tensor<1x3x1xf32>) -> tensor<3xf32>
+    %6 = stablehlo.dot_general %arg0, %arg1, contracting_dims = [0] x [0] : (tensor<2x2x3x2x2x2xf32>, tensor<2x2x2x2x2xf32>) -> tensor<2x3x2x2x2x2x2x2x2xf32>
+    return %5, %6 : tensor<3xf32>, tensor<2x3x2x2x2x2x2x2x2xf32>
+  }
+}

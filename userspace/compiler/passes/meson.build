@@ -5,6 +5,7 @@ library_sources += files(
   'fold.c',
   'hoist_invariants.c',
   'inline_calls.c',
+  'merge_dimensions.c',
   'merge_duplicates.c',
   'normalize.c',
   'remove_dead_code.c',

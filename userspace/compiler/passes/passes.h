@@ -15,6 +15,8 @@ void flatten_tuples(struct ir_module *module);
 void normalize(struct ir_module *module);
 /* Rounds the f32 operands of default-precision dots and convolutions to bf16. */
 void round_products(struct ir_module *module);
+/* A product over many short dimensions becomes one of matrices. */
+void merge_dimensions(struct ir_module *module);
 /* A loop no longer carries the values that its body passes on unchanged. */
 void hoist_invariants(struct ir_module *module);
 
