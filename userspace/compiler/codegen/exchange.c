@@ -132,7 +132,7 @@ void emit_exchange(struct emitter *e, struct ir_op *op)
 
     asm_branch(a, VTPU_OP_BLT, from, IMM(0), &asked);
 
-    struct peer sender = meet(e, from, e->plan->counter_slots + MOST_PROCESSES * SLOT_SIZE);
+    struct peer sender = meet(e, from, e->plan->counter_slots + counters_size(e->plan));
 
     tell(a, &sender, SLOT_FIELD(address), emit_address(e, view_of(e, result)->place));
     tell(a, &sender, SLOT_FIELD(size), size);

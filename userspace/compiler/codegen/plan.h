@@ -27,7 +27,6 @@ enum {
     VMEM_SLOTS = 12 << 20,
     SLOT_SIZE = 8,
     ZERO_SLOT = VMEM_SLOTS,
-    MOST_PROCESSES = 16,
     ARRAY_ALIGNMENT = 64,
     VAST_ARRAY_SIZE = 8 << 20,
     ADDRESS_BITS = 48,
@@ -141,6 +140,12 @@ bool plan_is_idle(struct plan *plan, const struct ir_op *op);
  * that cannot be a view.
  */
 bool plan_view(struct plan *plan, struct ir_value *value);
+
+/* Of the counters of the arrays that are sent, or of those that are received. */
+static inline int64_t counters_size(const struct plan *plan)
+{
+    return (int64_t)plan->program->replicas * plan->program->partitions * SLOT_SIZE;
+}
 
 static inline bool is_scalar(const struct ir_value *value)
 {

@@ -88,7 +88,7 @@ void plan_slots(struct plan *plan)
     place_constants(&slots, body);
     if (plan->program->exchanges) {
         plan->counter_slots = VMEM_SLOTS + (int64_t)slots.initial.length;
-        text_append(&slots.initial, NULL, 2 * MOST_PROCESSES * SLOT_SIZE);
+        text_append(&slots.initial, NULL, 2 * (size_t)counters_size(plan));
     }
     plan->initial_slots_offset = align_up((int64_t)plan->constants.length, ARRAY_ALIGNMENT);
     plan->initial_slots_size = (int64_t)slots.initial.length;
