@@ -42,6 +42,21 @@ module {
   }
 }
 
+// ==== a_constant_whose_type_comes_first
+func.func @main() {
+  %0 = stablehlo.constant dense<tensor<2x1xf32> : [[1.5 : f32], [2.0 : f32]]>
+  %1 = stablehlo.constant dense<tensor<3xi8> : 7 : i8>
+  return
+}
+// ---- gives
+module {
+  func.func @main() {
+    %0 = stablehlo.constant dense<[[1.500000e+00], [2.000000e+00]]> : tensor<2x1xf32>
+    %1 = stablehlo.constant dense<7> : tensor<3xi8>
+    return
+  }
+}
+
 // ==== a_sparse_constant
 func.func @main() {
   %0 = stablehlo.constant sparse<[[0]], [1.0]> : tensor<2xf32>

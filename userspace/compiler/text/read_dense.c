@@ -60,6 +60,12 @@ static void read_real_element(struct reader *r, enum vtpu_type element, void *to
         fail_elided(r, scan_location(s));
     else
         store_number(r, scan_number(s), element, to);
+
+    enum vtpu_type named;
+
+    /* Where the array's type comes first, each number has its own after it. */
+    if (scan_accept(s, ":") && !(read_optional_element(r, &named) && named == element))
+        scan_fail(s, "expected the type %s for the number before this", ir_element_name(element));
 }
 
 static void read_element(struct reader *r, enum vtpu_type element, char *to)
@@ -252,23 +258,34 @@ struct ir_dense read_dense(struct reader *r)
     if (scan_peek(s) != '<')
         scan_fail_expected(s, "'<'");
 
-    /* The type comes after the values, and says how to read them. */
+    /* The type says how to read the values, and it usually comes after them. */
     struct scanner values = *s;
 
     scan_skip_brackets(s);
 
     const char *values_end = s->token_end;
+    struct scanner after = *s;
 
-    scan_expect(s, ":");
+    scan_expect(&values, "<");
+
+    bool type_is_first = !is_resource && span_is(scan_peek_word(&values), "tensor");
+
+    if (type_is_first)
+        *s = values;
+    else
+        scan_expect(s, ":");
 
     struct ir_location location = scan_location(s);
     const struct ir_type *type = read_type(r);
-    struct scanner after = *s;
 
     if (type->kind != IR_TYPE_TENSOR || !ir_is_static(type))
         scan_fail_at(s, location, "a constant needs a tensor type of static shape");
-    *s = values;
-    scan_expect(s, "<");
+    if (type_is_first) {
+        scan_expect(s, ":");
+    } else {
+        after = *s;
+        *s = values;
+    }
 
     struct ir_dense dense =
         is_resource ? read_resource(r, type) : read_literal(r, type, (size_t)(values_end - s->at));
