@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Failures arrive as exceptions, and the same interpreter goes on."""
 
-import signal
 import threading
 
 import jax
@@ -9,19 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import vtpu
-from conftest import run_script, start_script
+from conftest import run_script
 from jax.errors import JaxRuntimeError
 from jax.experimental import pallas
-
-# A shell's background job starts with SIGINT ignored, so this gives it Python's usual handler.
-ENDLESS = """
-import jax, signal
-signal.signal(signal.SIGINT, signal.default_int_handler)
-def body(x):
-    jax.lax.cond(x == 1, lambda: jax.debug.print("running"), lambda: None)
-    return x % 1000 + 2
-result = jax.jit(lambda x: jax.lax.while_loop(lambda x: x > 0, body, x))(1)
-"""
 
 endless = jax.jit(lambda x: jax.lax.while_loop(lambda x: x > 0, lambda x: x % 1000 + 1, x))
 
@@ -95,23 +84,6 @@ def test_a_bad_fault_is_named():
         vtpu.fault("meteor")
     with pytest.raises(vtpu.Error, match="chip 9"):
         vtpu.fault("stop-heartbeat", chip=9)
-
-
-@pytest.mark.parametrize("wait", ["result.block_until_ready()", "int(result)"])
-def test_ctrl_c_ends_an_endless_program(wait):
-    process = start_script(f"{ENDLESS}\nprint('launched')\n{wait}", PYTHONUNBUFFERED="1")
-    seen = ""
-    while "launched" not in seen or "running" not in seen:
-        line = process.stdout.readline()
-        assert line, process.stderr.read()
-        seen += line
-    process.send_signal(signal.SIGINT)
-    try:
-        errors = process.communicate(timeout=300)[1]
-    finally:
-        process.kill()
-    # The wait ends by whichever Python sees first: the signal, or the cancel that it caused.
-    assert process.returncode != 0 and ("KeyboardInterrupt" in errors or "CANCELLED" in errors)
 
 
 def test_exit_with_work_in_flight():

@@ -289,6 +289,26 @@ static void abort_launch_ends_only_the_tokens_launches_and_their_dependants(void
     OK(vtpu_client_status(client));
 }
 
+static void an_abort_ends_nested_launches_and_closes_nothing_under_any_policy(void **state)
+{
+    vtpu_token *outer = new_token(NULL), *inner = new_token(outer), *other = new_token(NULL);
+
+    assert_false(vtpu_token_is_busy(outer));
+
+    struct outcome elsewhere = spin(WITH(.stream = new_stream(NULL), .token = other), four(0));
+    struct outcome running = spin(WITH(.token = inner), four(0));
+
+    assert_true(vtpu_token_is_busy(outer) && vtpu_token_is_busy(inner));
+    vtpu_token_abort(outer);
+    FAILS(vtpu_event_wait(running.event), VTPU_CANCELLED, "chip 0");
+    assert_false(vtpu_token_is_busy(outer));
+    assert_true(vtpu_token_is_busy(other));
+    OK(vtpu_client_status(client));
+    vtpu_token_cancel(other);
+    FAILS(vtpu_event_wait(elsewhere.event), VTPU_CANCELLED, "chip 0");
+    FAILS(vtpu_client_status(client), VTPU_FAILED_PRECONDITION, "closed");
+}
+
 static void the_policy_is_an_option_and_an_environment_variable(void **state)
 {
     const char *const names[] = {"close-chips", "abort-launch", "terminate", "ignore"};
@@ -426,6 +446,27 @@ static void a_cancel_wakes_a_caller_who_has_run_far_ahead(void **state)
     assert_in_range(launches, 1, 130);
 }
 
+static int times_asked;
+
+static bool is_asked_a_second_time(void *context)
+{
+    return ++times_asked >= 2;
+}
+
+static void an_interrupt_wakes_a_caller_who_has_run_far_ahead_and_cancels_nothing(void **state)
+{
+    REOPEN(.is_interrupted = is_asked_a_second_time);
+
+    vtpu_program *increment = program_of(increment_text);
+    struct outcome out = spin(NULL, four(0));
+
+    for (times_asked = 0; !times_asked;)
+        out = LAUNCH(increment, NULL, 1, out.results[0]);
+    assert_int_equal(times_asked, 2);
+    assert_false(vtpu_event_poll(out.event, 0));
+    OK(vtpu_client_status(client));
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -440,12 +481,14 @@ int main(int argc, char **argv)
         TEST(terminate_stops_the_heartbeat_and_then_the_process),
         TEST(ignore_logs_the_cancel_and_lets_the_launch_finish),
         TEST(abort_launch_ends_only_the_tokens_launches_and_their_dependants),
+        TEST(an_abort_ends_nested_launches_and_closes_nothing_under_any_policy),
         TEST(the_policy_is_an_option_and_an_environment_variable),
         TEST(cancelling_after_the_launches_have_finished_closes_nothing),
         TEST(a_launch_ends_while_its_cancel_waits_for_the_device),
         TEST(tokens_nest),
         TEST(a_signal_handler_can_cancel),
         TEST(a_cancel_wakes_a_caller_who_has_run_far_ahead),
+        TEST(an_interrupt_wakes_a_caller_who_has_run_far_ahead_and_cancels_nothing),
     };
 
     return RUN_TESTS(tests);

@@ -1,47 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Cancelling what JAX has launched, from Ctrl-C or from the Python package. Every launch is tied to
- * the token of the current generation, and the first launch after a cancel starts a new one.
+ * Cancelling what JAX has launched. A generation is the launches between two interrupts, and has a
+ * token. Those tokens nest in the client's `launches`, which a cancel uses up. interrupt.c decides
+ * when Ctrl-C cancels.
  */
-#include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #include "plugin.h"
 
 static _Atomic(struct client *) newest_client;
-static atomic_int running_handlers;
-static struct sigaction earlier_action;
-
-static void on_interrupt(int number, siginfo_t *info, void *context)
-{
-    running_handlers++;
-
-    struct client *client = newest_client;
-    struct generation *generation = client ? client->current : NULL;
-
-    if (generation)
-        vtpu_token_cancel_async(generation->token);
-    running_handlers--;
-    if (earlier_action.sa_flags & SA_SIGINFO)
-        earlier_action.sa_sigaction(number, info, context);
-    else
-        earlier_action.sa_handler(number);
-}
-
-/* With no handler before ours, Ctrl-C ends the process or is ignored, and that needs no help. */
-static void catch_interrupts(void)
-{
-    sigaction(SIGINT, NULL, &earlier_action);
-    if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN)
-        return;
-
-    struct sigaction action = earlier_action;
-
-    action.sa_sigaction = on_interrupt;
-    action.sa_flags |= SA_SIGINFO;
-    sigaction(SIGINT, &action, NULL);
-}
 
 void generation_leave(struct generation *generation)
 {
@@ -51,58 +18,90 @@ void generation_leave(struct generation *generation)
     }
 }
 
-static void replace_generation(struct client *client, struct generation *next)
+/* The caller holds the client's lock. */
+static vtpu_status *ensure_generation(struct client *client, struct generation **slot)
 {
-    struct generation *old = atomic_exchange(&client->current, next);
+    if (*slot)
+        return NULL;
 
-    while (running_handlers)
-        sched_yield();
-    generation_leave(old);
-}
+    struct generation *made = calloc(1, sizeof(*made));
+    vtpu_status *status = made ? NULL : OUT_OF_MEMORY();
 
-static vtpu_status *start_generation(struct client *client)
-{
-    struct generation *next = calloc(1, sizeof(*next));
-
-    if (!next)
-        return OUT_OF_MEMORY();
-
-    vtpu_status *status = vtpu_token_create(client->runtime, NULL, &next->token);
-
-    next->references = 1;
-    if (status)
-        free(next);
-    else
-        replace_generation(client, next);
-    return status;
+    if (!status && !client->launches)
+        status = vtpu_token_create(client->runtime, NULL, &client->launches);
+    if (!status)
+        status = vtpu_token_create(client->runtime, client->launches, &made->token);
+    if (status) {
+        free(made);
+        return status;
+    }
+    made->references = 1;
+    *slot = made;
+    return NULL;
 }
 
 vtpu_status *generation_join(struct client *client, struct generation **out_generation)
 {
-    vtpu_status *status = NULL;
+    /* What Python launches before it has heard of an interrupt counts as started before it. */
+    struct generation **slot = interrupt_before_launch() ? &client->interrupted : &client->current;
 
     pthread_mutex_lock(&client->lock);
-    if (!client->current || vtpu_token_is_cancelled(client->current->token))
-        status = start_generation(client);
-    *out_generation = client->current;
+
+    vtpu_status *status = ensure_generation(client, slot);
+
+    *out_generation = *slot;
     if (!status)
-        (*out_generation)->references++;
+        (*slot)->references++;
     pthread_mutex_unlock(&client->lock);
     return status;
 }
 
+void cancel_mark_interrupted(struct client *client)
+{
+    pthread_mutex_lock(&client->lock);
+    generation_leave(client->interrupted);
+    client->interrupted = client->current;
+    client->current = NULL;
+    pthread_mutex_unlock(&client->lock);
+}
+
+bool cancel_interrupted_work_is_unfinished(struct client *client)
+{
+    pthread_mutex_lock(&client->lock);
+
+    bool is_unfinished = client->interrupted && vtpu_token_is_busy(client->interrupted->token);
+
+    pthread_mutex_unlock(&client->lock);
+    return is_unfinished;
+}
+
+void cancel_launches(struct client *client, void (*cancel)(vtpu_token *token))
+{
+    pthread_mutex_lock(&client->lock);
+
+    vtpu_token *launches = client->launches;
+
+    generation_leave(client->interrupted);
+    generation_leave(client->current);
+    client->interrupted = client->current = NULL;
+    client->launches = NULL;
+    pthread_mutex_unlock(&client->lock);
+    if (cancel)
+        cancel(launches);
+    vtpu_token_release(launches);
+}
+
 void cancel_attach(struct client *client)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
     newest_client = client;
-    pthread_once(&once, catch_interrupts);
+    interrupt_attach(client);
 }
 
 void cancel_detach(struct client *client)
 {
     atomic_compare_exchange_strong(&newest_client, &(struct client *){client}, NULL);
-    replace_generation(client, NULL);
+    interrupt_detach(client);
+    cancel_launches(client, NULL);
 }
 
 VTPU_API vtpu_client *vtpu_pjrt_client(void);
@@ -113,6 +112,7 @@ vtpu_client *vtpu_pjrt_client(void)
 {
     struct client *client = newest_client;
 
+    interrupt_catch_up();
     return client ? client->runtime : NULL;
 }
 
@@ -120,17 +120,10 @@ vtpu_client *vtpu_pjrt_client(void)
 vtpu_status *vtpu_pjrt_cancel(void)
 {
     struct client *client = newest_client;
-    struct generation *generation;
 
     if (!client)
         return failure(VTPU_FAILED_PRECONDITION, "JAX has no vtpu client");
-
-    vtpu_status *status = generation_join(client, &generation);
-
-    if (status)
-        return status;
-    vtpu_token_cancel(generation->token);
-    generation_leave(generation);
+    cancel_launches(client, vtpu_token_cancel);
     if (vtpu_client_cancel_policy(client->runtime) == VTPU_CANCEL_CLOSE_CHIPS)
         return vtpu_client_close(client->runtime);
     return NULL;

@@ -54,7 +54,8 @@ static vtpu_status *open_runtime(struct client *client)
     snprintf(client->version, sizeof(client->version),
              settings->compile_flags ? "vtpu %s with compile flags %#" PRIx64 : "vtpu %s",
              VTPU_BUILD, settings->compile_flags);
-    return vtpu_client_create(VTPU_OPTIONS(client, .chips = settings->chips, .log = log_message),
+    return vtpu_client_create(VTPU_OPTIONS(client, .chips = settings->chips, .log = log_message,
+                                           .is_interrupted = interrupt_is_unheard),
                               &client->runtime);
 }
 

@@ -173,6 +173,7 @@ static void hand_over(struct launch *l, vtpu_event *event)
     const struct pjrt_execute *call = l->call;
     const struct program *program = l->program;
     size_t argument = 0, result = 0;
+    bool has_donated = false;
 
     for (size_t device = 0; device < call->device_count; device++) {
         for (size_t i = 0, array = 0; i < call->argument_count; i++) {
@@ -184,6 +185,7 @@ static void hand_over(struct launch *l, vtpu_event *event)
                 vtpu_status_free(vtpu_buffer_get_info(l->arguments[argument], &info));
             if (info.donated)
                 buffer_let_go(call->arguments[device][i]);
+            has_donated |= info.donated;
             argument++;
         }
         for (size_t i = 0; i < program->results.count; i++) {
@@ -197,6 +199,8 @@ static void hand_over(struct launch *l, vtpu_event *event)
         if (call->out_events)
             call->out_events[device] = event_of(vtpu_event_retain(event));
     }
+    if (has_donated)
+        interrupt_note_donation();
 }
 
 static void free_callbacks(void *callbacks, const vtpu_status *status)
@@ -219,6 +223,7 @@ static vtpu_status *launch(struct launch *l)
         .chips = l->chips,
         .chip_count = l->process_count,
         .processes = l->call->device ? 1U << l->first : 0,
+        .keep_all = interrupt_is_unheard(NULL),
         .keep = l->kept,
         .keep_count = l->kept_count,
         .follows = l->follows,

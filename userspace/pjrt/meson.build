@@ -13,6 +13,7 @@ pjrt_plugin = shared_module(
     'describe.c',
     'event.c',
     'execute.c',
+    'interrupt.c',
     'layout.c',
     'loaded.c',
     'options.c',

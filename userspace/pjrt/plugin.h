@@ -29,7 +29,7 @@ struct device {
     char short_name[16], name[96], memory_name[32];
 };
 
-/* The launches since the last cancel. */
+/* The launches between two interrupts. */
 struct generation {
     atomic_int references;
     vtpu_token *token;
@@ -42,8 +42,9 @@ struct client {
     size_t device_count;
     struct device devices[VTPU_MAX_CHIPS];
     struct device *device_list[VTPU_MAX_CHIPS];
-    pthread_mutex_t lock;                 /* covers changes to `current` */
-    _Atomic(struct generation *) current; /* or NULL */
+    pthread_mutex_t lock; /* covers the three below, each of which may be NULL */
+    vtpu_token *launches; /* all since the last cancel */
+    struct generation *interrupted, *current; /* before the last interrupt, and since */
 };
 
 #define MAX_RANK VTPU_MODULE_MAX_RANK
@@ -148,6 +149,25 @@ void cancel_attach(struct client *client);
 void cancel_detach(struct client *client);
 vtpu_status *generation_join(struct client *client, struct generation **out_generation);
 void generation_leave(struct generation *generation);
+/* Makes the current generation the interrupted one. */
+void cancel_mark_interrupted(struct client *client);
+bool cancel_interrupted_work_is_unfinished(struct client *client);
+/* Calls `cancel`, unless it is NULL, on the token of all launches so far. Later ones get another.
+ */
+void cancel_launches(struct client *client, void (*cancel)(vtpu_token *token));
+
+/* ---- interrupt.c ---- */
+
+void interrupt_attach(struct client *newest);
+void interrupt_detach(struct client *leaving);
+/* Acts on the interrupts that have come. */
+void interrupt_catch_up(void);
+/* Whether KeyboardInterrupt is about to be raised on this thread, and to drop a call's results. */
+bool interrupt_is_unheard(void *unused);
+/* Both of those, for a thread that is about to launch. */
+bool interrupt_before_launch(void);
+/* A launch has taken an argument's memory, and its results are on their way to the caller. */
+void interrupt_note_donation(void);
 
 /* ---- client_options.c ---- */
 

@@ -17,6 +17,7 @@
 enum {
     /* A caller that is this many jobs ahead sleeps until it is half as many. */
     MOST_UNFINISHED = 128,
+    INTERRUPT_POLL_MS = 100,
 };
 
 vtpu_status *stream_create(vtpu_client *client, const vtpu_stream_options *options,
@@ -90,6 +91,14 @@ void lane_refresh(struct lane *lane)
     lane->broken |= TRANSPORT(lane->stream->client, wait, &lane->queue, 0, 0, 0) == -ENODEV;
 }
 
+static bool caller_is_interrupted(vtpu_client *client)
+{
+    pthread_mutex_unlock(&client->lock);
+    bool is_interrupted = client->options.is_interrupted(client->options.context);
+    pthread_mutex_lock(&client->lock);
+    return is_interrupted;
+}
+
 void stream_throttle(vtpu_stream *stream, uint32_t chip)
 {
     struct lane *lane = stream->lanes[chip];
@@ -102,7 +111,17 @@ void stream_throttle(vtpu_stream *stream, uint32_t chip)
 
     while (skipped--)
         job = job_next(job);
-    event_await(job->event, DRM_VTPU_FOREVER);
+    if (!stream->client->options.is_interrupted) {
+        event_await(job->event, DRM_VTPU_FOREVER);
+        return;
+    }
+
+    vtpu_event *event = event_ref(job->event);
+
+    while (!caller_is_interrupted(event->client) &&
+           !event_await(event, time_after(INTERRUPT_POLL_MS * NS_PER_MS)))
+        continue;
+    event_unref(event);
 }
 
 void stream_stop(vtpu_stream *stream)

@@ -51,9 +51,9 @@ static void start_terminating(vtpu_client *client)
         _exit(VTPU_TERMINATE_STATUS);
 }
 
-static void report(const vtpu_client *client, uint32_t chip)
+static void report(const vtpu_client *client, enum vtpu_cancel_policy policy, uint32_t chip)
 {
-    switch (client->options.cancel_policy) {
+    switch (policy) {
     case VTPU_CANCEL_ABORT_LAUNCH:
         client_log(client, VTPU_LOG_INFO, "a launch on chip %u is cancelled: aborting it", chip);
         break;
@@ -74,12 +74,23 @@ static void report(const vtpu_client *client, uint32_t chip)
     }
 }
 
+/* Whether the job is tied to `scope` or to a token nested in it. NULL stands for every token. */
+static bool is_within(const struct job *job, const vtpu_token *scope)
+{
+    const vtpu_token *token = job->token;
+
+    while (scope && token && token != scope)
+        token = token->parent;
+    return token != NULL;
+}
+
 /* Those that the chip is on go last, or their ends would let the others start. */
-static void abort_cancelled(vtpu_client *client)
+static void abort_cancelled(vtpu_client *client, const vtpu_token *scope)
 {
     for (int pass = 0; pass < 2; pass++) {
         FOR_EACH_JOB (job, client) {
-            if (!job->cancel_seen || job->verdict || (job->seqno == job->lane->seen + 1) != pass)
+            if (!job->cancel_seen || job->verdict || !is_within(job, scope) ||
+                (job->seqno == job->lane->seen + 1) != pass)
                 continue;
 
             vtpu_status *verdict = token_cancelled(job->lane->chip->index);
@@ -90,14 +101,13 @@ static void abort_cancelled(vtpu_client *client)
     }
 }
 
-void token_apply_cancels(vtpu_client *client)
+static void apply(vtpu_client *client, enum vtpu_cancel_policy policy, const vtpu_token *scope)
 {
-    enum vtpu_cancel_policy policy = client->options.cancel_policy;
     uint32_t chip = VTPU_MAX_CHIPS;
 
     scheduler_refresh(client);
     FOR_EACH_JOB (job, client) {
-        if (!job->token || job->cancel_seen || !vtpu_token_is_cancelled(job->token))
+        if (!is_within(job, scope) || job->cancel_seen || !vtpu_token_is_cancelled(job->token))
             continue;
         job->cancel_seen = true;
         if (job->lane->chip->index < chip)
@@ -108,16 +118,21 @@ void token_apply_cancels(vtpu_client *client)
     if (policy == VTPU_CANCEL_CLOSE_CHIPS)
         system_note_closed(client, CAUSE_CANCEL, chip);
     else if (policy == VTPU_CANCEL_ABORT_LAUNCH)
-        abort_cancelled(client);
+        abort_cancelled(client, scope);
     else if (policy == VTPU_CANCEL_TERMINATE)
         start_terminating(client);
     scheduler_advance(client);
 
     pthread_mutex_unlock(&client->lock);
-    report(client, chip);
+    report(client, policy, chip);
     pthread_mutex_lock(&client->lock);
     if (policy == VTPU_CANCEL_CLOSE_CHIPS)
         vtpu_status_free(system_quiesce(client));
+}
+
+void token_apply_cancels(vtpu_client *client)
+{
+    apply(client, client->options.cancel_policy, NULL);
 }
 
 static void *serve_cancels(void *context)
@@ -168,7 +183,7 @@ void vtpu_token_release(vtpu_token *token)
     client_leave(client, NULL);
 }
 
-void vtpu_token_cancel(vtpu_token *token)
+static void cancel(vtpu_token *token, bool aborts)
 {
     vtpu_client *client = token ? token->client : NULL;
 
@@ -176,9 +191,36 @@ void vtpu_token_cancel(vtpu_token *token)
         return;
     atomic_store(&token->cancelled, true);
     client->references++; /* The log callback may release the token. */
-    token_apply_cancels(client);
+    if (aborts)
+        apply(client, VTPU_CANCEL_ABORT_LAUNCH, token);
+    else
+        token_apply_cancels(client);
     client->references--;
     client_leave(client, NULL);
+}
+
+void vtpu_token_cancel(vtpu_token *token)
+{
+    cancel(token, false);
+}
+
+void vtpu_token_abort(vtpu_token *token)
+{
+    cancel(token, true);
+}
+
+bool vtpu_token_is_busy(vtpu_token *token)
+{
+    vtpu_client *client = token ? token->client : NULL;
+    bool is_busy = false;
+
+    if (!client_try_enter(client))
+        return false;
+    scheduler_refresh(client);
+    FOR_EACH_JOB (job, client)
+        is_busy |= is_within(job, token);
+    client_leave(client, NULL);
+    return is_busy;
 }
 
 void vtpu_token_cancel_async(vtpu_token *token)

@@ -94,6 +94,11 @@ typedef struct vtpu_client_options {
     void (*log)(void *context, enum vtpu_log_level level, const char *message);
     void (*trace)(void *context, const vtpu_span *span); /* on the callback thread */
     void *context;
+    /*
+     * A call that runs far ahead of the chip sleeps, with its work enqueued. It asks this on its
+     * own thread, ten times a second, and returns at once if the answer is true.
+     */
+    bool (*is_interrupted)(void *context);
 } vtpu_client_options;
 
 VTPU_API vtpu_status *vtpu_client_create(const vtpu_client_options *options,

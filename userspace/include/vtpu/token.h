@@ -26,6 +26,12 @@ VTPU_API void vtpu_token_cancel(vtpu_token *token);
 /* Likewise, but a thread of the client's applies the policy. Safe in a signal handler. */
 VTPU_API void vtpu_token_cancel_async(vtpu_token *token);
 
+/* As vtpu_token_cancel(), but by VTPU_CANCEL_ABORT_LAUNCH, whatever the client's policy is. */
+VTPU_API void vtpu_token_abort(vtpu_token *token);
+
+/* Whether a launch that is tied to it, or to a token nested in it, is unfinished. */
+VTPU_API bool vtpu_token_is_busy(vtpu_token *token);
+
 /* Safe in a signal handler. */
 VTPU_API bool vtpu_token_is_cancelled(const vtpu_token *token);
 

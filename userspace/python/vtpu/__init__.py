@@ -19,7 +19,7 @@ _LINKS = ("x+", "x-", "y+", "y-")
 def cancel() -> None:
     """Cancels all that JAX has launched, by the policy in VTPU_CANCEL_POLICY.
 
-    The default policy closes the chips: work then fails as closed until `initialize()`.
+    The default policy closes the chips, unlike Ctrl-C: work then fails until `initialize()`.
     """
     check(library().vtpu_pjrt_cancel())
 

@@ -5,7 +5,7 @@ import ctypes
 import functools
 import importlib
 import os
-from ctypes import c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 
@@ -36,6 +36,9 @@ class ChipInfo(ctypes.Structure):
 _SIGNATURES: dict[str, list[Any]] = {
     "vtpu_pjrt_client": [c_void_p],
     "vtpu_pjrt_cancel": [c_void_p],
+    "vtpu_pjrt_listen": [None, c_uint32],
+    "vtpu_pjrt_hear": [c_bool, c_bool],
+    "vtpu_pjrt_exit": [None, c_bool],
     "vtpu_client_initialize": [c_void_p, c_void_p],
     "vtpu_client_status": [c_void_p, c_void_p],
     "vtpu_client_inject_fault": [c_void_p, c_void_p, c_uint32, c_char_p, c_uint64],
@@ -51,31 +54,31 @@ _SIGNATURES: dict[str, list[Any]] = {
 
 
 @functools.cache
-def _plugin() -> ctypes.CDLL:
+def plugin() -> ctypes.CDLL:
+    """The plugin that JAX has loaded, or will."""
     path = os.environ.get("TPU_LIBRARY_PATH", "")
     if not os.path.basename(path).startswith("libvtpu_pjrt"):
         raise Error("JAX is not pointed at vtpu: run Python under `vtpu exec`")
-    plugin = ctypes.CDLL(path)
+    loaded = ctypes.CDLL(path)
     for name, (result, *arguments) in _SIGNATURES.items():
-        function = getattr(plugin, name)
+        function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments
-    return plugin
+    return loaded
 
 
 def library() -> ctypes.CDLL:
     """The plugin that JAX has loaded, with a client."""
-    plugin = _plugin()
-    if not plugin.vtpu_pjrt_client():
+    if not plugin().vtpu_pjrt_client():
         importlib.import_module("jax").devices("tpu")
-    return plugin
+    return plugin()
 
 
 def message_of(status: int | None) -> str | None:
     """Frees a status, and gives its message, or None for success."""
     if not status:
         return None
-    message: bytes = _plugin().vtpu_status_message(status)
-    _plugin().vtpu_status_free(status)
+    message: bytes = plugin().vtpu_status_message(status)
+    plugin().vtpu_status_free(status)
     return message.decode(errors="replace")
 
 
