@@ -24,6 +24,7 @@
 
 #include <vtpu/hw.h>
 #include "chip/chip.h"
+#include "chip/units/units.h"
 
 #define TYPE_VTPU "vtpu"
 OBJECT_DECLARE_SIMPLE_TYPE(VtpuState, VTPU)
@@ -37,6 +38,7 @@ struct VtpuState {
     uint32_t index;
     uint32_t pod_size;
     uint32_t cores;
+    char *simd; /* the host's path for all chips, or NULL for the best */
     uint64_t hbm_size;
 
     struct vtpu_chip *chip;
@@ -228,6 +230,9 @@ static bool vtpu_check_properties(VtpuState *s, Error **errp)
                    s->pod_size);
     } else if (s->cores < 1 || s->cores > VTPU_HW_MAX_CORES) {
         error_setg(errp, "cores must be 1 to %d", VTPU_HW_MAX_CORES);
+    } else if (s->simd && !units_use_path(s->simd)) {
+        error_setg(errp, "simd (VTPU_SIMD) is '%s', which this host cannot "
+                   "run; unset it to use %s", s->simd, units_path());
     } else if (!s->hbm_size || s->hbm_size > VTPU_MAX_HBM ||
                !QEMU_IS_ALIGNED(s->hbm_size, VTPU_HW_LARGE_PAGE_SIZE)) {
         error_setg(errp, "hbm must be a multiple of 2 MiB, at most 256 GiB");
@@ -337,6 +342,7 @@ static VTPU_PROPERTIES_CONST Property vtpu_properties[] = {
     DEFINE_PROP_UINT32("pod-size", VtpuState, pod_size, 1),
     DEFINE_PROP_UINT32("cores", VtpuState, cores, 2),
     DEFINE_PROP_SIZE("hbm", VtpuState, hbm_size, 4 * GiB),
+    DEFINE_PROP_STRING("simd", VtpuState, simd),
     VTPU_PROPERTIES_END
 };
 

@@ -109,6 +109,15 @@ def test_bad_usage_is_named_before_anything_boots() -> None:
     assert kept.read_text() == "precious"
 
 
+def test_a_bad_setting_is_refused_before_anything_boots() -> None:
+    for name, value, message in [
+        ("VTPU_BF16_MATMUL", "maybe", "VTPU_BF16_MATMUL is 'maybe'; expected 1, true"),
+        ("VTPU_SIMD", "sse", "VTPU_SIMD is 'sse'; expected avx512"),
+        ("VTPU_SIMD", "NEON", "(VTPU_SIMD) is 'neon', which this host cannot run"),
+    ]:
+        expect(run("true", env=os.environ | {name: value}), VM_FAILED, message)
+
+
 def test_qemu_refusal_is_shown() -> None:
     expect(run("--qemu-arg=-frobnicate", "true"), VM_FAILED, "-frobnicate: invalid option")
 

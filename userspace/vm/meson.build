@@ -10,7 +10,8 @@ endif
 executable(
   'vtpu-vm',
   files('console.c', 'initramfs.c', 'main.c', 'options.c', 'protocol.c', 'qemu.c', 'tsc.c'),
-  include_directories: include_directories('../../uapi'),
+  settings_sources,
+  include_directories: library_includes,
   c_args: placement_args,
   dependencies: glib,
   install: true,

@@ -11,6 +11,8 @@
 #include <unistd.h>
 #include <vtpu/hw.h>
 
+#include "support/settings.h"
+
 #define MIB (1ULL << 20)
 #define GIB (1ULL << 30)
 
@@ -94,23 +96,27 @@ static unsigned parse_count(const char *option, const char *text, unsigned fallb
     return (unsigned)value;
 }
 
-/* Takes 4G, 4GiB, 512m or plain bytes. */
 static guint64 parse_size(const char *option, const char *text, guint64 least, guint64 most)
 {
-    static const char units[] = "KMGT";
-    char *rest;
-    guint64 count = g_ascii_strtoull(text, &rest, 10);
-    const char *unit = *rest ? strchr(units, g_ascii_toupper(*rest)) : NULL;
-    unsigned shift = unit ? 10 * (unsigned)(unit - units + 1) : 0;
+    uint64_t size;
 
-    if (unit)
-        rest++;
-    if (!g_ascii_isdigit(*text) || (*rest && strcmp(rest, "B") != 0 && strcmp(rest, "iB") != 0))
+    if (!settings_parse_size(text, &size))
         quit(EXIT_USAGE, "%s takes a size such as 512M or 4G, not '%s'", option, text);
-    if (count > most >> shift || count << shift < least || (count << shift) % (2 * MIB) != 0)
+    if (size > most || size < least || size % (2 * MIB) != 0)
         quit(EXIT_USAGE, "%s must be a multiple of 2M from %lluM to %lluG, not '%s'", option,
              least / MIB, most / GIB, text);
-    return count << shift;
+    return size;
+}
+
+/* The guest gets the VTPU_* variables as they are, and QEMU gets the one that acts on the host. */
+static void read_settings(struct options *options)
+{
+    struct setting_value values[SETTING_TOTAL];
+    vtpu_status *status = settings_read(values);
+
+    if (status)
+        quit(EXIT_VM_FAILED, "%s", vtpu_status_message(status));
+    options->simd = values[SETTING_SIMD].text;
 }
 
 static void check_socket(const char *path)
@@ -190,6 +196,7 @@ void options_parse(struct options *options, char **argv)
         if (**variable == '\0' || **variable == '=')
             quit(EXIT_USAGE, "--env takes NAME or NAME=VALUE, not '%s'", *variable);
     }
+    read_settings(options);
     if (options->qmp_socket)
         check_socket(options->qmp_socket);
     find_files(options, &given);

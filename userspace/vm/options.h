@@ -13,6 +13,7 @@ struct options {
     unsigned chips, cores, cpus, boot_seconds;
     guint64 hbm_size, memory_size;
     gboolean iommu, kvm, allow_reboot;
+    const char *simd;   /* or NULL */
     char *qmp_socket;   /* or NULL */
     char *console_file; /* or NULL */
 

@@ -106,6 +106,8 @@ static void add_chips(GPtrArray *words, const struct options *options)
     add(words, "-global", "vtpu.pod-size=%u", options->chips);
     add(words, "-global", "vtpu.cores=%u", options->cores);
     add(words, "-global", "vtpu.hbm=%" G_GUINT64_FORMAT, options->hbm_size);
+    if (options->simd)
+        add(words, "-global", "vtpu.simd=%s", options->simd);
     for (unsigned i = 0; i < options->chips; i++) {
         /* The reserve leaves room for a chip in a slot that was empty at boot. */
         add(words, "-device",
