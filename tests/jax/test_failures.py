@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """Failures arrive as exceptions, and the same interpreter goes on."""
 
+import os
+import signal
 import threading
 
 import jax
@@ -64,6 +66,22 @@ def test_a_cancel_from_another_thread_closes_until_initialised():
     np.testing.assert_array_equal(kept + 1, [1, 2, 3])
     with pytest.raises(JaxRuntimeError):
         np.asarray(result)
+
+
+def test_a_second_interrupt_cancels_and_nothing_closes():
+    """test_interrupts.py has the rest. This one needs no new process, so it suits a guest."""
+    kept = jnp.arange(3).block_until_ready()
+    result = endless(1)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    for _ in range(2):
+        assert not result.is_ready()
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            result.block_until_ready()
+    signal.signal(signal.SIGINT, earlier)
+    np.testing.assert_array_equal(kept + 1, [1, 2, 3])
+    with pytest.raises(JaxRuntimeError, match="CANCELLED"):
+        result.block_until_ready()
 
 
 def test_a_dead_chip_loses_its_arrays_and_comes_back():

@@ -11,9 +11,8 @@ import termios
 import time
 
 import pytest
-from jupyter_client.manager import KernelManager
 
-PATIENCE = 600  # seconds; it only catches hangs
+PATIENCE = 300  # seconds; it only catches hangs
 REMINDER = "interrupt again to cancel"
 
 # A shell's background job starts with SIGINT ignored, so this gives it Python's usual handler.
@@ -111,16 +110,19 @@ class Terminal:
         assert "Traceback" not in shown, shown
         return shown
 
-    def synchronize(self):
-        os.write(self.master, b"\nprint('in', 'step')\n")
-        self.expect("in step\n>>> ")
-
     def interrupt(self, line):
         """Presses Ctrl-C while the line runs, which must end with KeyboardInterrupt alone."""
         self.start(line)
         self.press()
         shown = self.expect(">>> ")
         assert "KeyboardInterrupt" in shown and "Error" not in shown, shown
+
+
+@pytest.fixture(scope="module", autouse=True)
+def raising_script():
+    """Its exit takes ten seconds, which pass while the other tests run."""
+    with Terminal("talk(1); raise ValueError") as terminal:
+        yield terminal
 
 
 @pytest.fixture(scope="module")
@@ -172,7 +174,8 @@ def test_the_second_ends_a_wait_that_python_cannot_and_the_user_is_told_so(promp
     prompt.expect(REMINDER)
     prompt.press()
     prompt.expect("cancelled the unfinished work")
-    prompt.synchronize()
+    assert "Error" not in prompt.expect(">>> ").rpartition("Traceback")[2]
+    prompt.run("jax.effects_barrier()")
     assert "printed 2" in prompt.run("gate.set(); talk(1); jax.effects_barrier()")
 
 
@@ -236,7 +239,7 @@ def test_an_ignored_interrupt_cancels_nothing(prompt):
     prompt.interrupt("w = slow(jnp.zeros(3)); wait(w.block_until_ready)")
     prompt.run("_ = signal.signal(signal.SIGINT, signal.SIG_IGN)")
     prompt.press()
-    prompt.expect(REMINDER)
+    time.sleep(1.5)  # A cancel would have come by now.
     assert "value 3.0" in prompt.run("gate.set(); fate(w)")
 
 
@@ -274,7 +277,7 @@ def test_a_normal_exit_waits_for_effects_whatever_a_forked_child_has_heard():
     """An interrupt during that wait cancels."""
     script = """
 talk(1)
-jax.jit(lambda x: jax.debug.print("{}", forever(x), ordered=True))(1)
+jax.jit(lambda x: jax.debug.print("{}", forever(x)))(1)
 if not os.fork():
     for _ in range(2):
         try:
@@ -295,9 +298,8 @@ timer.start()
     assert status == 0 and "Traceback" not in shown, shown
 
 
-def test_a_script_that_raises_does_not_wait_for_ever():
-    with Terminal("talk(1); raise ValueError") as terminal:
-        status, shown = terminal.finish()
+def test_a_script_that_raises_does_not_wait_for_ever(raising_script):
+    status, shown = raising_script.finish()
     assert status == 1 and "cancelled the unfinished work" in shown, shown
 
 
@@ -332,6 +334,9 @@ class Notebook:
 
 @pytest.fixture
 def notebook(tmp_path):
+    # A guest collects this file without running it, and imports slowly.
+    from jupyter_client.manager import KernelManager
+
     manager = KernelManager(
         transport="ipc", ip=str(tmp_path / "k"), connection_file=str(tmp_path / "k.json")
     )
@@ -346,7 +351,9 @@ def notebook(tmp_path):
 
 def test_jupyter_interrupts_in_a_cell_and_between_cells(notebook):
     assert notebook.run(WORK)[1] is None
-    assert notebook.run("w = slow(jnp.zeros(3)); wait(w.block_until_ready)")[1] == "KeyboardInterrupt"
+    assert (
+        notebook.run("w = slow(jnp.zeros(3)); wait(w.block_until_ready)")[1] == "KeyboardInterrupt"
+    )
     assert "value 3.0" in notebook.run("gate.set(); print(fate(w))")[0]
 
     for second in (lambda: notebook.run("wait(lambda: int(r))"), notebook.manager.interrupt_kernel):

@@ -25,9 +25,11 @@ static vtpu_status *ensure_generation(struct client *client, struct generation *
         return NULL;
 
     struct generation *made = calloc(1, sizeof(*made));
-    vtpu_status *status = made ? NULL : OUT_OF_MEMORY();
+    vtpu_status *status = NULL;
 
-    if (!status && !client->launches)
+    if (!made)
+        return OUT_OF_MEMORY();
+    if (!client->launches)
         status = vtpu_token_create(client->runtime, NULL, &client->launches);
     if (!status)
         status = vtpu_token_create(client->runtime, client->launches, &made->token);
@@ -85,6 +87,7 @@ void cancel_launches(struct client *client, void (*cancel)(vtpu_token *token))
     generation_leave(client->current);
     client->interrupted = client->current = NULL;
     client->launches = NULL;
+    client->was_aborted = cancel == vtpu_token_abort;
     pthread_mutex_unlock(&client->lock);
     if (cancel)
         cancel(launches);
@@ -106,6 +109,7 @@ void cancel_detach(struct client *client)
 
 VTPU_API vtpu_client *vtpu_pjrt_client(void);
 VTPU_API vtpu_status *vtpu_pjrt_cancel(void);
+VTPU_API bool vtpu_pjrt_was_aborted(void);
 
 /* JAX's own client, or NULL before it has made one. */
 vtpu_client *vtpu_pjrt_client(void)
@@ -127,4 +131,13 @@ vtpu_status *vtpu_pjrt_cancel(void)
     if (vtpu_client_cancel_policy(client->runtime) == VTPU_CANCEL_CLOSE_CHIPS)
         return vtpu_client_close(client->runtime);
     return NULL;
+}
+
+/* Whether the last cancel was a second interrupt's or an exit's, which the user has been told of.
+ */
+bool vtpu_pjrt_was_aborted(void)
+{
+    struct client *client = newest_client;
+
+    return client && client->was_aborted;
 }

@@ -117,7 +117,8 @@ static void take_interrupt(void)
     if (is_first) {
         cancel_mark_interrupted(client);
         is_second = false;
-        remind_at = abort_at = NEVER;
+        remind_at = NEVER;
+        abort_at = NEVER;
     }
     if (is_first && !is_exiting) {
         plan(&remind_at, REMINDER_MS);
@@ -208,15 +209,22 @@ void interrupt_note_donation(void)
 
 /* ---- Getting the signal ---- */
 
+static void forget_unheard(void)
+{
+    was_put_off = false;
+    is_unheard = false;
+    is_resent = false;
+    resend_at = NEVER;
+}
+
 /* The steward and the chips stay with the parent. */
 static void forget_parent(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     client = NULL;
     python_thread = pthread_self();
-    remind_at = abort_at = resend_at = NEVER;
-    has_steward = was_put_off = is_second = is_unheard = is_resent = false;
-    donated_at = 0;
+    has_steward = false;
+    forget_unheard();
 }
 
 /* As _Listen in vtpu_interrupts.py. */
@@ -238,10 +246,8 @@ static void listen_for_signal(unsigned flags)
     }
     python_thread = pthread_self();
     python_reports = flags & LISTEN_PYTHON_REPORTS;
-    if (!python_reports) {
-        was_put_off = is_unheard = is_resent = false;
-        resend_at = NEVER;
-    }
+    if (!python_reports)
+        forget_unheard();
     sigaction(SIGINT, NULL, &found);
     if (flags & LISTEN_AS_BEFORE && earlier_action.sa_handler != SIG_DFL)
         found = earlier_action;
@@ -317,7 +323,8 @@ bool vtpu_pjrt_hear(bool may_put_off)
     bool put_off = may_put_off && is_unheard && has_steward && !was_put_off &&
                    arrived_at - donated_at < STORING_MS;
 
-    was_put_off = is_unheard = put_off;
+    was_put_off = put_off;
+    is_unheard = put_off;
     resend_at = NEVER;
     if (put_off)
         plan(&resend_at, STORING_MS);

@@ -45,6 +45,7 @@ struct client {
     pthread_mutex_t lock; /* covers the three below, each of which may be NULL */
     vtpu_token *launches; /* all since the last cancel */
     struct generation *interrupted, *current; /* before the last interrupt, and since */
+    atomic_bool was_aborted;                  /* by the last cancel */
 };
 
 #define MAX_RANK VTPU_MODULE_MAX_RANK

@@ -8,6 +8,8 @@ barrier that succeeds. So one failure would be raised by every later barrier, an
 import importlib
 from typing import Any
 
+from vtpu._library import plugin
+
 
 def _wait_and_forget(tokens: Any) -> None:
     runtime_error = importlib.import_module("jax.errors").JaxRuntimeError
@@ -16,7 +18,9 @@ def _wait_and_forget(tokens: Any) -> None:
         try:
             token.block_until_ready()
         except runtime_error as failure:
-            failures.append(failure)
+            # What Ctrl-C cancelled was reported then.
+            if not (str(failure).startswith("CANCELLED") and plugin().vtpu_pjrt_was_aborted()):
+                failures.append(failure)
     tokens.clear()
     if failures:
         raise failures[0]

@@ -7,6 +7,7 @@ is wrapped here to put it back. Programs still see, and get back, the handlers t
 """
 
 import atexit
+import contextlib
 import dis
 import enum
 import importlib
@@ -96,19 +97,11 @@ def _prepare_exit(tokens: Any) -> None:
         plugin().vtpu_pjrt_exit(_has_failed())
         return
     wait = tokens.block_until_ready
-    runtime_error = importlib.import_module("jax.errors").JaxRuntimeError
 
     def wait_unless_cancelled() -> None:
         plugin().vtpu_pjrt_exit(_has_failed())
-        try:
+        with contextlib.suppress(KeyboardInterrupt):
             wait()
-        except KeyboardInterrupt:
-            pass
-        except runtime_error as failure:
-            if "CANCELLED" not in str(failure):
-                raise
-        finally:
-            tokens.clear()
 
     tokens.block_until_ready = wait_unless_cancelled
 
