@@ -67,6 +67,8 @@ static const char *parse_registers(struct parser *p, char *value, void *field)
          value += strspn(value, " \t"))
         if (!take_number(&value, &registers[p->core->register_count++]))
             return "numbers";
+    if (*value)
+        return "no more numbers than a dump has registers";
     return p->core->register_count == VTPU_HW_DUMP_REGISTERS ? NULL : "a number for each register";
 }
 
@@ -78,7 +80,7 @@ static const char *parse_code(struct parser *p, char *value, void *field)
         return "pairs of hexadecimal digits";
     for (; *value && p->core->code_size < VTPU_HW_DUMP_CODE_BYTES; value += 2)
         code[p->core->code_size++] = (uint8_t)strtoul((char[]){value[0], value[1], 0}, NULL, 16);
-    return NULL;
+    return *value ? "no more code than a dump holds" : NULL;
 }
 
 // In each, the keys that may be absent come last.
