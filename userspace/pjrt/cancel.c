@@ -52,7 +52,7 @@ vtpu_status *generation_join(struct client *client, struct generation **out_gene
     vtpu_status *status = ensure_generation(client, slot);
 
     *out_generation = *slot;
-    if (!status)
+    if (*slot)
         (*slot)->references++;
     pthread_mutex_unlock(&client->lock);
     return status;
