@@ -9,7 +9,8 @@
  * - A record grows at its end, and zero means the old behaviour. A reader extends a short record
  *   with zeros, and ignores the tail of a long one.
  * - The version rises only for a change that these rules cannot express. The header, the table and
- *   VTPU_SECTION_MODULE stay as they are even then, so that the program can be compiled again.
+ *   VTPU_SECTION_MODULE, with its elisions, stay as they are even then, so that the program can be
+ *   compiled again.
  */
 #ifndef VTPU_EXECUTABLE_FORMAT_H
 #define VTPU_EXECUTABLE_FORMAT_H
@@ -59,6 +60,9 @@ enum vtpu_section_kind {
     VTPU_SECTION_STEPS = 14, /* struct vtpu_saved_step */
     VTPU_SECTION_OPS = 15,   /* struct vtpu_saved_op */
     VTPU_SECTION_TEXTS = 16, /* texts that those give by offset, each with a zero byte after it */
+    /* These two only complete the module. */
+    VTPU_SECTION_ELISIONS = 17, /* struct vtpu_saved_elision */
+    VTPU_SECTION_ELIDED = 18,   /* bytes: the elided elements that no other section has */
 };
 
 /* It exchanges data with other chips, and needs the launch block's `peers`. */
@@ -133,6 +137,22 @@ struct vtpu_saved_staged {
     struct vtpu_saved_shape shape;
     __u64 offset;
     __u64 sizes_offset; /* of a dynamic array: an __s32 for each dimension */
+};
+
+/* What the module's text has in place of a large constant's dense<"0x...">. */
+#define VTPU_SAVED_ELIDED "dense_resource<__elided__>"
+
+/*
+ * Where the elements of such a constant are, dense and row-major. There is a record for each, in
+ * the order of the text. A complex array may be in two planes, the real one first.
+ */
+struct vtpu_saved_elision {
+    __u64 text_offset; /* of VTPU_SAVED_ELIDED */
+    __u64 count;       /* of its elements */
+    __u32 type;
+    __u32 pad;
+    __u32 sections[2]; /* the constants, the literals or the elided; 0 for no second plane */
+    __u64 offsets[2];  /* in those sections */
 };
 
 enum vtpu_step_kind {

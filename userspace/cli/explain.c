@@ -50,7 +50,7 @@ int command_explain(int argc, char **argv)
         explanation_print_json(&explanation, top);
     else if (ok)
         explanation_print(&explanation, top == SIZE_MAX ? 10 : top,
-                          program.module ? program.name : NULL);
+                          program.is_saved ? NULL : program.name);
     arena_release(&explanation.arena);
     program_file_free(&program);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;

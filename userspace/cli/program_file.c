@@ -79,22 +79,27 @@ static bool load_saved(struct program_file *file, const char *bytes, size_t size
     return true;
 }
 
-static bool interpret(struct program_file *file, const char *bytes, size_t size)
+static bool interpret(struct program_file *file, struct input_file *input)
 {
-    if (vtpu_executable_recognize(bytes, size))
+    const char *bytes = input->bytes;
+    size_t size = input->size;
+    file->is_saved = vtpu_executable_recognize(bytes, size);
+    if (file->is_saved)
         return load_saved(file, bytes, size);
     if (size >= 6 && memcmp(bytes, "\x93NUMPY", 6) == 0)
         return fail("%s is a .npy file; the program comes first, and then its inputs", file->name);
-    return succeeded(vtpu_module_parse(bytes, size, file->name, &file->module));
+    vtpu_parse_options options = {sizeof(options), .name = file->name,
+ .progress = input_file_drop_pages, .context = input};
+    return succeeded(vtpu_module_parse_with(bytes, size, &options, &file->module));
 }
 
 bool program_file_read(struct program_file *file, const char *path)
 {
     struct input_file input;
-    bool ok = input_file_read(&input, path, MAX_FILE_SIZE);
+    bool ok = input_file_map(&input, path, MAX_FILE_SIZE);
     file->name = input.name;
-    ok = ok && interpret(file, input.bytes, input.size);
-    free(input.bytes);
+    ok = ok && interpret(file, &input);
+    input_file_free(&input);
     return ok;
 }
 
@@ -117,8 +122,12 @@ bool program_file_compile(struct program_file *file)
         warn_of_late_flags(file);
     file->options.size = sizeof(file->options);
     file->options.warn = say_warning;
-    return file->executable ||
+    bool ok = file->executable ||
            succeeded(vtpu_compile(file->module, &file->options, &file->executable));
+    // The executable has its own copy of the constants, and each chip will need another.
+    vtpu_module_release(file->module);
+    file->module = NULL;
+    return ok;
 }
 
 void program_file_free(struct program_file *file)

@@ -40,7 +40,8 @@ struct program_file {
     bool opens_chips;         // the command does, later
     const char *first_option; // or NULL
     const char *name;         // for messages
-    vtpu_module *module;      // if it is text
+    bool is_saved;            // it was an executable already
+    vtpu_module *module;      // if it is text, until it is compiled
     vtpu_executable *executable;
 };
 

@@ -66,8 +66,10 @@ static void compile(void *context)
         pipeline_optimize(&pipeline);
     }
 
-    struct text text = stablehlo_print(&c->arena, module);
-    struct executable_contents contents = {module->name, text.data, text.length};
+    struct executable_contents contents = {module->name};
+
+    stablehlo_print_for_saving(&c->arena, module, &contents);
+
     struct signature signature = parameters_choose(module, &contents);
 
     for (size_t i = 0; i < sizeof(passes) / sizeof(*passes); i++)

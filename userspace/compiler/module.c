@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "compiler/bytecode/bytecode.h"
+#include "compiler/ir/input.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/signature.h"
 #include "compiler/text/stablehlo.h"
@@ -127,34 +128,73 @@ struct source_text {
     const char *text;
     size_t size;
     const char *name;
+    struct arena_input input;
 };
 
 static struct ir_module *parse(struct arena *arena, struct ir_module *unused, void *context)
 {
-    const struct source_text *source = context;
+    struct source_text *source = context;
+
+    arena->input = &source->input;
+
     struct ir_module *module =
         bytecode_is(source->text, source->size)
             ? bytecode_read(arena, source->text, source->size, source->name)
             : stablehlo_read(arena, source->text, source->size, source->name, TEXT_STABLEHLO);
 
+    arena->input = NULL;
     verify_module(module);
     return module;
 }
 
-vtpu_status *vtpu_module_parse(const char *text, size_t size, const char *name,
-                               vtpu_module **out_module)
+static vtpu_status *check_parse_options(const vtpu_parse_options *options)
 {
+    if (options->size < sizeof(*options))
+        return status_new(VTPU_INVALID_ARGUMENT,
+                          "the parse options' size is %zu: start from VTPU_PARSE_OPTIONS_INIT",
+                          options->size);
+
+    bool is_later = options->flags & ~(uint64_t)VTPU_PARSE_BORROW;
+
+    for (size_t i = sizeof(*options); i < options->size; i++)
+        is_later |= ((const char *)options)[i] != 0;
+    return is_later ? status_new(VTPU_UNIMPLEMENTED, "the parse options set a field or a flag that "
+                                                     "this release does not have")
+                    : NULL;
+}
+
+vtpu_status *vtpu_module_parse_with(const char *text, size_t size,
+                                    const vtpu_parse_options *options, vtpu_module **out_module)
+{
+    static const vtpu_parse_options defaults = VTPU_PARSE_OPTIONS_INIT;
+
     if (out_module)
         *out_module = NULL;
     if (!out_module || (!text && size))
         return status_new(VTPU_INVALID_ARGUMENT, "vtpu_module_parse: text or out_module is NULL");
+    options = options ? options : &defaults;
+    text = text ? text : "";
+    RETURN_IF_FAILED(check_parse_options(options));
 
-    struct source_text source = {text ? text : "", size, name ? name : "<text>"};
+    struct source_text source = {
+        .text = text,
+        .size = size,
+        .name = options->name ? options->name : "<text>",
+        .input = {options->flags & VTPU_PARSE_BORROW, options->progress, options->context, text},
+    };
     int64_t began = trace_begin();
     vtpu_status *status = module_create(NULL, parse, &source, out_module);
 
     trace_end(began, "compile", "parse", status);
     return status;
+}
+
+vtpu_status *vtpu_module_parse(const char *text, size_t size, const char *name,
+                               vtpu_module **out_module)
+{
+    vtpu_parse_options options = {sizeof(options), .name = name};
+
+    return vtpu_module_parse_with(text, size, &options, out_module);
 }
 
 vtpu_module *vtpu_module_retain(vtpu_module *module)

@@ -207,7 +207,7 @@ static void put_module_shardings(struct writer *w, const struct program *program
 {
     static const char of_arguments[] = "mhlo.spmd_parameters_shardings = ";
     static const char of_results[] = "mhlo.spmd_output_sharding = ";
-    const char *module = vtpu_executable_module(program->executable, NULL);
+    const char *module = vtpu_executable_module_brief(program->executable, NULL);
     size_t length = strcspn(module, "\n"), results = program->results.count;
     const char *text = memmem(module, length, of_arguments, strlen(of_arguments));
 

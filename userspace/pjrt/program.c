@@ -155,7 +155,7 @@ static vtpu_status *finish(vtpu_status *status, struct client *client, struct pr
 static vtpu_status *parse_compiled(const struct program *program, vtpu_module **out_module)
 {
     size_t size;
-    const char *text = vtpu_executable_module(program->executable, &size);
+    const char *text = vtpu_executable_module_brief(program->executable, &size);
 
     return vtpu_module_parse(text, size, "jax", out_module);
 }
@@ -181,7 +181,7 @@ static vtpu_status *compile(const struct pjrt_program *source, struct program *p
         .replicas = program->build.replicas,
         .partitions = program->build.partitions,
     };
-    vtpu_status *status = vtpu_module_parse(source->code, source->code_size, "jax", out_module);
+    vtpu_status *status = vtpu_module_parse_with(source->code, source->code_size, &(vtpu_parse_options){sizeof(vtpu_parse_options), VTPU_PARSE_BORROW, "jax"}, out_module);
 
     if (!status)
         status = vtpu_compile(*out_module, &options, &program->executable);

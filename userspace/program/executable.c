@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "program/disassemble.h"
+#include "program/elision.h"
 #include "program/saved.h"
 #include "support/status.h"
 
@@ -79,6 +80,27 @@ static void describe(vtpu_executable *executable)
     describe_transfers(executable);
 }
 
+static void prepare_module(vtpu_executable *executable)
+{
+    const struct executable_contents *contents = &executable->contents;
+    executable->brief_size = elisions_text_size(contents, ELIDED_AS_ZEROS);
+    executable->whole_size = elisions_text_size(contents, ELIDED_AS_THEY_ARE);
+    if (!contents->elision_count)
+        return;
+    if (executable->whole_size < PTRDIFF_MAX)
+        executable->whole_module = malloc(executable->whole_size + 1);
+    if (!executable->whole_module)
+        arena_check(&executable->arena, status_out_of_memory());
+    executable->brief_module = arena_alloc(&executable->arena, executable->brief_size + 1);
+    elisions_write_text(contents, ELIDED_AS_ZEROS, executable->brief_module);
+}
+
+static const void *copy_file(struct arena *arena, const void *bytes, size_t size)
+{
+    void *copy = saved_allocate(arena, size);
+    return size ? memcpy(copy, bytes, size) : copy;
+}
+
 static void fill(void *context)
 {
     const struct source *source = context;
@@ -86,9 +108,10 @@ static void fill(void *context)
     struct arena *arena = &executable->arena;
     executable->size = source->size;
     executable->bytes = source->contents ? saved_write(arena, source->contents, &executable->size)
-                                         : arena_copy(arena, source->bytes, source->size);
+                                         : copy_file(arena, source->bytes, source->size);
     saved_read(arena, executable->bytes, executable->size, &executable->contents);
     describe(executable);
+    prepare_module(executable);
 }
 
 static vtpu_status *make(struct source source, vtpu_executable **out_executable)
@@ -98,6 +121,7 @@ static vtpu_status *make(struct source source, vtpu_executable **out_executable)
     if (!source.executable)
         return status_out_of_memory();
     atomic_init(&source.executable->references, 1);
+    pthread_mutex_init(&source.executable->whole_lock, NULL);
     vtpu_status *status = arena_try(&source.executable->arena, fill, &source);
     if (status)
         vtpu_executable_release(source.executable);
@@ -136,6 +160,8 @@ void vtpu_executable_release(vtpu_executable *executable)
         atomic_fetch_sub_explicit(&executable->references, 1, memory_order_acq_rel) > 1)
         return;
     arena_release(&executable->arena);
+    pthread_mutex_destroy(&executable->whole_lock);
+    free(executable->whole_module);
     free(executable);
 }
 
@@ -161,9 +187,24 @@ const vtpu_transfer_info *vtpu_executable_transfer(const vtpu_executable *execut
 
 const char *vtpu_executable_module(const vtpu_executable *executable, size_t *out_size)
 {
+    vtpu_executable *cache = (vtpu_executable *)executable;
     if (out_size)
-        *out_size = executable->contents.module_size;
-    return executable->contents.module;
+        *out_size = executable->whole_size;
+    if (!executable->whole_module)
+        return executable->contents.module;
+    pthread_mutex_lock(&cache->whole_lock);
+    if (!cache->has_whole)
+        elisions_write_text(&executable->contents, ELIDED_AS_THEY_ARE, cache->whole_module);
+    cache->has_whole = true;
+    pthread_mutex_unlock(&cache->whole_lock);
+    return executable->whole_module;
+}
+
+const char *vtpu_executable_module_brief(const vtpu_executable *executable, size_t *out_size)
+{
+    if (out_size)
+        *out_size = executable->brief_size;
+    return executable->brief_module ? executable->brief_module : executable->contents.module;
 }
 
 const void *vtpu_executable_bytes(const vtpu_executable *executable, size_t *out_size)

@@ -3,6 +3,7 @@
 #ifndef VTPU_PROGRAM_EXECUTABLE_H
 #define VTPU_PROGRAM_EXECUTABLE_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -54,6 +55,35 @@ struct program_steps {
     const char *texts;
 };
 
+/* Part of a section, not yet copied to its place: `count` items of `size` bytes, `step` apart. */
+struct piece {
+    const char *data;
+    size_t count, size, step;
+    size_t offset; /* in the section */
+};
+
+/* A section's pieces, in order. Between them it has zeros. */
+struct pieces {
+    LIST(struct piece) list;
+    size_t size; /* up to the end of the last */
+};
+
+/* Appends a piece at the next multiple of `alignment`, and returns that offset. */
+size_t pieces_add(struct arena *arena, struct pieces *pieces, struct piece piece, size_t alignment);
+
+static inline struct piece piece_of_bytes(const void *data, size_t size)
+{
+    return (struct piece){data, size, 1, 1};
+}
+
+/* A constant whose elements the module's text leaves out; see elision.h. */
+struct elision {
+    size_t text_offset;
+    enum vtpu_type type;
+    size_t count;
+    const char *planes[2]; /* The second is NULL, unless complex elements lie in two parts. */
+};
+
 /* What the chip runs, by the convention of <vtpu/launch.h>. */
 struct program {
     /* These are settled before code generation. */
@@ -65,6 +95,7 @@ struct program {
     size_t code_words;
     const void *constants;
     size_t constants_size;
+    struct pieces constant_pieces; /* what the compiler gives in place of those two */
     uint64_t scratch_size, staging_size;
     uint32_t cores; /* the most that it has use for; 0 for all */
     bool exchanges; /* it needs `peers` */
@@ -83,6 +114,8 @@ struct executable_contents {
     const char *name;   /* or NULL */
     const char *module; /* StableHLO text */
     size_t module_size;
+    size_t elision_count;
+    const struct elision *elisions;
     size_t argument_count, result_count;
     /* Their maker sets `shape`, `parameter` and `must_alias`. The rest follows from `program`. */
     vtpu_argument_info *arguments;
@@ -99,6 +132,13 @@ struct vtpu_executable {
     struct executable_contents contents;
     vtpu_executable_info info;
     vtpu_transfer_info *transfers;
+
+    /* If the module has elisions: its text with zeros for them, and its whole text. */
+    char *brief_module, *whole_module;
+    size_t brief_size, whole_size;
+    /* `whole_module` is untouched, and so takes no memory, until it is first asked for. */
+    pthread_mutex_t whole_lock;
+    bool has_whole;
 };
 
 /* Copies all of `contents`, by saving and loading it: so what compiles can always be loaded. */

@@ -3,6 +3,7 @@
 library_sources += files(
   'assembler.c',
   'disassemble.c',
+  'elision.c',
   'executable.c',
   'launch.c',
   'layout.c',

@@ -9,8 +9,14 @@
 
 enum {
     SAVED_ALIGNMENT = 16,
-    SAVED_SECTION_KINDS = VTPU_SECTION_TEXTS + 1,
+    /* A chip may read large constants where they lie, and does so fastest at a cache line. */
+    SAVED_LARGE = 2 << 20,
+    SAVED_LARGE_ALIGNMENT = 64,
+    SAVED_SECTION_KINDS = VTPU_SECTION_ELIDED + 1,
 };
+
+/* Zeroed memory for a file. */
+void *saved_allocate(struct arena *arena, size_t size);
 
 /* The file is in `arena`, and nothing else is. */
 const void *saved_write(struct arena *arena, const struct executable_contents *contents,

@@ -330,6 +330,49 @@ static void read_steps(const struct reader *r)
     }
 }
 
+/* ---- The module ---- */
+
+static const char *read_plane(const struct reader *r, uint32_t kind, uint64_t offset, uint64_t count,
+                              size_t item_size)
+{
+    size_t size;
+    require_known(r,
+                  kind == VTPU_SECTION_CONSTANTS || kind == VTPU_SECTION_LITERALS ||
+                      kind == VTPU_SECTION_ELIDED,
+                  "elided elements in a section of kind", kind);
+    const char *bytes = plain_section(r, kind, 1, &size);
+    require(r, count > 0 && count <= size / item_size && fits(offset, count * item_size, size),
+            "the elements of a constant in its module are missing");
+    return bytes + offset;
+}
+
+static void read_module(const struct reader *r)
+{
+    struct executable_contents *contents = r->contents;
+    const struct vtpu_saved_elision *saved =
+        read_records(r, VTPU_SECTION_ELISIONS, sizeof(*saved), &contents->elision_count);
+    struct elision *elisions = ARENA_NEW(r->arena, struct elision, contents->elision_count);
+    const size_t length = strlen(VTPU_SAVED_ELIDED);
+    contents->module = text_section(r, VTPU_SECTION_MODULE, &contents->module_size);
+    for (size_t i = 0, end = 0; i < contents->elision_count; i++, saved++) {
+        require(r,
+                saved->text_offset >= end &&
+                    fits(saved->text_offset, length, contents->module_size) &&
+                    memcmp(contents->module + saved->text_offset, VTPU_SAVED_ELIDED, length) == 0,
+                "an elision is out of place");
+        end = saved->text_offset + length;
+        require_known(r, saved->type <= VTPU_C128, "element type", saved->type);
+        size_t size = vtpu_type_size(saved->type), planes = saved->sections[1] ? 2 : 1;
+        require(r, size && (planes == 1 || saved->type == VTPU_C64 || saved->type == VTPU_C128),
+                "an elision has the wrong type");
+        elisions[i] = (struct elision){saved->text_offset, saved->type, saved->count};
+        for (size_t p = 0; p < planes; p++)
+            elisions[i].planes[p] =
+                read_plane(r, saved->sections[p], saved->offsets[p], saved->count, size / planes);
+    }
+    contents->elisions = elisions;
+}
+
 /* ---- The signature ---- */
 
 /* What has no buffer in the program has the default layout. */
@@ -471,7 +514,7 @@ void saved_read(struct arena *arena, const void *bytes, size_t size,
     size_t name_length;
     read_table(&r);
     out_contents->name = text_section(&r, VTPU_SECTION_NAME, &name_length);
-    out_contents->module = text_section(&r, VTPU_SECTION_MODULE, &out_contents->module_size);
+    read_module(&r);
     read_program(&r);
     program->parameters = read_buffers(&r, VTPU_SECTION_PARAMETERS, &program->parameter_count);
     program->results = read_buffers(&r, VTPU_SECTION_OUTPUTS, &program->result_count);

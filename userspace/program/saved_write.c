@@ -3,10 +3,12 @@
 #include "program/saved.h"
 
 #include <string.h>
+#include <sys/mman.h>
 #include <xxhash.h>
 
 #include <vtpu/hw.h>
 
+#include "support/map.h"
 #include "support/text.h"
 
 _Static_assert(VTPU_SAVED_MAX_RANK == VTPU_MAX_RANK, "a higher rank needs new records");
@@ -15,12 +17,26 @@ struct section {
     const void *data;
     size_t count, stride;
     bool is_text; /* Its last byte, a zero, is not in `data`. */
+    struct pieces pieces; /* of a section of bytes that has no `data` */
 };
 
 struct writer {
     struct arena records; /* what is needed only until the file is made */
     const struct executable_contents *contents;
     struct section sections[SAVED_SECTION_KINDS];
+    struct map places; /* of struct place, by struct source */
+};
+
+/* Which bytes a piece is made of. */
+struct source {
+    const char *data;
+    size_t size;
+    size_t step; /* 0 if they are all together */
+};
+
+struct place {
+    uint32_t section;
+    size_t offset;
 };
 
 uint64_t saved_checksum(const void *bytes, size_t size)
@@ -29,9 +45,60 @@ uint64_t saved_checksum(const void *bytes, size_t size)
     return XXH64((const char *)bytes + start, size - start, 0);
 }
 
-static size_t aligned(size_t offset)
+static size_t aligned(size_t offset, size_t alignment)
 {
-    return (offset + SAVED_ALIGNMENT - 1) & ~(size_t)(SAVED_ALIGNMENT - 1);
+    return (offset + alignment - 1) & ~(alignment - 1);
+}
+
+void *saved_allocate(struct arena *arena, size_t size)
+{
+    if (size < SAVED_LARGE || size > PTRDIFF_MAX)
+        return arena_alloc(arena, size);
+    char *bytes = arena_alloc(arena, size + SAVED_LARGE_ALIGNMENT);
+    size_t to_huge_page = -(uintptr_t)bytes % SAVED_LARGE;
+    /* Only a wish, as it is for HBM. */
+    madvise(bytes + to_huge_page, (size - to_huge_page) / SAVED_LARGE * SAVED_LARGE, MADV_HUGEPAGE);
+    return bytes + -(uintptr_t)bytes % SAVED_LARGE_ALIGNMENT;
+}
+
+size_t pieces_add(struct arena *arena, struct pieces *pieces, struct piece piece, size_t alignment)
+{
+    piece.offset = aligned(pieces->size, alignment);
+    pieces->size = piece.offset + piece.count * piece.size;
+    LIST_PUSH(arena, &pieces->list, piece);
+    return piece.offset;
+}
+
+static void note_place(struct writer *w, enum vtpu_section_kind kind, const struct piece *piece)
+{
+    struct source source = {piece->data, piece->count * piece->size,
+                            piece->step == piece->size ? 0 : piece->step};
+    *map_slot(&w->records, &w->places, &source, sizeof(source)) =
+        arena_copy(&w->records, &(struct place){kind, piece->offset}, sizeof(struct place));
+}
+
+/* Where the file has those bytes so far. The section is 0 if it has not. */
+static struct place find_place(struct writer *w, struct source source)
+{
+    const struct program *program = &w->contents->program;
+    const struct place *place = map_find(&w->places, &source, sizeof(source));
+    size_t offset = (uintptr_t)source.data - (uintptr_t)program->constants;
+    if (!source.step && offset < program->constants_size &&
+        source.size <= program->constants_size - offset)
+        return (struct place){VTPU_SECTION_CONSTANTS, offset};
+    return place ? *place : (struct place){0};
+}
+
+static struct place add_bytes(struct writer *w, enum vtpu_section_kind kind, const void *data,
+                              size_t size)
+{
+    struct section *section = &w->sections[kind];
+    struct piece piece = piece_of_bytes(data, size);
+    piece.offset = pieces_add(&w->records, &section->pieces, piece, SAVED_ALIGNMENT);
+    section->count = section->pieces.size;
+    section->stride = 1;
+    note_place(w, kind, &piece);
+    return (struct place){kind, piece.offset};
 }
 
 /* Gives a section's records, zeroed. */
@@ -108,7 +175,6 @@ static void add_results(struct writer *w)
 {
     size_t count = w->contents->result_count;
     struct vtpu_saved_result *saved = add_records(w, VTPU_SECTION_RESULTS, count, sizeof(*saved));
-    struct text literals = {.arena = &w->records};
     for (size_t i = 0; i < count; i++) {
         const vtpu_result_info *result = &w->contents->results[i];
         saved[i].shape = saved_shape(&result->shape);
@@ -118,12 +184,9 @@ static void add_results(struct writer *w)
         if (result->source == VTPU_RESULT_CONSTANT) {
             uint64_t size;
             arena_check(&w->records, vtpu_shape_host_size(&result->shape, &size));
-            text_append(&literals, NULL, aligned(literals.length) - literals.length);
-            saved[i].literal = literals.length;
-            text_append(&literals, result->constant, size);
+            saved[i].literal = add_bytes(w, VTPU_SECTION_LITERALS, result->constant, size).offset;
         }
     }
-    w->sections[VTPU_SECTION_LITERALS] = (struct section){literals.data, literals.length, 1};
 }
 
 static void add_transfers(struct writer *w)
@@ -165,6 +228,58 @@ static void add_steps(struct writer *w)
     w->sections[VTPU_SECTION_TEXTS] = (struct section){steps->texts, steps->texts_size, 1};
 }
 
+static void add_constants(struct writer *w)
+{
+    const struct program *program = &w->contents->program;
+    const struct pieces *pieces = &program->constant_pieces;
+    w->sections[VTPU_SECTION_CONSTANTS] =
+        program->constants ? (struct section){program->constants, program->constants_size, 1}
+                           : (struct section){NULL, pieces->size, 1, .pieces = *pieces};
+    for (size_t i = 0; w->contents->elision_count && i < pieces->list.count; i++)
+        note_place(w, VTPU_SECTION_CONSTANTS, &pieces->list.at[i]);
+}
+
+static struct place find_or_add(struct writer *w, const char *data, size_t size)
+{
+    struct place place = find_place(w, (struct source){data, size});
+    return place.section ? place : add_bytes(w, VTPU_SECTION_ELIDED, data, size);
+}
+
+static void place_elided(struct writer *w, const struct elision *elision, struct place places[2])
+{
+    size_t element_size = vtpu_type_size(elision->type), size = elision->count * element_size;
+    /* The chip has a complex constant as two planes. */
+    for (size_t i = 0; i < 2; i++) {
+        if (elision->planes[1])
+            places[i] = find_or_add(w, elision->planes[i], size / 2);
+        else if (elision->type == VTPU_C64 || elision->type == VTPU_C128)
+            places[i] = find_place(w, (struct source){elision->planes[0] + i * element_size / 2,
+                                                      size / 2, element_size});
+    }
+    if (!places[0].section || !places[1].section) {
+        places[0] = find_or_add(w, elision->planes[0], size);
+        places[1] = (struct place){0};
+    }
+}
+
+static void add_elisions(struct writer *w)
+{
+    size_t count = w->contents->elision_count;
+    struct vtpu_saved_elision *saved = add_records(w, VTPU_SECTION_ELISIONS, count, sizeof(*saved));
+    for (size_t i = 0; i < count; i++) {
+        const struct elision *elision = &w->contents->elisions[i];
+        struct place places[2] = {0};
+        place_elided(w, elision, places);
+        saved[i] = (struct vtpu_saved_elision){
+            .text_offset = elision->text_offset,
+            .count = elision->count,
+            .type = elision->type,
+            .sections = {places[0].section, places[1].section},
+            .offsets = {places[0].offset, places[1].offset},
+        };
+    }
+}
+
 static void add_sections(void *context)
 {
     struct writer *w = context;
@@ -176,8 +291,7 @@ static void add_sections(void *context)
         (struct section){contents->module, contents->module_size + 1, 1, true};
     w->sections[VTPU_SECTION_CODE] =
         (struct section){program->code, program->code_words, sizeof(*program->code)};
-    w->sections[VTPU_SECTION_CONSTANTS] =
-        (struct section){program->constants, program->constants_size, 1};
+    add_constants(w);
     add_program(w);
     add_buffers(w, VTPU_SECTION_PARAMETERS, program->parameters, program->parameter_count);
     add_buffers(w, VTPU_SECTION_OUTPUTS, program->results, program->result_count);
@@ -186,6 +300,7 @@ static void add_sections(void *context)
     add_transfers(w);
     add_messages(w);
     add_steps(w);
+    add_elisions(w);
 }
 
 struct file {
@@ -195,6 +310,20 @@ struct file {
     size_t size;
 };
 
+static void copy_section(char *to, const struct section *section)
+{
+    size_t size = section->count * section->stride - section->is_text;
+    if (section->data && size)
+        memcpy(to, section->data, size);
+    for (size_t p = 0; p < section->pieces.list.count; p++) {
+        const struct piece *piece = &section->pieces.list.at[p];
+        size_t at_once = piece->step == piece->size ? piece->count : 1;
+        for (size_t i = 0; i < piece->count; i += at_once)
+            memcpy(to + piece->offset + i * piece->size, piece->data + i * piece->step,
+                   at_once * piece->size);
+    }
+}
+
 static void join_sections(void *context)
 {
     struct file *file = context;
@@ -202,28 +331,25 @@ static void join_sections(void *context)
     struct vtpu_saved_section table[SAVED_SECTION_KINDS];
     for (uint32_t kind = 0; kind < SAVED_SECTION_KINDS; kind++) {
         const struct section *section = &file->sections[kind];
-        bool describes = kind >= VTPU_SECTION_STEPS && kind <= VTPU_SECTION_TEXTS;
+        bool describes = kind >= VTPU_SECTION_STEPS && kind <= VTPU_SECTION_ELIDED;
         if (section->count)
             table[header.section_count++] = (struct vtpu_saved_section){
                 kind, describes ? 0 : VTPU_SECTION_REQUIRED, 0, section->count, section->stride};
     }
     header.size = sizeof(header) + header.section_count * sizeof(*table);
     for (uint32_t i = 0; i < header.section_count; i++) {
-        table[i].offset = aligned(header.size);
+        bool is_large = table[i].count >= SAVED_LARGE;
+        table[i].offset = aligned(header.size, is_large ? SAVED_LARGE_ALIGNMENT : SAVED_ALIGNMENT);
         header.size = table[i].offset + table[i].count * table[i].stride;
     }
 
     file->size = header.size;
-    file->bytes = arena_alloc(file->arena, file->size);
+    file->bytes = saved_allocate(file->arena, file->size);
     memcpy(header.magic, VTPU_SAVED_MAGIC, sizeof(header.magic));
     memcpy(file->bytes, &header, sizeof(header));
     memcpy(file->bytes + sizeof(header), table, header.section_count * sizeof(*table));
-    for (uint32_t i = 0; i < header.section_count; i++) {
-        const struct section *section = &file->sections[table[i].kind];
-        size_t size = section->count * section->stride - section->is_text;
-        if (size)
-            memcpy(file->bytes + table[i].offset, section->data, size);
-    }
+    for (uint32_t i = 0; i < header.section_count; i++)
+        copy_section(file->bytes + table[i].offset, &file->sections[table[i].kind]);
     ((struct vtpu_saved_header *)file->bytes)->checksum = saved_checksum(file->bytes, file->size);
 }
 

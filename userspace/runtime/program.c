@@ -11,6 +11,27 @@
 #include "runtime/tracing.h"
 #include "runtime/transfer.h"
 
+enum {
+    /* From this size up, the sim's chips read constants where the executable has them. */
+    SMALLEST_SHARED = 8 << 20,
+};
+
+static vtpu_status *upload(const struct resident *resident, struct chip *chip,
+                           const vtpu_shape *shape, const vtpu_layout *layout, const void *data,
+                           struct array **out_array)
+{
+    struct window window;
+
+    if (!resident->owner ||
+        !window_pin_executable(chip, resident->owner, data, shape_bytes(shape), &window))
+        return transfer_upload_copy(chip, shape, layout, data, out_array);
+
+    vtpu_status *status = transfer_upload(chip, &(struct upload){shape, shape, layout, &window}, out_array);
+
+    block_release(window.block);
+    return status;
+}
+
 vtpu_status *resident_get(struct resident *resident, struct chip *chip, const vtpu_shape *shape,
                           const vtpu_layout *layout, const void *data, struct array **out_array)
 {
@@ -22,8 +43,7 @@ vtpu_status *resident_get(struct resident *resident, struct chip *chip, const vt
         *array = NULL;
         if (!layout)
             RETURN_IF_FAILED(vtpu_shape_default_layout(shape, &by_default));
-        RETURN_IF_FAILED(
-            transfer_upload_copy(chip, shape, layout ? layout : &by_default, data, array));
+        RETURN_IF_FAILED(upload(resident, chip, shape, layout ? layout : &by_default, data, array));
     }
     *out_array = *array;
     return NULL;
@@ -31,8 +51,10 @@ vtpu_status *resident_get(struct resident *resident, struct chip *chip, const vt
 
 void resident_release(struct resident *resident)
 {
-    for (uint32_t chip = 0; chip < VTPU_MAX_CHIPS; chip++)
+    for (uint32_t chip = 0; chip < VTPU_MAX_CHIPS; chip++) {
         array_release(resident->on[chip]);
+        resident->on[chip] = NULL;
+    }
 }
 
 vtpu_status *program_create(vtpu_client *client, vtpu_executable *executable,
@@ -55,7 +77,10 @@ vtpu_status *program_create(vtpu_client *client, vtpu_executable *executable,
     program->id = client_new_id(client);
     program->references = 1;
     program->executable = vtpu_executable_retain(executable);
+    program->constants.owner = executable;
     program->constant_results = results;
+    for (size_t i = 0; i < executable->contents.result_count; i++)
+        results[i].owner = executable;
     program->words = code->code;
     program->word_count = code->code_words;
     client->references++;
@@ -67,14 +92,20 @@ vtpu_status *program_create(vtpu_client *client, vtpu_executable *executable,
     return status;
 }
 
+static void leave_chips(vtpu_program *program)
+{
+    resident_release(&program->code);
+    resident_release(&program->constants);
+    resident_release(&program->constants_room);
+    for (size_t i = 0; i < program->executable->contents.result_count; i++)
+        resident_release(&program->constant_results[i]);
+}
+
 void program_unref(vtpu_program *program)
 {
     if (!program || --program->references)
         return;
-    resident_release(&program->code);
-    resident_release(&program->constants);
-    for (size_t i = 0; i < program->executable->contents.result_count; i++)
-        resident_release(&program->constant_results[i]);
+    leave_chips(program);
     tracing_release_program(program);
     vtpu_executable_release(program->executable);
     program->client->references--;
@@ -82,16 +113,49 @@ void program_unref(vtpu_program *program)
     free(program);
 }
 
+/*
+ * The sim's HBM is this process's memory, so a copy of the constants there would only cost as much
+ * again, for each chip. They still take their room in HBM, which costs nothing while it is untouched.
+ * This leaves `program->constants` empty on the chip if they cannot be pinned.
+ */
+static vtpu_status *share_constants(vtpu_program *program, struct chip *chip, const vtpu_shape *shape)
+{
+    const struct program *code = &program->executable->contents.program;
+    struct array **array = &program->constants.on[chip->index];
+    struct array **room = &program->constants_room.on[chip->index];
+    struct window window;
+    vtpu_layout layout;
+
+    if (*array && !array_failure(*array))
+        return NULL;
+    array_release(*array);
+    array_release(*room);
+    *array = *room = NULL;
+    RETURN_IF_FAILED(vtpu_shape_default_layout(shape, &layout));
+    if (!window_pin_executable(chip, program->executable, code->constants, code->constants_size,
+                               &window))
+        return NULL;
+
+    vtpu_status *status = array_allocate(chip, shape, &layout, code->constants_size, NULL, room);
+
+    if (!status)
+        status = array_wrap(chip, shape, &layout, code->constants_size, window.block,
+                            window.address, array);
+    block_release(window.block);
+    return status;
+}
+
 vtpu_status *program_image(vtpu_program *program, struct chip *chip, struct array **out_code,
                            struct array **out_constants)
 {
     const struct program *code = &program->executable->contents.program;
+    const vtpu_shape bytes = VTPU_SHAPE(VTPU_U8, (int64_t)code->constants_size);
 
     *out_constants = NULL;
+    if (code->constants_size >= SMALLEST_SHARED && chip->client->options.backend == VTPU_BACKEND_SIM)
+        RETURN_IF_FAILED(share_constants(program, chip, &bytes));
     if (code->constants_size)
-        RETURN_IF_FAILED(resident_get(&program->constants, chip,
-                                      &VTPU_SHAPE(VTPU_U8, (int64_t)code->constants_size), NULL,
-                                      code->constants, out_constants));
+        RETURN_IF_FAILED(resident_get(&program->constants, chip, &bytes, NULL, code->constants, out_constants));
     return resident_get(&program->code, chip, &VTPU_SHAPE(VTPU_U32, (int64_t)program->word_count),
                         NULL, program->words, out_code);
 }
@@ -175,6 +239,8 @@ void vtpu_program_release(vtpu_program *program)
 
     if (!client_try_enter(client))
         return;
+    /* Unfinished launches keep what they use, and it now counts as memory that they will free. */
+    leave_chips(program);
     program_unref(program);
     client_leave(client, NULL);
 }

@@ -8,6 +8,7 @@
 
 struct resident {
     struct array *on[VTPU_MAX_CHIPS];
+    vtpu_executable *owner; /* of the data, which the chip can then read where it is; or NULL */
 };
 
 /*
@@ -17,6 +18,7 @@ struct resident {
 VTPU_MUST_CHECK vtpu_status *resident_get(struct resident *resident, struct chip *chip,
                                           const vtpu_shape *shape, const vtpu_layout *layout,
                                           const void *data, struct array **out_array);
+/* It is then on no chip. */
 void resident_release(struct resident *resident);
 
 struct vtpu_program {
@@ -29,6 +31,7 @@ struct vtpu_program {
     size_t word_count;
     struct stamped_program *stamped;
     struct resident code, constants;
+    struct resident constants_room;    /* HBM for constants that the sim reads where they are */
     struct resident *constant_results; /* one for each of the executable's results */
     uint64_t output_sizes[];           /* of the program's result buffers */
 };

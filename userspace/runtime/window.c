@@ -12,24 +12,37 @@ enum {
     SPARSEST_READ = 8,
 };
 
-static bool pin(struct chip *chip, const void *data, size_t size, bool read_only,
+static bool pin(struct chip *chip, const void *data, size_t size, bool read_only, bool unlocks,
                 struct window *window)
 {
     vtpu_client *client = chip->client;
     size_t offset = (uintptr_t)data % DRM_VTPU_PAGE_SIZE;
     struct transport_memory memory;
 
-    pthread_mutex_unlock(&client->lock);
+    if (unlocks)
+        pthread_mutex_unlock(&client->lock);
+
     int error = TRANSPORT(client, memory_from_user, chip->index, (char *)data - offset,
                           round_up_to(offset + size, DRM_VTPU_PAGE_SIZE),
                           read_only ? DRM_VTPU_BO_READ_ONLY : 0, &memory);
-    pthread_mutex_lock(&client->lock);
 
+    if (unlocks)
+        pthread_mutex_lock(&client->lock);
     if (error ||
         block_adopt(chip, &memory, read_only ? DRM_VTPU_BIND_READ_ONLY : 0, &window->block))
         return false;
     window->address = window->block->address + offset;
     window->pinned = true;
+    return true;
+}
+
+bool window_pin_executable(struct chip *chip, vtpu_executable *executable, const void *data,
+                           size_t size, struct window *out_window)
+{
+    *out_window = (struct window){0};
+    if (size < SMALLEST_PINNED || !pin(chip, data, size, true, false, out_window))
+        return false;
+    out_window->block->segment->owner = vtpu_executable_retain(executable);
     return true;
 }
 
@@ -72,7 +85,7 @@ vtpu_status *window_open(struct chip *chip, const struct strided *array, size_t 
         return NULL;
     /* Pinning may be refused, as it is beyond RLIMIT_MEMLOCK. */
     if (is_span && may_unlock && (uintptr_t)array->data % alignment == 0 &&
-        pin(chip, array->data + start, size, use == WINDOW_READ, out_window)) {
+        pin(chip, array->data + start, size, use == WINDOW_READ, true, out_window)) {
         out_window->address -= (uint64_t)start;
         return NULL;
     }

@@ -29,4 +29,11 @@ VTPU_MUST_CHECK vtpu_status *window_open(struct chip *chip, const struct strided
                                          struct window *out_window);
 void window_copy_out(const struct window *window, const struct strided *array);
 
+/*
+ * A window for the chip to read on some of the executable's bytes, which holds the executable.
+ * Returns false if they are too few to pin, or cannot be. It never drops the lock.
+ */
+bool window_pin_executable(struct chip *chip, vtpu_executable *executable, const void *data,
+                           size_t size, struct window *out_window);
+
 #endif

@@ -19,6 +19,7 @@ struct arena {
     size_t size; /* of all blocks */
     jmp_buf *on_failure;
     vtpu_status *failure;
+    struct arena_input *input; /* what a reader is filling it from, or NULL */
 };
 
 void arena_release(struct arena *arena);

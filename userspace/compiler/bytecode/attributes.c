@@ -5,6 +5,7 @@
 
 #include "compiler/bytecode/file.h"
 #include "compiler/ir/elements.h"
+#include "compiler/ir/input.h"
 #include "compiler/text/stablehlo.h"
 
 enum attr_form {
@@ -127,11 +128,15 @@ static void unpack_preds(struct file *file, struct bytes blob, int64_t count,
     dense->splat = size == 1 && (count == 1 || !packed || *blob.at == 0 || *blob.at == 0xff);
     if (!dense->splat && !packed && size != count)
         file_fail(file, &blob, "a constant has the wrong number of bytes");
+    if (!packed) {
+        dense->data = input_keep_preds(file->arena, blob.at, (size_t)size);
+        return;
+    }
 
     uint8_t *preds = arena_alloc(file->arena, dense->splat ? 1 : (size_t)count);
 
     for (int64_t i = 0; i < (dense->splat ? 1 : count); i++)
-        preds[i] = packed ? blob.at[i / 8] >> i % 8 & 1 : blob.at[i] != 0;
+        preds[i] = blob.at[i / 8] >> i % 8 & 1;
     dense->data = preds;
 }
 
@@ -151,7 +156,7 @@ static void decode_dense(struct file *file, struct bytes *data, struct ir_attr *
     if (type->element == VTPU_PRED)
         unpack_preds(file, blob, count, &attr->dense);
     else if (size == item || size == count * item)
-        attr->dense.data = arena_copy(file->arena, blob.at, (size_t)size);
+        attr->dense.data = input_keep(file->arena, blob.at, (size_t)size);
     else
         file_fail(file, &blob, "a constant has the wrong number of bytes");
 }

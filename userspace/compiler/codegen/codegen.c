@@ -214,7 +214,7 @@ static void emit_region(struct emitter *e, struct ir_region *region)
 void codegen(struct ir_module *module, struct program *program)
 {
     struct arena *arena = module->arena;
-    struct plan plan = {module, arena, program, .repeats = 1, .constants = {arena}};
+    struct plan plan = {module, arena, program, .repeats = 1};
     struct assembler a = {arena};
     struct emitter e = {&plan, arena, &a, .last_crew = CREW_NONE, .steps = steps_begin(&plan)};
 
@@ -246,8 +246,6 @@ void codegen(struct ir_module *module, struct program *program)
     program->cores = e.alone;
     program->code = a.words.at;
     program->code_words = a.words.count;
-    program->constants = plan.constants.data;
-    program->constants_size = plan.constants.length;
     program->messages = e.messages.at;
     program->message_count = e.messages.count;
 }

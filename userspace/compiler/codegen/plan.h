@@ -104,7 +104,6 @@ struct plan {
     port_list inputs, outputs;
     LIST(struct program_transfer) transfers;
     double repeats; /* how many times the current op's cost counts */
-    struct text constants;
     /* The first slots start with these contents, which are the last of the constants. */
     int64_t initial_slots_offset, initial_slots_size;
     int64_t counter_slots; /* of the arrays sent to each process, then received from each */

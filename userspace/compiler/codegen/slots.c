@@ -2,14 +2,35 @@
 /* Gives each scalar its slot, and each constant its place among the executable's constants. */
 #include "compiler/codegen/plan.h"
 
+#include "compiler/ir/elements.h"
 #include "support/map.h"
 
 struct slots {
     struct plan *plan;
     struct text initial;
     struct map by_bits; /* the plan of the first constant with those bits */
+    struct map by_piece; /* the home of an earlier array with those very elements */
     int64_t next;
 };
+
+static int64_t add_piece(struct plan *plan, struct piece piece)
+{
+    return (int64_t)pieces_add(plan->arena, &plan->program->constant_pieces, piece, ARRAY_ALIGNMENT);
+}
+
+/* Inlining can leave one constant in several branches, where nothing merges them. */
+static void place_array(struct slots *slots, const struct ir_dense *dense, struct home *home)
+{
+    struct piece piece = {dense->data, (size_t)ir_element_count(dense->type),
+                          (size_t)ir_element_bytes(dense->type->element), ir_dense_step(dense)};
+    void **slot = map_slot(slots->plan->arena, &slots->by_piece, &piece, sizeof(piece));
+    const struct home *earlier = *slot;
+
+    home->place = earlier ? earlier->place
+                        : (struct place){PLACE_CONSTANTS, .offset = add_piece(slots->plan, piece)};
+    home->read_only = true;
+    *slot = home;
+}
 
 static void place_constant(struct slots *slots, struct ir_value *value)
 {
@@ -18,13 +39,7 @@ static void place_constant(struct slots *slots, struct ir_value *value)
     struct value_plan *v = plan_value(plan, value);
 
     if (v->root) {
-        struct home *home = plan_home_of(plan, value);
-        size_t offset = (size_t)align_up((int64_t)plan->constants.length, ARRAY_ALIGNMENT);
-
-        text_append(&plan->constants, NULL, offset - plan->constants.length);
-        text_append(&plan->constants, dense->data, (size_t)home->size);
-        home->place = (struct place){PLACE_CONSTANTS, .offset = (int64_t)offset};
-        home->read_only = true;
+        place_array(slots, dense, plan_home_of(plan, value));
         return;
     }
 
@@ -90,11 +105,9 @@ void plan_slots(struct plan *plan)
         plan->counter_slots = VMEM_SLOTS + (int64_t)slots.initial.length;
         text_append(&slots.initial, NULL, 2 * (size_t)counters_size(plan));
     }
-    plan->initial_slots_offset = align_up((int64_t)plan->constants.length, ARRAY_ALIGNMENT);
+    plan->initial_slots_offset =
+        add_piece(plan, piece_of_bytes(slots.initial.data, slots.initial.length));
     plan->initial_slots_size = (int64_t)slots.initial.length;
-    text_append(&plan->constants, NULL,
-                (size_t)plan->initial_slots_offset - plan->constants.length);
-    text_append(&plan->constants, slots.initial.data, slots.initial.length);
 
     slots.next = VMEM_SLOTS + plan->initial_slots_size;
     for (int i = 0; i < body->argument_count; i++)

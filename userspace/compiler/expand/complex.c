@@ -112,17 +112,15 @@ static void split_constant(struct ir_builder *b, struct ir_op *op)
 {
     const struct ir_dense *dense = ir_dense(op, IR_ATTR_VALUE);
     const struct ir_type *type = part_type(b, op->results[0]);
-    int64_t count = dense->splat ? 1 : ir_element_count(type);
     size_t width = (size_t)ir_element_bytes(type->element);
     struct ir_value *parts[2];
 
     for (int part = 0; part < 2; part++) {
-        char *data = ir_allocate(b->module, (size_t)count + 1, width);
+        const char *first = (const char *)dense->data + part * width;
 
-        for (int64_t i = 0; i < count; i++)
-            memcpy(data + i * width, (const char *)ir_dense_at(dense, i) + part * width, width);
         parts[part] = ir_build_value(b, IR_CONSTANT, 0, NULL, type);
-        ir_set_dense(parts[part]->op, IR_ATTR_VALUE, (struct ir_dense){type, data, dense->splat});
+        ir_set_dense(parts[part]->op, IR_ATTR_VALUE,
+                     (struct ir_dense){type, first, dense->splat, .is_part = true});
     }
     replace_with_pair(b, op, parts);
 }

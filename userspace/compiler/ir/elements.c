@@ -109,10 +109,31 @@ void ir_store_real(enum vtpu_type element, void *to, double value)
     }
 }
 
+size_t ir_dense_step(const struct ir_dense *dense)
+{
+    return dense->splat ? 0 : (size_t)ir_element_bytes(dense->type->element) << dense->is_part;
+}
+
+const void *ir_preds_of_bytes(struct arena *arena, const void *bytes, size_t count)
+{
+    const uint8_t *from = bytes;
+    uint8_t seen = 0;
+
+    for (size_t i = 0; i < count; i++)
+        seen |= from[i];
+    if (seen <= 1)
+        return bytes;
+
+    uint8_t *preds = arena_alloc(arena, count);
+
+    for (size_t i = 0; i < count; i++)
+        preds[i] = from[i] != 0;
+    return preds;
+}
+
 const void *ir_dense_at(const struct ir_dense *dense, int64_t index)
 {
-    return (const char *)dense->data +
-           (dense->splat ? 0 : index * ir_element_bytes(dense->type->element));
+    return (const char *)dense->data + (size_t)index * ir_dense_step(dense);
 }
 
 int64_t ir_dense_int(const struct ir_dense *dense, int64_t index)

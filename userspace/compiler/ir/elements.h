@@ -7,6 +7,11 @@
 
 #define IR_MAX_ELEMENT_BYTES 16
 
+/* The bytes from one element to the next. */
+size_t ir_dense_step(const struct ir_dense *dense);
+/* `bytes` if each is 0 or 1, and otherwise a copy with 1 for each that is not 0. */
+const void *ir_preds_of_bytes(struct arena *arena, const void *bytes, size_t count);
+
 /* The address of an element, by its row-major index. */
 const void *ir_dense_at(const struct ir_dense *dense, int64_t index);
 

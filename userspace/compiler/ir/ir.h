@@ -133,8 +133,9 @@ struct ir_ints {
 /* A static array in row-major order, a byte for each pred. A splat holds one element for all. */
 struct ir_dense {
     const struct ir_type *type;
-    const void *data;
+    const void *data; /* A large one's need not be aligned. */
     bool splat;
+    bool is_part; /* Each element is followed by a gap of its size: the complex number's other part. */
 };
 
 enum ir_attr_kind {

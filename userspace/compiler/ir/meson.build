@@ -6,6 +6,7 @@ library_sources += files(
   'clone.c',
   'copy_module.c',
   'elements.c',
+  'input.c',
   'ir.c',
   'op_table.c',
   'rewrite.c',

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Common subexpression elimination: an op gives way to an earlier one with the same description. */
+#include "compiler/ir/elements.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/passes.h"
 #include "support/map.h"
@@ -32,15 +33,18 @@ static void put_bytes(struct merger *m, const char *bytes, size_t size)
 
 static void put_dense(struct merger *m, const struct ir_dense *dense)
 {
-    int64_t bytes =
-        (dense->splat ? 1 : ir_element_count(dense->type)) * ir_element_bytes(dense->type->element);
+    size_t count = dense->splat ? 1 : (size_t)ir_element_count(dense->type);
+    size_t size = (size_t)ir_element_bytes(dense->type->element);
+    char bytes[MAX_COMPARED_BYTES];
 
-    if (bytes <= MAX_COMPARED_BYTES) {
-        put_bytes(m, dense->data, (size_t)bytes);
-    } else {
-        put(m, -1);
+    if (count * size > MAX_COMPARED_BYTES) {
+        put(m, -1 - dense->is_part);
         put(m, (intptr_t)dense->data);
+        return;
     }
+    for (size_t i = 0; dense->is_part && i < count; i++)
+        memcpy(bytes + i * size, ir_dense_at(dense, (int64_t)i), size);
+    put_bytes(m, dense->is_part ? bytes : dense->data, count * size);
 }
 
 /* Returns false for one that it cannot describe. */

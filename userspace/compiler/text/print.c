@@ -5,6 +5,10 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/text/printer.h"
 #include "compiler/text/stablehlo.h"
+#include "program/executable.h"
+
+/* An executable's module has this many bytes of constants written out, and the rest elided. */
+#define MOST_SAVED_AS_TEXT (1 << 20)
 
 struct printer {
     struct text out;
@@ -13,6 +17,8 @@ struct printer {
     int indent;
     const struct ir_region *body;    /* Of the function being printed. */
     LIST(struct ir_region *) called; /* Custom calls' regions, which MLIR wants as functions. */
+    size_t room_for_constants;       /* in bytes, until they are elided */
+    LIST(struct elision) elisions;
 };
 
 static void add(struct printer *p, const char *text)
@@ -224,9 +230,21 @@ static void print_compare(struct printer *p, const struct ir_op *op)
 
 static void print_constant(struct printer *p, const struct ir_op *op)
 {
+    const struct ir_dense *dense = ir_dense(op, IR_ATTR_VALUE);
+    size_t count = prints_as_hex(dense) ? (size_t)ir_element_count(dense->type) : 0;
+    size_t size = count * (size_t)ir_element_bytes(dense->type->element);
+
     print_op_attributes(&p->out, op, 0x1);
     add(p, " ");
-    print_dense(&p->out, ir_dense(op, IR_ATTR_VALUE));
+    if (size <= p->room_for_constants) {
+        p->room_for_constants -= size;
+        print_dense(&p->out, dense);
+        return;
+    }
+    LIST_PUSH(p->out.arena, &p->elisions,
+              (struct elision){p->out.length, dense->type->element, count, {dense->data}});
+    add(p, VTPU_SAVED_ELIDED " : ");
+    ir_write_type(&p->out, dense->type);
 }
 
 static const char *called_name(const struct printer *p, size_t index)
@@ -432,9 +450,12 @@ static void print_module_start(struct printer *p, const struct ir_module *module
     }
 }
 
-struct text stablehlo_print(struct arena *arena, const struct ir_module *module)
+static struct printer print_module(struct arena *arena, const struct ir_module *module,
+                                   size_t room_for_constants)
 {
-    struct printer p = {{.arena = arena}, ARENA_NEW(arena, uint32_t, module->value_count)};
+    struct printer p = {{.arena = arena},
+                        ARENA_NEW(arena, uint32_t, module->value_count),
+                        .room_for_constants = room_for_constants};
 
     print_module_start(&p, module);
     for (const struct ir_function *function = module->functions; function;
@@ -443,5 +464,21 @@ struct text stablehlo_print(struct arena *arena, const struct ir_module *module)
     for (size_t i = 0; i < p.called.count; i++)
         print_called(&p, i);
     add(&p, "\n}\n");
-    return p.out;
+    return p;
+}
+
+struct text stablehlo_print(struct arena *arena, const struct ir_module *module)
+{
+    return print_module(arena, module, SIZE_MAX).out;
+}
+
+void stablehlo_print_for_saving(struct arena *arena, const struct ir_module *module,
+                                struct executable_contents *contents)
+{
+    struct printer p = print_module(arena, module, MOST_SAVED_AS_TEXT);
+
+    contents->module = p.out.data;
+    contents->module_size = p.out.length;
+    contents->elisions = p.elisions.at;
+    contents->elision_count = p.elisions.count;
 }

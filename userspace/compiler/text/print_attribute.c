@@ -5,6 +5,7 @@
 #include "compiler/ir/elements.h"
 #include "compiler/text/numbers.h"
 #include "compiler/text/printer.h"
+#include "support/hex.h"
 
 /* A constant with more elements than this is printed in hexadecimal, as MLIR does. */
 #define MAX_LISTED_ELEMENTS 100
@@ -74,23 +75,29 @@ static void print_nested(struct text *out, const struct ir_dense *dense, int d, 
     text_add(out, "]");
 }
 
-static void print_hex(struct text *out, const unsigned char *bytes, size_t size)
+static void print_hex(struct text *out, const struct ir_dense *dense)
 {
-    static const char digits[] = "0123456789ABCDEF";
+    int64_t count = ir_element_count(dense->type);
+    size_t element_size = (size_t)ir_element_bytes(dense->type->element);
+    size_t digits = 2 * (size_t)count * element_size;
 
     text_add(out, "\"0x");
     /* Room for the rest of the line too, so that a large text is not doubled just for that. */
-    out->data =
-        arena_reserve(out->arena, out->data, out->length, &out->capacity, 2 * size + 4096, 1);
-    text_append(out, NULL, 2 * size);
+    out->data = arena_reserve(out->arena, out->data, out->length, &out->capacity, digits + 4096, 1);
+    text_append(out, NULL, digits);
 
-    char *to = out->data + out->length - 2 * size;
+    char *to = out->data + out->length - digits;
 
-    for (size_t i = 0; i < size; i++) {
-        to[2 * i] = digits[bytes[i] >> 4];
-        to[2 * i + 1] = digits[bytes[i] & 15];
-    }
+    if (!dense->is_part)
+        hex_write(to, dense->data, digits / 2);
+    for (int64_t i = 0; dense->is_part && i < count; i++)
+        to = hex_write(to, ir_dense_at(dense, i), element_size);
     text_add(out, "\"");
+}
+
+bool prints_as_hex(const struct ir_dense *dense)
+{
+    return !dense->splat && ir_element_count(dense->type) > MAX_LISTED_ELEMENTS;
 }
 
 void print_dense(struct text *out, const struct ir_dense *dense)
@@ -100,8 +107,8 @@ void print_dense(struct text *out, const struct ir_dense *dense)
     text_add(out, "dense<");
     if (count && dense->splat)
         print_element(out, dense->type->element, dense->data);
-    else if (count > MAX_LISTED_ELEMENTS)
-        print_hex(out, dense->data, (size_t)(count * ir_element_bytes(dense->type->element)));
+    else if (prints_as_hex(dense))
+        print_hex(out, dense);
     else if (count)
         print_nested(out, dense, 0, &(int64_t){0});
     text_add(out, "> : ");

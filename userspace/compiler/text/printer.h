@@ -9,6 +9,7 @@
 typedef uint32_t attr_mask;
 
 void print_symbol(struct text *out, const char *name);
+bool prints_as_hex(const struct ir_dense *dense);
 void print_dense(struct text *out, const struct ir_dense *dense);
 /* [1, 2] */
 void print_ints(struct text *out, struct ir_ints ints);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler/ir/elements.h"
+#include "compiler/ir/input.h"
 #include "compiler/text/reader.h"
 
 static _Noreturn void fail_elided(struct reader *r, struct ir_location location)
@@ -90,6 +91,7 @@ static char *read_nested(struct reader *r, const struct ir_type *type, int d, ch
     int64_t count = 0;
 
     if (d == type->rank) {
+        input_note(r->module->arena, r->s.at);
         read_element(r, type->element, to);
         return to + ir_element_bytes(type->element);
     }
@@ -107,6 +109,25 @@ static char *read_nested(struct reader *r, const struct ir_type *type, int d, ch
     return to;
 }
 
+/* Says whether all were digits. It has no branch on them, which weights would make hard to predict. */
+static bool decode_hex(const char *digits, size_t size, char *out_bytes)
+{
+    enum {
+        IS_DIGIT = 16
+    };
+    uint8_t values[UINT8_MAX + 1] = {0}, all = IS_DIGIT;
+
+    for (int i = 0; i < 16; i++)
+        values[(int)"0123456789abcdef"[i]] = values[(int)"0123456789ABCDEF"[i]] = IS_DIGIT + i;
+    for (size_t i = 0; i < size; i++) {
+        uint8_t high = values[(uint8_t)digits[2 * i]], low = values[(uint8_t)digits[2 * i + 1]];
+
+        all &= high & low;
+        out_bytes[i] = (char)(high << 4 | low % IS_DIGIT);
+    }
+    return all;
+}
+
 static struct span read_hex_string(struct reader *r)
 {
     struct ir_location location = scan_location(&r->s);
@@ -118,13 +139,13 @@ static struct span read_hex_string(struct reader *r)
     size_t size = hex.length / 2 - 1;
     char *bytes = IR_NEW(r->module, char, size + IR_MAX_ELEMENT_BYTES);
 
-    for (size_t i = 0; i < size; i++) {
-        int high = scan_hex_digit(hex.at[2 + 2 * i]);
-        int low = scan_hex_digit(hex.at[3 + 2 * i]);
+    for (size_t done = 0, part; done < size; done += part) {
+        const char *digits = hex.at + 2 + 2 * done;
 
-        if (high < 0 || low < 0)
+        part = size - done < INPUT_STEP / 2 ? size - done : INPUT_STEP / 2;
+        input_note(r->module->arena, digits);
+        if (!decode_hex(digits, part, bytes + done))
             scan_fail_at(&r->s, location, "expected only hexadecimal digits in this string");
-        bytes[i] = (char)(16 * high + low);
     }
     return (struct span){bytes, size};
 }
@@ -133,13 +154,15 @@ static struct span read_hex_string(struct reader *r)
 static struct ir_dense preds_from_bytes(struct reader *r, const struct ir_type *type,
                                         struct span bytes, size_t count)
 {
-    bool packed = bytes.length != count && bytes.length == (count + 7) / 8;
-    size_t stored = packed ? count : bytes.length;
-    char *data = IR_NEW(r->module, char, stored + 1);
+    if (bytes.length == count || bytes.length != (count + 7) / 8)
+        return (struct ir_dense){type, ir_preds_of_bytes(r->module->arena, bytes.at, bytes.length),
+                                 bytes.length <= 1};
 
-    for (size_t i = 0; i < stored; i++)
-        data[i] = (char)(packed ? (bytes.at[i / 8] >> i % 8) & 1 : bytes.at[i] != 0);
-    return (struct ir_dense){type, data, stored <= 1};
+    char *data = IR_NEW(r->module, char, count);
+
+    for (size_t i = 0; i < count; i++)
+        data[i] = (char)((bytes.at[i / 8] >> i % 8) & 1);
+    return (struct ir_dense){type, data, false};
 }
 
 static struct ir_dense from_bytes(struct reader *r, const struct ir_type *type, struct span bytes,
@@ -219,6 +242,18 @@ static struct ir_dense read_resource(struct reader *r, const struct ir_type *typ
                       location);
 }
 
+static bool has_ellipsis(struct reader *r, size_t length)
+{
+    for (size_t done = 0; done < length; done += INPUT_STEP) {
+        size_t left = length - done;
+
+        input_note(r->module->arena, r->s.at + done);
+        if (memmem(r->s.at + done, left < INPUT_STEP + 2 ? left : INPUT_STEP + 2, "...", 3))
+            return true;
+    }
+    return false;
+}
+
 /* `length` is that of the literal's text, which no count of its elements can exceed. */
 static struct ir_dense read_literal(struct reader *r, const struct ir_type *type, size_t length)
 {
@@ -230,7 +265,7 @@ static struct ir_dense read_literal(struct reader *r, const struct ir_type *type
 
     if (scan_peek(s) == '"')
         return from_bytes(r, type, read_hex_string(r), location);
-    if (span_is(scan_peek_word(s), "__elided__") || (is_list && memmem(s->at, length, "...", 3)))
+    if (span_is(scan_peek_word(s), "__elided__") || (is_list && has_ellipsis(r, length)))
         fail_elided(r, location);
     if (is_list && count > length)
         scan_fail(s, "%s has %zu elements, and this list is too short",

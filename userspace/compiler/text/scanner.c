@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compiler/ir/input.h"
 #include "compiler/text/numbers.h"
 
 struct span span_of(const char *text)
@@ -200,6 +201,8 @@ struct span scan_raw_string(struct scanner *s)
     const char *first = s->at + 1;
 
     for (const char *at = first; at < s->end && *at != '\n' && *at != '\r'; at++) {
+        if ((uintptr_t)at % INPUT_STEP == 0)
+            input_note(s->module->arena, at);
         if (*at == '"') {
             scan_advance(s, (size_t)(at + 1 - s->at));
             return (struct span){first, (size_t)(at - first)};
@@ -368,6 +371,8 @@ void scan_skip_brackets(struct scanner *s)
     for (;;) {
         char c = scan_peek(s);
 
+        if (c == ',')
+            input_note(s->module->arena, s->at);
         if (c == '"')
             scan_raw_string(s);
         else if (c == '<' || c == '(' || c == '[' || c == '{')

@@ -33,4 +33,10 @@ void finish_module(struct ir_module *module);
  */
 struct text stablehlo_print(struct arena *arena, const struct ir_module *module);
 
+struct executable_contents;
+
+/* Likewise, as an executable's module. Its elisions refer to the data of the large constants. */
+void stablehlo_print_for_saving(struct arena *arena, const struct ir_module *module,
+                                struct executable_contents *contents);
+
 #endif

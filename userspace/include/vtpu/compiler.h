@@ -33,6 +33,37 @@ typedef struct vtpu_executable vtpu_executable;
  */
 VTPU_API vtpu_status *vtpu_module_parse(const char *text, size_t size, const char *name,
                                         vtpu_module **out_module);
+
+enum vtpu_parse_flag {
+    /*
+     * The text stays as it is until the module, and all that are made from it, have been released,
+     * so an artifact's constants are not copied. An executable never refers to the text.
+     */
+    VTPU_PARSE_BORROW = 1 << 0,
+};
+
+/* Start from VTPU_PARSE_OPTIONS_INIT. Zero is each field's default, and NULL is all defaults. */
+typedef struct vtpu_parse_options {
+    size_t size;
+    uint64_t flags; /* of enum vtpu_parse_flag */
+    const char *name;
+    /*
+     * Runs on the calling thread for about each mebibyte of constants that is read as text. If the
+     * text is a mapped file, it can drop the mapping's pages. Parts are read more than once.
+     */
+    void (*progress)(void *context);
+    void *context;
+} vtpu_parse_options;
+
+/* clang-format off */
+#define VTPU_PARSE_OPTIONS_INIT {.size = sizeof(vtpu_parse_options)}
+/* clang-format on */
+
+/* As vtpu_module_parse(), with options that save memory when constants are large. */
+VTPU_API vtpu_status *vtpu_module_parse_with(const char *text, size_t size,
+                                             const vtpu_parse_options *options,
+                                             vtpu_module **out_module);
+
 /* Returns the module. Both take NULL. */
 VTPU_API vtpu_module *vtpu_module_retain(vtpu_module *module);
 VTPU_API void vtpu_module_release(vtpu_module *module);

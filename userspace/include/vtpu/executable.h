@@ -96,9 +96,17 @@ VTPU_API const vtpu_result_info *vtpu_executable_result(const vtpu_executable *e
 VTPU_API const vtpu_transfer_info *vtpu_executable_transfer(const vtpu_executable *executable,
                                                             size_t index);
 
-/* The module as it was compiled: StableHLO text, with a zero byte after it. `out_size` may be NULL.
+/*
+ * The module as it was compiled: StableHLO text, with a zero byte after it. `out_size` may be NULL.
+ * The first call writes out its large constants, which then take two more bytes for each of theirs.
  */
 VTPU_API const char *vtpu_executable_module(const vtpu_executable *executable, size_t *out_size);
+/*
+ * The same at no cost, but large constants may be given as zeros. It is for reading the module's
+ * attributes and signature, and would compile to another program.
+ */
+VTPU_API const char *vtpu_executable_module_brief(const vtpu_executable *executable,
+                                                  size_t *out_size);
 
 /* The saved form, to write to a file. <vtpu/executable_format.h> describes it. */
 VTPU_API const void *vtpu_executable_bytes(const vtpu_executable *executable, size_t *out_size);
