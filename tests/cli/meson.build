@@ -3,7 +3,8 @@
 
 cli_environment = {'VTPU_COMMAND': vtpu_command.full_path(), 'PYTHONDONTWRITEBYTECODE': '1'}
 
-foreach name : ['run', 'npy', 'ranks', 'cancel', 'mesh', 'trace', 'explain', 'settings', 'dump']
+on_sim = ['run', 'npy', 'ranks', 'constants', 'cancel', 'mesh', 'trace', 'explain', 'settings', 'dump']
+foreach name : on_sim
   test(
     'cli-' + name,
     find_program('test_@0@.py'.format(name)),

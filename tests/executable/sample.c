@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MODULE "module @sample {" VTPU_SAVED_ELIDED VTPU_SAVED_ELIDED "}"
+
 static struct program_buffer buffer_of(vtpu_shape shape, int32_t alias, bool prefetched)
 {
     struct program_buffer buffer = {.shape = shape, .alias = alias, .prefetched = prefetched};
@@ -44,10 +46,17 @@ vtpu_executable *sample_executable(void)
     };
     const struct vtpu_saved_op ops[] = {{.line = 1}, {.name = 8, .line = 2}};
     static const char texts[] = "\0s32[2]\0stablehlo.add";
+    static const char constants[] = "abcde";
+    const struct elision elisions[] = {
+        {strlen("module @sample {"), VTPU_U8, 2, {constants + 1}},
+        {strlen("module @sample {" VTPU_SAVED_ELIDED), VTPU_C64, 2, {"00001111", "22223333"}},
+    };
     struct executable_contents contents = {
         .name = "sample",
-        .module = "module @sample {} and no more",
-        .module_size = strlen("module @sample {}"),
+        .module = MODULE " and no more",
+        .module_size = strlen(MODULE),
+        .elision_count = 2,
+        .elisions = elisions,
         .argument_count = 4,
         .arguments = arguments,
         .result_count = 4,
@@ -60,7 +69,7 @@ vtpu_executable *sample_executable(void)
                     .partitions = 3,
                     .code = (const uint32_t[]){1, 2, 3},
                     .code_words = 3,
-                    .constants = "abcde",
+                    .constants = constants,
                     .constants_size = 5,
                     .scratch_size = 4096,
                     .staging_size = 64,

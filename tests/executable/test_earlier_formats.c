@@ -9,6 +9,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -26,11 +27,11 @@ static void must(vtpu_status *status)
         fail_msg("%s", vtpu_status_message(status));
 }
 
-static vtpu_executable *load(int version)
+static vtpu_executable *load(int version, const char *variant)
 {
     static char bytes[1 << 16];
     char path[4096];
-    snprintf(path, sizeof(path), "%s/format-%d.vtpu", folder, version);
+    snprintf(path, sizeof(path), "%s/format-%d%s.vtpu", folder, version, variant);
     FILE *file = fopen(path, "re");
     assert_non_null(file);
     size_t size = fread(bytes, 1, sizeof(bytes), file);
@@ -92,13 +93,13 @@ static void run_and_check(vtpu_executable *executable)
 static void every_format_still_runs(void **state)
 {
     for (int version = 1; version <= VTPU_SAVED_VERSION; version++)
-        run_and_check(load(version));
+        run_and_check(load(version, ""));
 }
 
 static void the_module_in_every_format_still_compiles(void **state)
 {
     for (int version = 1; version <= VTPU_SAVED_VERSION; version++) {
-        vtpu_executable *saved = load(version), *fresh;
+        vtpu_executable *saved = load(version, ""), *fresh;
         vtpu_module *module;
         size_t size;
         const char *text = vtpu_executable_module(saved, &size);
@@ -110,11 +111,32 @@ static void the_module_in_every_format_still_compiles(void **state)
     }
 }
 
+// Its main returns three constants of 128 elements: the s8 i, the c64 i - ij, and the square of
+// the c64 2i + j. It was saved with no room for constants in the text, so that it could be small.
+static void elided_constants_still_come_back(void **state)
+{
+    vtpu_executable *saved = load(1, "-elided"), *fresh;
+    vtpu_module *module;
+    size_t size;
+    const char *text = vtpu_executable_module(saved, &size);
+    must(vtpu_module_parse(text, size, NULL, &module));
+    must(vtpu_compile(module, NULL, &fresh));
+    const int8_t *first = vtpu_executable_result(fresh, 0)->constant;
+    const float *second = vtpu_executable_result(fresh, 1)->constant;
+    for (size_t i = 0; i < 128; i++)
+        assert_true(first[i] == (int8_t)i && second[2 * i] == i && -second[2 * i + 1] == i);
+    assert_non_null(strstr(text, "0x000000000000803F000000400000803F"));
+    vtpu_executable_release(fresh);
+    vtpu_module_release(module);
+    vtpu_executable_release(saved);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_format_still_runs),
         cmocka_unit_test(the_module_in_every_format_still_compiles),
+        cmocka_unit_test(elided_constants_still_come_back),
     };
     folder = argc > 1 ? argv[1] : "tests/executable/saved";
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -77,7 +77,11 @@ static void a_loaded_executable_tells_its_signature_needs_and_cost(void **state)
     memset(*state, 0, sizeof(struct file));
     const vtpu_executable_info *info = vtpu_executable_describe(executable);
     assert_string_equal(info->name, "sample");
-    assert_string_equal(vtpu_executable_module(executable, NULL), "module @sample {}");
+    assert_string_equal(
+        vtpu_executable_module(executable, NULL),
+        "module @sample {dense<\"0x6263\">dense<\"0x30303030323232323131313133333333\">}");
+    assert_string_equal(vtpu_executable_module_brief(executable, NULL),
+                        "module @sample {dense<\"0x00\">dense<\"0x0000000000000000\">}");
     assert_true(info->replicas == 2 && info->partitions == 3);
     assert_true(info->code_size == 12 && info->constants_size == 5);
     assert_true(info->scratch_size == 4096 && info->staging_size == 64);
@@ -190,6 +194,14 @@ static void a_right_checksum_does_not_excuse_wrong_contents(void **state)
     EXPECT_CORRUPT(RECORDS(f, STEPS, step)[1].flops = NAN, "cost");
     EXPECT_CORRUPT(RECORDS(f, OPS, op)->source_file = 22, "texts are missing");
     EXPECT_CORRUPT(section_of(f, VTPU_SECTION_TEXTS)->count--, "no end");
+    EXPECT_CORRUPT(RECORDS(f, ELISIONS, elision)->text_offset++, "elision is out of place");
+    EXPECT_CORRUPT(RECORDS(f, ELISIONS, elision)->text_offset = UINT64_MAX, "out of place");
+    EXPECT_CORRUPT(RECORDS(f, ELISIONS, elision)[1].text_offset = 16, "out of place");
+    EXPECT_CORRUPT(RECORDS(f, ELISIONS, elision)->count = 5, "in its module are missing");
+    EXPECT_CORRUPT(RECORDS(f, ELISIONS, elision)[1].count = UINT64_C(1) << 62, "are missing");
+    EXPECT_CORRUPT(RECORDS(f, ELISIONS, elision)[1].offsets[1]++, "are missing");
+    EXPECT_CORRUPT(RECORDS(f, ELISIONS, elision)[1].type = VTPU_F64, "wrong type");
+    EXPECT_CORRUPT(RECORDS(f, ELISIONS, elision)->type = 0, "wrong type");
 }
 
 static void what_needs_a_later_release_says_so(void **state)
@@ -198,6 +210,7 @@ static void what_needs_a_later_release_says_so(void **state)
     EXPECT_TOO_NEW(RECORDS(f, PROGRAM, program)->chip_version++);
     EXPECT_TOO_NEW(RECORDS(f, PROGRAM, program)->flags |= 1U << 31);
     EXPECT_TOO_NEW(section_of(f, VTPU_SECTION_MESSAGES)->kind = 1000);
+    EXPECT_TOO_NEW(RECORDS(f, ELISIONS, elision)->sections[0] = 1000);
 }
 
 static void an_unknown_optional_section_is_skipped(void **state)
@@ -215,7 +228,7 @@ static void the_tail_of_a_longer_record_is_ignored(void **state)
     struct file *file = *state;
     struct vtpu_saved_section *staged = section_of(file, VTPU_SECTION_STAGED);
     char *second = file->bytes + staged->offset + staged->stride;
-    header_of(file)->section_count -= 4; // the messages and the steps make room
+    header_of(file)->section_count -= 6; // the messages, the steps and the elisions make room
     memmove(second + 16, second, staged->stride);
     memset(second, 0xff, 16);
     staged->stride += 16;
@@ -239,6 +252,7 @@ static void the_records_keep_their_sizes(void **state)
     assert_int_equal(sizeof(struct vtpu_saved_staged), 160);
     assert_int_equal(sizeof(struct vtpu_saved_step), 88);
     assert_int_equal(sizeof(struct vtpu_saved_op), 20);
+    assert_int_equal(sizeof(struct vtpu_saved_elision), 48);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

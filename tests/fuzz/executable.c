@@ -53,7 +53,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     }
     char *code;
+    size_t text_size;
     format_shapes(executable);
+    const char *text = vtpu_executable_module(executable, &text_size);
+    if (text[text_size])
+        abort();
     if (vtpu_executable_disassemble(executable, &code) ||
         executable_create(&executable->contents, &again))
         abort();

@@ -24,6 +24,7 @@ foreach name, suites : {
   'pod': ['host', 'guest'],
   'memory': ['host', 'guest'],
   'fragments': ['host', 'guest-pod'],
+  'constants': ['host', 'guest'],
   'stress': ['host', 'guest'],
 }
   test(

@@ -89,7 +89,7 @@ static bool interpret(struct program_file *file, struct input_file *input)
     if (size >= 6 && memcmp(bytes, "\x93NUMPY", 6) == 0)
         return fail("%s is a .npy file; the program comes first, and then its inputs", file->name);
     vtpu_parse_options options = {sizeof(options), .name = file->name,
- .progress = input_file_drop_pages, .context = input};
+                                  .progress = input_file_drop_pages, .context = input};
     return succeeded(vtpu_module_parse_with(bytes, size, &options, &file->module));
 }
 
@@ -123,7 +123,7 @@ bool program_file_compile(struct program_file *file)
     file->options.size = sizeof(file->options);
     file->options.warn = say_warning;
     bool ok = file->executable ||
-           succeeded(vtpu_compile(file->module, &file->options, &file->executable));
+              succeeded(vtpu_compile(file->module, &file->options, &file->executable));
     // The executable has its own copy of the constants, and each chip will need another.
     vtpu_module_release(file->module);
     file->module = NULL;

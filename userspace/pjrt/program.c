@@ -181,7 +181,10 @@ static vtpu_status *compile(const struct pjrt_program *source, struct program *p
         .replicas = program->build.replicas,
         .partitions = program->build.partitions,
     };
-    vtpu_status *status = vtpu_module_parse_with(source->code, source->code_size, &(vtpu_parse_options){sizeof(vtpu_parse_options), VTPU_PARSE_BORROW, "jax"}, out_module);
+    /* The module is released before JAX's call returns, so it need not copy the constants. */
+    const vtpu_parse_options parsing = {sizeof(parsing), VTPU_PARSE_BORROW, "jax"};
+    vtpu_status *status =
+        vtpu_module_parse_with(source->code, source->code_size, &parsing, out_module);
 
     if (!status)
         status = vtpu_compile(*out_module, &options, &program->executable);

@@ -332,8 +332,8 @@ static void read_steps(const struct reader *r)
 
 /* ---- The module ---- */
 
-static const char *read_plane(const struct reader *r, uint32_t kind, uint64_t offset, uint64_t count,
-                              size_t item_size)
+static const char *read_plane(const struct reader *r, uint32_t kind, uint64_t offset,
+                              uint64_t count, size_t item_size)
 {
     size_t size;
     require_known(r,

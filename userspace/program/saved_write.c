@@ -16,7 +16,7 @@ _Static_assert(VTPU_SAVED_MAX_RANK == VTPU_MAX_RANK, "a higher rank needs new re
 struct section {
     const void *data;
     size_t count, stride;
-    bool is_text; /* Its last byte, a zero, is not in `data`. */
+    bool is_text;         /* Its last byte, a zero, is not in `data`. */
     struct pieces pieces; /* of a section of bytes that has no `data` */
 };
 

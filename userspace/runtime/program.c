@@ -26,7 +26,8 @@ static vtpu_status *upload(const struct resident *resident, struct chip *chip,
         !window_pin_executable(chip, resident->owner, data, shape_bytes(shape), &window))
         return transfer_upload_copy(chip, shape, layout, data, out_array);
 
-    vtpu_status *status = transfer_upload(chip, &(struct upload){shape, shape, layout, &window}, out_array);
+    vtpu_status *status =
+        transfer_upload(chip, &(struct upload){shape, shape, layout, &window}, out_array);
 
     block_release(window.block);
     return status;
@@ -115,10 +116,11 @@ void program_unref(vtpu_program *program)
 
 /*
  * The sim's HBM is this process's memory, so a copy of the constants there would only cost as much
- * again, for each chip. They still take their room in HBM, which costs nothing while it is untouched.
- * This leaves `program->constants` empty on the chip if they cannot be pinned.
+ * again, for each chip. They still take their room in HBM, which costs nothing while it is
+ * untouched. This leaves `program->constants` empty on the chip if they cannot be pinned.
  */
-static vtpu_status *share_constants(vtpu_program *program, struct chip *chip, const vtpu_shape *shape)
+static vtpu_status *share_constants(vtpu_program *program, struct chip *chip,
+                                    const vtpu_shape *shape)
 {
     const struct program *code = &program->executable->contents.program;
     struct array **array = &program->constants.on[chip->index];
@@ -152,10 +154,12 @@ vtpu_status *program_image(vtpu_program *program, struct chip *chip, struct arra
     const vtpu_shape bytes = VTPU_SHAPE(VTPU_U8, (int64_t)code->constants_size);
 
     *out_constants = NULL;
-    if (code->constants_size >= SMALLEST_SHARED && chip->client->options.backend == VTPU_BACKEND_SIM)
+    if (code->constants_size >= SMALLEST_SHARED &&
+        chip->client->options.backend == VTPU_BACKEND_SIM)
         RETURN_IF_FAILED(share_constants(program, chip, &bytes));
     if (code->constants_size)
-        RETURN_IF_FAILED(resident_get(&program->constants, chip, &bytes, NULL, code->constants, out_constants));
+        RETURN_IF_FAILED(
+            resident_get(&program->constants, chip, &bytes, NULL, code->constants, out_constants));
     return resident_get(&program->code, chip, &VTPU_SHAPE(VTPU_U32, (int64_t)program->word_count),
                         NULL, program->words, out_code);
 }

@@ -8,14 +8,15 @@
 struct slots {
     struct plan *plan;
     struct text initial;
-    struct map by_bits; /* the plan of the first constant with those bits */
+    struct map by_bits;  /* the plan of the first constant with those bits */
     struct map by_piece; /* the home of an earlier array with those very elements */
     int64_t next;
 };
 
 static int64_t add_piece(struct plan *plan, struct piece piece)
 {
-    return (int64_t)pieces_add(plan->arena, &plan->program->constant_pieces, piece, ARRAY_ALIGNMENT);
+    return (int64_t)pieces_add(plan->arena, &plan->program->constant_pieces, piece,
+                               ARRAY_ALIGNMENT);
 }
 
 /* Inlining can leave one constant in several branches, where nothing merges them. */
@@ -26,8 +27,9 @@ static void place_array(struct slots *slots, const struct ir_dense *dense, struc
     void **slot = map_slot(slots->plan->arena, &slots->by_piece, &piece, sizeof(piece));
     const struct home *earlier = *slot;
 
-    home->place = earlier ? earlier->place
-                        : (struct place){PLACE_CONSTANTS, .offset = add_piece(slots->plan, piece)};
+    home->place = earlier
+                      ? earlier->place
+                      : (struct place){PLACE_CONSTANTS, .offset = add_piece(slots->plan, piece)};
     home->read_only = true;
     *slot = home;
 }

@@ -135,7 +135,8 @@ struct ir_dense {
     const struct ir_type *type;
     const void *data; /* A large one's need not be aligned. */
     bool splat;
-    bool is_part; /* Each element is followed by a gap of its size: the complex number's other part. */
+    bool is_part; /* Each element is followed by a gap of its size: the complex number's other part.
+                   */
 };
 
 enum ir_attr_kind {

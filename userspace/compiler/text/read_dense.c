@@ -109,7 +109,8 @@ static char *read_nested(struct reader *r, const struct ir_type *type, int d, ch
     return to;
 }
 
-/* Says whether all were digits. It has no branch on them, which weights would make hard to predict. */
+/* Says whether all were digits. It has no branch on them, which weights would make hard to predict.
+ */
 static bool decode_hex(const char *digits, size_t size, char *out_bytes)
 {
     enum {
