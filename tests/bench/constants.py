@@ -3,9 +3,9 @@
 
 vtpu exec -- python tests/bench/constants.py [PATTERN] [--mib N]
 
-Each case is a process of its own, and checks its result. On the sim a chip's HBM is the process's
-memory too, so each chip adds one for its copy of the constants, and one for any copy that the
-program makes. JAX's cases have XLA:CPU as their peer.
+Each case is a process of its own. For the command, the figure is its whole peak. JAX's cases have
+XLA:CPU as their peer; JAX itself has three copies while it serialises a program for a plugin. On the
+sim the figures include HBM.
 """
 
 import argparse
@@ -136,10 +136,8 @@ def main():
     options = parser.parse_args()
     size = options.mib << 20
     if re.search(options.pattern, "vtpu"):
-        for (name, (peak, seconds)), (_, (fixed, _)) in zip(
-            list(command_costs(size)), command_costs(1), strict=True
-        ):
-            print(f"{'vtpu ' + name:44} {(peak - fixed) / size:5.2f}   in {seconds:.1f} s of CPU")
+        for name, (peak, seconds) in command_costs(size):
+            print(f"{'vtpu ' + name:44} {peak / size:5.2f}   in {seconds:.1f} s of CPU")
     for kind, use, count, chips in JAX_CASES:
         name = f"jax, {count} {kind} {use}" + (f" on {chips} chips" if chips > 1 else "")
         if re.search(options.pattern, name):

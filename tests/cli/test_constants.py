@@ -21,7 +21,7 @@ def program(literal: str) -> str:
 HEX = program(f'dense<"0x{DIGITS}">')
 
 
-def check(path: str, given: bytes | None = None) -> None:
+def check(path: str, given: bytes = b"") -> None:
     succeeds(vtpu("run", path, "-o", "out", given=given))
     assert np.array_equal(np.load("out/0.npy"), -CONSTANT)
 
@@ -50,4 +50,4 @@ def test_a_file_that_ends_in_the_digits_at_the_end_of_a_page_is_refused() -> Non
 
 
 if __name__ == "__main__":
-    main()
+    main(globals())
