@@ -4,8 +4,8 @@
 vtpu exec -- python tests/bench/constants.py [PATTERN] [--mib N]
 
 Each case is a process of its own. For the command, the figure is its whole peak. JAX's cases have
-XLA:CPU as their peer; JAX itself has three copies while it serialises a program for a plugin. On the
-sim the figures include HBM.
+XLA:CPU as their peer; JAX itself has three copies while it serialises a program for a plugin.
+On the sim the figures include HBM.
 """
 
 import argparse

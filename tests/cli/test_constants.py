@@ -14,7 +14,8 @@ DIGITS = CONSTANT.tobytes().hex().upper()
 def program(literal: str) -> str:
     return (
         f"!a = tensor<{len(CONSTANT)}xi32>\nfunc.func @main() -> !a {{\n"
-        f"%c = stablehlo.constant {literal} : !a\n%r = stablehlo.negate %c : !a\nreturn %r : !a }}\n"
+        f"%c = stablehlo.constant {literal} : !a\n"
+        "%r = stablehlo.negate %c : !a\nreturn %r : !a }\n"
     )
 
 

@@ -129,6 +129,20 @@ static void a_constant_of_any_type_is_saved_once(void **state)
     }
 }
 
+static void preds_that_come_as_bits_are_saved_once(void **state)
+{
+    struct draft draft;
+    const size_t count = LARGE + 5;
+    unsigned char *got = malloc(count);
+    fprintf(begin(&draft), "!a = tensor<%zuxi1>\n" ONE_RESULT("!a"), count);
+    put_constant(draft.out, "c", 0, (count + 7) / 8, 0xff);
+    fputs("return %c : !a }", draft.out);
+    OK(vtpu_buffer_download(run(load(saved_within(&draft, count)), 1).results[0], got, count));
+    for (size_t i = 0; i < count; i++)
+        assert_int_equal(got[i], byte_at(i / 8, 0xff) >> i % 8 & 1);
+    free(got);
+}
+
 static void the_module_compiles_again_to_the_same_results(void **state)
 {
     struct draft draft;
@@ -257,6 +271,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_constant_of_any_type_is_saved_once),
+        TEST(preds_that_come_as_bits_are_saved_once),
         TEST(the_module_compiles_again_to_the_same_results),
         TEST(elements_that_the_chip_never_reads_are_kept_for_the_module),
         TEST(many_constant_results_are_saved_once_each),

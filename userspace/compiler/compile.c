@@ -17,6 +17,9 @@
 #include "support/status.h"
 #include "trace/trace.h"
 
+_Static_assert(SPECIALIZE_MAX_CONSTANT_BYTES <= IR_MOST_UNPACKED,
+               "a constant result's elements are taken as they lie");
+
 static const struct {
     const char *name;
     void (*run)(struct ir_module *module);

@@ -55,6 +55,9 @@ struct program_steps {
     const char *texts;
 };
 
+/* As a piece's step: its items are bytes of 0 or 1, given as bits, the low one first. */
+#define PIECE_OF_BITS SIZE_MAX
+
 /* Part of a section, not yet copied to its place: `count` items of `size` bytes, `step` apart. */
 struct piece {
     const char *data;
@@ -82,6 +85,7 @@ struct elision {
     enum vtpu_type type;
     size_t count;
     const char *planes[2]; /* The second is NULL, unless complex elements lie in two parts. */
+    bool is_packed;        /* It is given as PIECE_OF_BITS says. Only the compiler's can be. */
 };
 
 /* What the chip runs, by the convention of <vtpu/launch.h>. */

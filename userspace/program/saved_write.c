@@ -69,10 +69,15 @@ size_t pieces_add(struct arena *arena, struct pieces *pieces, struct piece piece
     return piece.offset;
 }
 
+static struct source source_of(const struct piece *piece)
+{
+    return (struct source){piece->data, piece->count * piece->size,
+                           piece->step == piece->size ? 0 : piece->step};
+}
+
 static void note_place(struct writer *w, enum vtpu_section_kind kind, const struct piece *piece)
 {
-    struct source source = {piece->data, piece->count * piece->size,
-                            piece->step == piece->size ? 0 : piece->step};
+    struct source source = source_of(piece);
     *map_slot(&w->records, &w->places, &source, sizeof(source)) =
         arena_copy(&w->records, &(struct place){kind, piece->offset}, sizeof(struct place));
 }
@@ -89,11 +94,9 @@ static struct place find_place(struct writer *w, struct source source)
     return place ? *place : (struct place){0};
 }
 
-static struct place add_bytes(struct writer *w, enum vtpu_section_kind kind, const void *data,
-                              size_t size)
+static struct place add_piece(struct writer *w, enum vtpu_section_kind kind, struct piece piece)
 {
     struct section *section = &w->sections[kind];
-    struct piece piece = piece_of_bytes(data, size);
     piece.offset = pieces_add(&w->records, &section->pieces, piece, SAVED_ALIGNMENT);
     section->count = section->pieces.size;
     section->stride = 1;
@@ -184,7 +187,8 @@ static void add_results(struct writer *w)
         if (result->source == VTPU_RESULT_CONSTANT) {
             uint64_t size;
             arena_check(&w->records, vtpu_shape_host_size(&result->shape, &size));
-            saved[i].literal = add_bytes(w, VTPU_SECTION_LITERALS, result->constant, size).offset;
+            saved[i].literal =
+                add_piece(w, VTPU_SECTION_LITERALS, piece_of_bytes(result->constant, size)).offset;
         }
     }
 }
@@ -239,10 +243,10 @@ static void add_constants(struct writer *w)
         note_place(w, VTPU_SECTION_CONSTANTS, &pieces->list.at[i]);
 }
 
-static struct place find_or_add(struct writer *w, const char *data, size_t size)
+static struct place find_or_add(struct writer *w, struct piece piece)
 {
-    struct place place = find_place(w, (struct source){data, size});
-    return place.section ? place : add_bytes(w, VTPU_SECTION_ELIDED, data, size);
+    struct place place = find_place(w, source_of(&piece));
+    return place.section ? place : add_piece(w, VTPU_SECTION_ELIDED, piece);
 }
 
 static void place_elided(struct writer *w, const struct elision *elision, struct place places[2])
@@ -251,13 +255,14 @@ static void place_elided(struct writer *w, const struct elision *elision, struct
     /* The chip has a complex constant as two planes. */
     for (size_t i = 0; i < 2; i++) {
         if (elision->planes[1])
-            places[i] = find_or_add(w, elision->planes[i], size / 2);
+            places[i] = find_or_add(w, piece_of_bytes(elision->planes[i], size / 2));
         else if (elision->type == VTPU_C64 || elision->type == VTPU_C128)
             places[i] = find_place(w, (struct source){elision->planes[0] + i * element_size / 2,
                                                       size / 2, element_size});
     }
     if (!places[0].section || !places[1].section) {
-        places[0] = find_or_add(w, elision->planes[0], size);
+        places[0] = find_or_add(
+            w, (struct piece){elision->planes[0], size, 1, elision->is_packed ? PIECE_OF_BITS : 1});
         places[1] = (struct place){0};
     }
 }
@@ -310,18 +315,24 @@ struct file {
     size_t size;
 };
 
+static void copy_piece(char *to, const struct piece *piece)
+{
+    size_t at_once = piece->step == piece->size ? piece->count : 1;
+    if (piece->step == PIECE_OF_BITS)
+        for (size_t i = 0; i < piece->count; i++)
+            to[i] = (char)((unsigned char)piece->data[i / 8] >> i % 8 & 1);
+    else
+        for (size_t i = 0; i < piece->count; i += at_once)
+            memcpy(to + i * piece->size, piece->data + i * piece->step, at_once * piece->size);
+}
+
 static void copy_section(char *to, const struct section *section)
 {
     size_t size = section->count * section->stride - section->is_text;
     if (section->data && size)
         memcpy(to, section->data, size);
-    for (size_t p = 0; p < section->pieces.list.count; p++) {
-        const struct piece *piece = &section->pieces.list.at[p];
-        size_t at_once = piece->step == piece->size ? piece->count : 1;
-        for (size_t i = 0; i < piece->count; i += at_once)
-            memcpy(to + piece->offset + i * piece->size, piece->data + i * piece->step,
-                   at_once * piece->size);
-    }
+    for (size_t i = 0; i < section->pieces.list.count; i++)
+        copy_piece(to + section->pieces.list.at[i].offset, &section->pieces.list.at[i]);
 }
 
 static void join_sections(void *context)

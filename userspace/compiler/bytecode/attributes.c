@@ -128,16 +128,13 @@ static void unpack_preds(struct file *file, struct bytes blob, int64_t count,
     dense->splat = size == 1 && (count == 1 || !packed || *blob.at == 0 || *blob.at == 0xff);
     if (!dense->splat && !packed && size != count)
         file_fail(file, &blob, "a constant has the wrong number of bytes");
-    if (!packed) {
+    if (!packed)
         dense->data = input_keep_preds(file->arena, blob.at, (size_t)size);
-        return;
-    }
-
-    uint8_t *preds = arena_alloc(file->arena, dense->splat ? 1 : (size_t)count);
-
-    for (int64_t i = 0; i < (dense->splat ? 1 : count); i++)
-        preds[i] = blob.at[i / 8] >> i % 8 & 1;
-    dense->data = preds;
+    else if (dense->splat)
+        dense->data = arena_copy(file->arena, &(uint8_t){*blob.at & 1}, 1);
+    else
+        *dense = ir_preds_of_bits(file->arena, dense->type,
+                                  input_keep(file->arena, blob.at, (size_t)size));
 }
 
 static void decode_dense(struct file *file, struct bytes *data, struct ir_attr *attr)

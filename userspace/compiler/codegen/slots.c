@@ -2,7 +2,6 @@
 /* Gives each scalar its slot, and each constant its place among the executable's constants. */
 #include "compiler/codegen/plan.h"
 
-#include "compiler/ir/elements.h"
 #include "support/map.h"
 
 struct slots {
@@ -22,8 +21,11 @@ static int64_t add_piece(struct plan *plan, struct piece piece)
 /* Inlining can leave one constant in several branches, where nothing merges them. */
 static void place_array(struct slots *slots, const struct ir_dense *dense, struct home *home)
 {
-    struct piece piece = {dense->data, (size_t)ir_element_count(dense->type),
-                          (size_t)ir_element_bytes(dense->type->element), ir_dense_step(dense)};
+    size_t size = (size_t)ir_element_bytes(dense->type->element);
+    const size_t steps[] = {
+        [IR_DENSE_PLAIN] = size, [IR_DENSE_PART] = 2 * size, [IR_DENSE_BITS] = PIECE_OF_BITS};
+    struct piece piece = {dense->data, (size_t)ir_element_count(dense->type), size,
+                          steps[dense->form]};
     void **slot = map_slot(slots->plan->arena, &slots->by_piece, &piece, sizeof(piece));
     const struct home *earlier = *slot;
 

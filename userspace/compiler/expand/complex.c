@@ -120,7 +120,7 @@ static void split_constant(struct ir_builder *b, struct ir_op *op)
 
         parts[part] = ir_build_value(b, IR_CONSTANT, 0, NULL, type);
         ir_set_dense(parts[part]->op, IR_ATTR_VALUE,
-                     (struct ir_dense){type, first, dense->splat, .is_part = true});
+                     (struct ir_dense){type, first, dense->splat, IR_DENSE_PART});
     }
     replace_with_pair(b, op, parts);
 }

@@ -109,9 +109,19 @@ void ir_store_real(enum vtpu_type element, void *to, double value)
     }
 }
 
-size_t ir_dense_step(const struct ir_dense *dense)
+struct ir_dense ir_preds_of_bits(struct arena *arena, const struct ir_type *type, const void *bits)
 {
-    return dense->splat ? 0 : (size_t)ir_element_bytes(dense->type->element) << dense->is_part;
+    struct ir_dense packed = {type, bits, .form = IR_DENSE_BITS};
+    int64_t count = ir_element_count(type);
+
+    if (count > IR_MOST_UNPACKED)
+        return packed;
+
+    uint8_t *preds = arena_alloc(arena, (size_t)count);
+
+    for (int64_t i = 0; i < count; i++)
+        preds[i] = *(const uint8_t *)ir_dense_at(&packed, i);
+    return (struct ir_dense){type, preds};
 }
 
 const void *ir_preds_of_bytes(struct arena *arena, const void *bytes, size_t count)
@@ -133,7 +143,15 @@ const void *ir_preds_of_bytes(struct arena *arena, const void *bytes, size_t cou
 
 const void *ir_dense_at(const struct ir_dense *dense, int64_t index)
 {
-    return (const char *)dense->data + (size_t)index * ir_dense_step(dense);
+    static const uint8_t preds[] = {0, 1};
+    const uint8_t *data = dense->data;
+
+    if (dense->splat)
+        return data;
+    if (dense->form == IR_DENSE_BITS)
+        return &preds[data[index / 8] >> index % 8 & 1];
+    return data +
+           index * ir_element_bytes(dense->type->element) * (dense->form == IR_DENSE_PART ? 2 : 1);
 }
 
 int64_t ir_dense_int(const struct ir_dense *dense, int64_t index)

@@ -130,13 +130,21 @@ struct ir_ints {
                       (const int64_t[]){__VA_ARGS__}})
 #define IR_NO_INTS ((struct ir_ints){0, NULL})
 
-/* A static array in row-major order, a byte for each pred. A splat holds one element for all. */
+/* How a constant's elements lie. The last two let a large one be used without a copy. */
+enum ir_dense_form {
+    IR_DENSE_PLAIN, /* one after another, a byte for each pred */
+    IR_DENSE_PART,  /* each followed by a gap of its size: a complex number's other part */
+    IR_DENSE_BITS,  /* over IR_MOST_UNPACKED preds, eight to a byte, the low bit first */
+};
+
+#define IR_MOST_UNPACKED (1 << 20)
+
+/* A static array in row-major order. A splat holds one element for all. */
 struct ir_dense {
     const struct ir_type *type;
     const void *data; /* A large one's need not be aligned. */
     bool splat;
-    bool is_part; /* Each element is followed by a gap of its size: the complex number's other part.
-                   */
+    enum ir_dense_form form;
 };
 
 enum ir_attr_kind {

@@ -38,13 +38,13 @@ static void put_dense(struct merger *m, const struct ir_dense *dense)
     char bytes[MAX_COMPARED_BYTES];
 
     if (count * size > MAX_COMPARED_BYTES) {
-        put(m, -1 - dense->is_part);
+        put(m, -1 - (int)dense->form);
         put(m, (intptr_t)dense->data);
         return;
     }
-    for (size_t i = 0; dense->is_part && i < count; i++)
+    for (size_t i = 0; dense->form != IR_DENSE_PLAIN && i < count; i++)
         memcpy(bytes + i * size, ir_dense_at(dense, (int64_t)i), size);
-    put_bytes(m, dense->is_part ? bytes : dense->data, count * size);
+    put_bytes(m, dense->form == IR_DENSE_PLAIN ? dense->data : bytes, count * size);
 }
 
 /* Returns false for one that it cannot describe. */

@@ -242,7 +242,11 @@ static void print_constant(struct printer *p, const struct ir_op *op)
         return;
     }
     LIST_PUSH(p->out.arena, &p->elisions,
-              (struct elision){p->out.length, dense->type->element, count, {dense->data}});
+              (struct elision){p->out.length,
+                               dense->type->element,
+                               count,
+                               {dense->data},
+                               dense->form == IR_DENSE_BITS});
     add(p, VTPU_SAVED_ELIDED " : ");
     ir_write_type(&p->out, dense->type);
 }

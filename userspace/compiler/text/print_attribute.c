@@ -88,9 +88,9 @@ static void print_hex(struct text *out, const struct ir_dense *dense)
 
     char *to = out->data + out->length - digits;
 
-    if (!dense->is_part)
+    if (dense->form == IR_DENSE_PLAIN)
         hex_write(to, dense->data, digits / 2);
-    for (int64_t i = 0; dense->is_part && i < count; i++)
+    for (int64_t i = 0; dense->form != IR_DENSE_PLAIN && i < count; i++)
         to = hex_write(to, ir_dense_at(dense, i), element_size);
     text_add(out, "\"");
 }

@@ -158,12 +158,7 @@ static struct ir_dense preds_from_bytes(struct reader *r, const struct ir_type *
     if (bytes.length == count || bytes.length != (count + 7) / 8)
         return (struct ir_dense){type, ir_preds_of_bytes(r->module->arena, bytes.at, bytes.length),
                                  bytes.length <= 1};
-
-    char *data = IR_NEW(r->module, char, count);
-
-    for (size_t i = 0; i < count; i++)
-        data[i] = (char)((bytes.at[i / 8] >> i % 8) & 1);
-    return (struct ir_dense){type, data, false};
+    return ir_preds_of_bits(r->module->arena, type, bytes.at);
 }
 
 static struct ir_dense from_bytes(struct reader *r, const struct ir_type *type, struct span bytes,
