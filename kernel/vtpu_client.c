@@ -147,6 +147,7 @@ static struct vtpu_client *vtpu_client_alloc(struct vtpu_device *vdev, struct dr
 {
 	struct vtpu_client *client = kzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
 	u64 hbm_limit = (u64)READ_ONCE(client_hbm_limit_mb) * SZ_1M;
+	u64 hbm_bytes = min_not_zero(hbm_limit, vdev->hbm.size);
 
 	if (!client)
 		return NULL;
@@ -159,9 +160,10 @@ static struct vtpu_client *vtpu_client_alloc(struct vtpu_device *vdev, struct dr
 	init_waitqueue_head(&client->news_wait);
 
 	client->limits = (struct drm_vtpu_limits) {
-		.hbm_bytes = min_not_zero(hbm_limit, vdev->hbm.size),
+		.hbm_bytes = hbm_bytes,
 		.page_table_bytes = VTPU_MAX_PAGE_TABLE_BYTES,
-		.mappings = VTPU_MAX_MAPPINGS,
+		/* A client may bind each of its free pages again, to make one range of them. */
+		.mappings = min_t(u64, VTPU_BASE_MAPPINGS + (hbm_bytes >> PAGE_SHIFT), U32_MAX),
 		.queues = VTPU_MAX_QUEUES,
 		.queue_depth = VTPU_HW_JOB_SLOTS,
 		.job_waits = VTPU_HW_JOB_WAITS,

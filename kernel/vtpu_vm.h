@@ -9,7 +9,7 @@
 
 #include "vtpu_page_table.h"
 
-#define VTPU_MAX_MAPPINGS		65536
+#define VTPU_BASE_MAPPINGS		65536
 #define VTPU_MAX_PAGE_TABLE_BYTES	SZ_64M
 
 struct drm_device;

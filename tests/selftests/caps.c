@@ -8,6 +8,12 @@ RIG_FIXTURE(caps)
 
 TEST_F(caps, mappings_are_capped)
 {
+    unsigned old = set_parameter("client_hbm_limit_mb", 2);
+    rig_close(RIG);
+    rig_open(RIG, 0);
+    set_parameter("client_hbm_limit_mb", old);
+    ASSERT_EQ(65536 + 512, CLIENT->limits.mappings);
+
     // The rig has two.
     uint64_t room = CLIENT->limits.mappings - 2;
     for (uint64_t i = 0; i < room; i++)

@@ -43,7 +43,7 @@ TEST_F(query, the_limits_are_the_documented_ones)
     const struct drm_vtpu_limits expected = {
         .hbm_bytes = CLIENT->chip.hbm_size,
         .page_table_bytes = 64 * MIB,
-        .mappings = 65536,
+        .mappings = 65536 + CLIENT->chip.hbm_size / PAGE,
         .queues = 64,
         .queue_depth = 256,
         .job_waits = 4,
