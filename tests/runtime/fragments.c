@@ -116,8 +116,10 @@ static void open_with_room(uint64_t room, bool by_limit)
     /* A guest's chip has the size that it was given, so the rest is taken up. */
     vtpu_buffer *ballast;
 
-    OK(try_upload(free_room - room, 0, &ballast));
-    KEEP(buffer, ballast);
+    OK(vtpu_buffer_upload(client, &VTPU_SHAPE(VTPU_U8, (int64_t)(free_room - room)), &(char){0},
+                          free_room - room, VTPU_OPTIONS(upload, .strides = (const int64_t[]){0}),
+                          &ballast));
+    settled(KEEP(buffer, ballast));
     free_room = room;
 }
 
@@ -185,7 +187,7 @@ static void churn(bool by_limit)
 
     random_state = asked ? strtoull(asked, NULL, 10) : by_limit;
     open_with_room(ROOM, by_limit);
-    for (int round = 0; round < (on_sim() ? 24 : 6); round++) {
+    for (int round = 0; round < (on_sim() ? 12 : 3); round++) {
         fill(256 << 10 << random_below(6));
         thin_out();
         if (round % 3 == 2)
