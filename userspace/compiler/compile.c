@@ -17,6 +17,7 @@
 #include "support/status.h"
 #include "trace/trace.h"
 
+/* NOLINTNEXTLINE(misc-redundant-expression): the two limits are separate, though equal */
 _Static_assert(SPECIALIZE_MAX_CONSTANT_BYTES <= IR_MOST_UNPACKED,
                "a constant result's elements are taken as they lie");
 
