@@ -1,196 +1,222 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Eigenvectors and eigenvalues of Hermitian matrices, by Jacobi's method. A step rotates each row
- * and column of the first half with its partner in the second, all at once. Between steps they
- * change seats as in a round-robin tournament, so a sweep pairs each with every other, and ends
- * with all back where they began.
+ * Eigenvectors and eigenvalues of Hermitian matrices. Reflections from both sides make a matrix real
+ * and tridiagonal, tridiagonal.c solves that, and the same reflections carry its eigenvectors back.
+ * As in householder.h, every matrix is held transposed.
  */
-#include <float.h>
+#include "compiler/expand/householder.h"
+#include "compiler/expand/tridiagonal.h"
 
-#include "compiler/expand/matrices.h"
-
-/* It takes about ten to converge, so this only bounds the time. */
-#define MOST_SWEEPS 60
-
-/* Row i becomes cosine[i] times itself plus sine[i] times its partner. */
-struct rotation {
-    struct ir_value *cosines, *sines;
+/*
+ * What the reduction's loops carry. A reflection with the vector v takes v w' + w v' from the
+ * matrix. Within a block of steps those terms stay pending, and only the block's end applies them.
+ */
+enum {
+    VECTORS,  /* each step's v */
+    PARTNERS, /* the w of each step in this block */
+    TAUS,
+    DIAGONAL,
+    BESIDE,
+    MATRIX, /* The inner loop leaves it alone. */
+    CARRIED,
 };
 
-/* The whole matrix from one triangle, with a row and column of zeros if its size is odd. */
-static struct ir_value *complete(struct ir_builder *b, struct ir_value *a, bool lower,
-                                 struct index half)
+/* The transpose of the whole matrix, from one triangle. */
+static struct ir_value *complete(struct ir_builder *b, struct ir_value *a, bool lower)
 {
-    struct ir_dim even = index_dim(index_mul(b, half, index_constant(2)));
-    const struct ir_dim dims[] = {a->type->dims[BATCH], even, even};
     struct ir_value *mirrored = matrix_transpose(b, a), *i = matrix_indices(b, a, !lower + ROWS);
     struct ir_value *j = matrix_indices(b, a, lower + ROWS);
-    struct ir_window corner;
 
-    a = FORMULA(b, "(a, mirrored, i, j) i > j ? a : i < j ? conj(mirrored) : like(real(a), a)", a,
-                mirrored, i, j);
-    if (ir_same_dim(even, a->type->dims[ROWS]))
-        return a;
-    ir_window_whole(&corner, a->type);
-    return ir_update(b, ir_zeros(b, ir_tensor_type(b->module, a->type->element, 3, dims)), a,
-                     &corner);
+    return FORMULA(b, "(a, mirrored, i, j) i > j ? conj(a) : i < j ? mirrored : like(real(a), a)", a,
+                   mirrored, i, j);
 }
 
-/* `count` elements of each matrix, diagonally down from (top, left). */
-static struct ir_value *diagonal(struct ir_builder *b, struct ir_value *a, struct index top,
-                                 struct index left, struct ir_dim count)
+/* Row i of `pending` times the conjugate of shares[i], summed over i and taken from x. */
+static struct ir_value *less_pending(struct ir_builder *b, struct ir_value *x,
+                                     struct ir_value *pending, struct ir_value *shares)
 {
-    struct index n = array_size(a, COLUMNS), start = index_add(b, index_mul(b, top, n), left);
-    struct ir_value *flat = array_merge(b, a, ROWS, 2);
-
-    return array_slice(b, flat, 1, start, count, index_plus(b, n, 1));
+    return ir_sub(b, x, matrix_times_vector(b, pending, ir_unary(b, IR_CONJ, shares), ROWS));
 }
 
-/* What makes 0 of the element that each pair shares, unless it is negligible already. */
-static struct rotation choose_rotation(struct ir_builder *b, struct ir_value *a, struct index half,
-                                       struct ir_value *negligible)
+/* Column k from the diagonal down. `pending` are the rows of the v and the w that it still lacks. */
+static struct ir_value *current_column(struct ir_builder *b, struct ir_value *a,
+                                       struct ir_value *const *pending, struct index k)
 {
-    const struct index zero = index_constant(0);
-    struct ir_value *given[4], *found[3];
-    struct rotation rotation;
+    struct span rest = span_from(b, k, array_size(a, COLUMNS));
+    struct ir_value *x = matrix_row(b, a, k, rest);
 
-    given[0] = diagonal(b, a, zero, half, index_dim(half));
-    given[1] = diagonal(b, a, zero, zero, index_dim(half));
-    given[2] = diagonal(b, a, half, half, index_dim(half));
-    given[3] = matrix_spread(b, negligible, given[0]);
-    formula_values(
-        b,
-        "(shared, first, second, negligible) size = abs(shared); skip = size <= negligible;"
-        "cotangent = (0.5 * real(second) - 0.5 * real(first)) / size;"
-        "t = copysign(1 / (abs(cotangent) + sqrt(1 + cotangent * cotangent)), cotangent);"
-        "c = skip ? 1 : 1 / sqrt(1 + t * t);"
-        "s = skip ? 0 : shared / like(size, shared) * like(t * c, shared);"
-        "c, -s, conj(s)",
-        given, found);
-    rotation.cosines = array_concatenate(b, 2, IR_VALUES(found[0], found[0]), 1,
-                                         array_resized_type(b, found[0], 1, a->type->dims[ROWS]));
-    rotation.sines = array_concatenate(b, 2, found + 1, 1,
-                                       array_resized_type(b, found[1], 1, a->type->dims[ROWS]));
-    return rotation;
-}
+    for (int i = 0; i < 2; i++) {
+        struct ir_value *shares = array_at(b, pending[!i], COLUMNS, k);
 
-/* Row or column i of the result is x's from[i]. */
-static struct ir_value *reorder(struct ir_builder *b, struct ir_value *x, int dimension,
-                                struct ir_value *from)
-{
-    struct ir_dim sizes[] = {x->type->dims[0], x->type->dims[1], x->type->dims[2]};
-
-    /* Whole rows are what a gather is quick at. */
-    if (dimension == COLUMNS)
-        return matrix_transpose(b, reorder(b, matrix_transpose(b, x), ROWS, from));
-    sizes[ROWS] = ir_static_dim(1);
-    x = array_at(b, ir_row_gather(b, x, &from, IR_INTS(ROWS), sizes), 1 + ROWS, index_constant(0));
-    return ir_transpose(b, x, IR_INTS(1, 0, 2));
-}
-
-static struct ir_value *rotate(struct ir_builder *b, struct ir_value *x, int dimension,
-                               struct rotation rotation, struct index half)
-{
-    struct ir_dim dims[] = {x->type->dims[BATCH], x->type->dims[ROWS], ir_static_dim(2),
-                            index_dim(half)};
-    struct ir_value *partners, *cosines, *sines = rotation.sines;
-
-    if (dimension == ROWS) {
-        dims[1] = dims[2];
-        dims[2] = dims[3];
-        dims[3] = x->type->dims[COLUMNS];
-    } else {
-        sines = ir_unary(b, IR_CONJ, sines);
+        x = less_pending(b, x, matrix_part(b, pending[i], COLUMNS, rest), shares);
     }
-    partners = array_reverse(b, ir_reshape(b, x, 4, dims), IR_INTS(dimension));
-    partners = ir_reshape(b, partners, 3, x->type->dims);
-    cosines = ir_broadcast(b, rotation.cosines, x->type, IR_INTS(BATCH, dimension));
-    sines = ir_broadcast(b, sines, x->type, IR_INTS(BATCH, dimension));
-    return FORMULA(b,
-                   is_complex(x) ? "(z, c, w, s) complex(c * real(z), c * imag(z)) + s * w"
-                                 : "(x, c, y, s) c * x + s * y",
-                   x, cosines, partners, sines);
+    return x;
 }
 
-/* `values` are the matrices and their vectors so far. */
-static struct ir_value **sweep(struct ir_builder *b, struct ir_value *const *values,
-                               struct index half, struct ir_value *negligible)
+/* The w of a reflection that acts on the positions `rest`. */
+static struct ir_value *find_partner(struct ir_builder *b, struct ir_value *a,
+                                     struct ir_value *const *pending, struct span rest,
+                                     struct reflection h)
 {
-    struct ir_dim n = values[0]->type->dims[ROWS];
-    struct ir_value *h = index_value(b, half), *a, *v, *i;
-    struct ir_value *seats = ir_iota(b, ir_tensor_type(b->module, VTPU_S64, 1, &n), 0);
-    struct counted_loop loop;
-    struct rotation rotation;
+    struct ir_value *conjugate = ir_unary(b, IR_CONJ, h.v), *parts[2], *w, *overlap;
 
-    seats = FORMULA(b,
-                    "(i, h) i == 0 | h == 1 ? i : i == 1 ? h : i < h ? i - 1"
-                    ": i == 2 * h - 1 ? h - 1 : i + 1",
-                    seats, h);
-    loop = loop_begin(b, index_positive(b, index_plus(b, index_of_dim(n), -1)), 2, values);
-    rotation = choose_rotation(b, loop.values[0], half, negligible);
-    a = rotate(b, rotate(b, loop.values[0], ROWS, rotation, half), COLUMNS, rotation, half);
-    i = matrix_indices(b, a, ROWS);
-    a = FORMULA(b, "(a, h, i, j) abs(i - j) == h ? 0 : a", a, h, i, matrix_indices(b, a, COLUMNS));
-    v = rotate(b, loop.values[1], COLUMNS, rotation, half);
-    loop.values[0] = reorder(b, reorder(b, a, ROWS, seats), COLUMNS, seats);
-    loop.values[1] = reorder(b, v, COLUMNS, seats);
-    return loop_end(b, &loop);
+    w = matrix_times_vector(b, matrix_block(b, a, rest, rest), conjugate, COLUMNS);
+    w = ir_unary(b, IR_CONJ, w);
+    for (int i = 0; i < 2; i++)
+        parts[i] = matrix_part(b, pending[i], COLUMNS, rest);
+    for (int i = 0; i < 2; i++)
+        w = less_pending(b, w, parts[i], matrix_times_vector(b, parts[!i], conjugate, COLUMNS));
+    w = ir_mul(b, w, matrix_spread(b, h.tau, w));
+    overlap = ir_reduce(b, IR_ADD, ir_mul(b, w, conjugate), ir_int_like(b, w, 0), IR_INTS(1));
+    overlap = FORMULA(b, "(overlap, tau) like(0.5 * real(conj(tau) * overlap), tau)", overlap, h.tau);
+    return FORMULA(b, "(w, v, overlap) w - overlap * v", w, h.v, matrix_spread(b, overlap, w));
 }
 
-static struct ir_value *any_left(struct ir_builder *b, struct ir_value *a,
-                                 struct ir_value *negligible)
+static void reduce_block(struct ir_builder *b, struct ir_value **values, struct span block)
 {
-    struct ir_value *limit = matrix_spread(b, negligible, a), *i = matrix_indices(b, a, ROWS);
-    struct ir_value *left = FORMULA(b, "(a, limit, i, j) i < j & abs(a) > limit", a, limit, i,
-                                    matrix_indices(b, a, COLUMNS));
+    struct counted_loop loop = loop_begin(b, block.size, MATRIX, values);
+    struct index k = index_add(b, block.start, loop.counter);
+    struct ir_value **now = loop.values, *a = values[MATRIX], *pending[2], *column, *head, *w;
+    struct span rest = span_after(b, k, array_size(a, ROWS));
+    struct reflection h;
 
-    return ir_reduce(b, IR_OR, left, ir_int_like(b, left, 0), IR_INTS(BATCH, ROWS, COLUMNS));
+    rest.size = index_narrow(rest.size, 1, rest.size.max);
+    pending[0] = matrix_part(b, now[VECTORS], ROWS, (struct span){block.start, loop.counter});
+    pending[1] = matrix_part(b, now[PARTNERS], ROWS, span_before(loop.counter));
+    column = current_column(b, a, pending, k);
+    head = ir_unary(b, IR_REAL, array_at(b, column, 1, index_constant(0)));
+    h = householder_choose(b, matrix_part(b, column, 1, (struct span){index_constant(1), rest.size}));
+    w = find_partner(b, a, pending, rest, h);
+
+    now[VECTORS] = matrix_set_row(b, now[VECTORS], k, rest.start, h.v);
+    now[PARTNERS] = matrix_set_row(b, now[PARTNERS], loop.counter, rest.start, w);
+    now[TAUS] = array_set_at(b, now[TAUS], 1, k, h.tau);
+    now[DIAGONAL] = array_set_at(b, now[DIAGONAL], 1, k, head);
+    now[BESIDE] = array_set_at(b, now[BESIDE], 1, k, ir_unary(b, IR_REAL, h.beta));
+    memcpy(values, loop_end(b, &loop), MATRIX * sizeof(*values));
 }
 
-/* Sorts the last dimension of x by keys of its shape. */
-static struct ir_value *sort_by(struct ir_builder *b, struct ir_value *keys, struct ir_value *x)
+/* Adding one product to its own adjoint keeps the matrix exactly Hermitian. */
+static struct ir_value *apply_block(struct ir_builder *b, struct ir_value *const *values,
+                                    struct span block)
 {
-    const struct ir_type *types[] = {keys->type, x->type};
-    struct ir_op *sort = ir_build(b, IR_SORT, 2, IR_VALUES(keys, x), 2, types);
+    struct span rest = span_beyond(b, block, array_size(values[MATRIX], ROWS));
+    struct ir_value *v = matrix_block(b, values[VECTORS], block, rest);
+    struct ir_value *w = matrix_block(b, values[PARTNERS], span_before(block.size), rest);
+    struct ir_value *product = matrix_product(b, matrix_transpose(b, ir_unary(b, IR_CONJ, w)), v);
+    struct ir_value *a = matrix_block(b, values[MATRIX], rest, rest);
+
+    a = FORMULA(b, "(a, p, mirrored) a - (p + conj(mirrored))", a, product,
+                matrix_transpose(b, product));
+    return matrix_set_block(b, values[MATRIX], rest.start, rest.start, a);
+}
+
+/* The matrices have at least one row. */
+static void reduce(struct ir_builder *b, struct ir_value *a, struct ir_value **out_values)
+{
+    const struct ir_type *vector = ir_tensor_type(b->module, a->type->element, 2, a->type->dims);
+    const struct ir_type *real = ir_with_element(b->module, vector, ir_real_element(vector->element));
+    struct index last = index_positive(b, index_plus(b, array_size(a, ROWS), -1));
+    struct ir_dim most = ir_static_dim(last.max < MATRIX_BLOCK ? last.max : MATRIX_BLOCK);
+    struct ir_value *corner;
+
+    out_values[VECTORS] = ir_zeros(b, a->type);
+    out_values[PARTNERS] = ir_undefined(b, array_resized_type(b, a, ROWS, most));
+    out_values[TAUS] = ir_zeros(b, vector);
+    out_values[DIAGONAL] = ir_zeros(b, real);
+    out_values[BESIDE] = ir_zeros(b, real);
+    out_values[MATRIX] = a;
+    if (last.max > 0) {
+        struct counted_loop loop;
+        struct span block = span_loop_begin(b, last, CARRIED, out_values, &loop);
+
+        reduce_block(b, loop.values, block);
+        loop.values[MATRIX] = apply_block(b, loop.values, block);
+        memcpy(out_values, loop_end(b, &loop), CARRIED * sizeof(*out_values));
+    }
+    corner = ir_unary(b, IR_REAL, matrix_pivot(b, out_values[MATRIX], last));
+    out_values[DIAGONAL] = array_set_at(b, out_values[DIAGONAL], 1, last, corner);
+    out_values[TAUS] = matrix_part(b, out_values[TAUS], 1, span_before(last));
+}
+
+/*
+ * Marks the rows of zeros at the end of each matrix. JAX pads a matrix with such rows, and counts on
+ * their eigenvalues staying at the end if it does not ask for them to be sorted.
+ */
+static struct ir_value *find_padding(struct ir_builder *b, struct ir_value *a,
+                                     const struct ir_value *like)
+{
+    struct ir_value *ends = FORMULA(b, "(a, i) a == 0 ? 0 : i + 1", a, matrix_indices(b, a, ROWS));
+
+    ends = matrix_spread(b, matrix_largest(b, ends), like);
+    return ir_compare(b, IR_GE, matrix_indices(b, like, 1), ends);
+}
+
+static struct eigenpairs sort_pairs(struct ir_builder *b, struct eigenpairs pairs)
+{
+    const struct ir_dim *dims = pairs.vectors->type->dims;
+    const struct ir_dim row[] = {ir_static_dim(1), ir_static_dim(1), dims[COLUMNS]};
+    struct ir_value *places = matrix_indices(b, pairs.values, 1), *from[2];
+    const struct ir_type *types[] = {pairs.values->type, places->type};
+    struct ir_op *sort = ir_build(b, IR_SORT, 2, IR_VALUES(pairs.values, places), 2, types);
     struct ir_region *region = ir_add_region(sort, NULL);
     struct ir_builder inner = ir_builder_in(b, region);
 
-    ir_set_int(sort, IR_ATTR_DIMENSION, x->type->rank - 1);
+    ir_set_int(sort, IR_ATTR_DIMENSION, 1);
+    ir_set_int(sort, IR_ATTR_IS_STABLE, true);
     for (int i = 0; i < 4; i++)
         ir_add_argument(region, ir_scalar_type(b->module, types[i / 2]->element));
     ir_return(&inner, 1, IR_VALUES(formula_value(&inner, "(x, y) x < y", region->arguments)));
-    return sort->results[1];
+
+    from[0] = array_merge(b, matrix_indices(b, places, BATCH), 0, 2);
+    from[1] = ir_reshape(b, sort->results[1], 1, from[0]->type->dims);
+    pairs.vectors = ir_row_gather(b, pairs.vectors, from, IR_INTS(BATCH, ROWS), row);
+    return (struct eigenpairs){sort->results[0], ir_reshape(b, pairs.vectors, 3, dims)};
+}
+
+/* The matrices have at least one row, and their largest elements are near 1. */
+static struct eigenpairs solve(struct ir_builder *b, struct ir_value *a, bool sorted)
+{
+    struct ir_value *reduced[CARRIED], *diagonal, *padding = NULL;
+    struct eigenpairs pairs;
+
+    reduce(b, a, reduced);
+    diagonal = ir_convert(b, reduced[DIAGONAL], VTPU_F64);
+    if (!sorted) {
+        padding = find_padding(b, a, diagonal);
+        diagonal = ir_select(b, padding, ir_real_like(b, diagonal, SPARE_DIAGONAL), diagonal);
+    }
+    pairs = tridiagonal_eigenpairs(b, diagonal, ir_convert(b, reduced[BESIDE], VTPU_F64));
+    pairs.vectors = ir_convert(b, pairs.vectors, ir_real_element(a->type->element));
+    if (sorted)
+        pairs = sort_pairs(b, pairs);
+    else
+        pairs.values = FORMULA(b, "(x, padding) padding ? 0 : x", pairs.values, padding);
+    pairs.vectors = householder_multiply(b, ir_convert(b, pairs.vectors, a->type->element), false,
+                                         reduced[VECTORS], reduced[TAUS]);
+    return pairs;
 }
 
 /* The backend_config is "LOWER,SORTED,SWEEPS,TOLERANCE". The last two are always bettered. */
 void expand_eigh(struct ir_builder *b, struct ir_op *op)
 {
     const char *config = ir_find_attr(op, IR_ATTR_BACKEND_CONFIG)->text;
-    struct ir_value *given = matrix_batch(b, op->operands[0]), *a, *negligible, *more, *v, *w;
-    struct index half = index_steps(b, array_size(given, ROWS), index_constant(2));
-    double epsilon = ir_real_element(given->type->element) == VTPU_F64 ? DBL_EPSILON : FLT_EPSILON;
-    struct ir_value **values, **swept;
+    struct ir_value *given = matrix_batch(b, op->operands[0]), *a, *unit, *finite, *v, *w;
+    struct index n = index_max(b, array_size(given, ROWS), index_constant(1));
+    struct eigenpairs pairs;
 
-    a = complete(b, given, config[0] == '1', half);
-    negligible = matrix_largest(b, ir_unary(b, IR_ABS, a));
-    negligible = ir_mul(b, negligible, ir_real_like(b, negligible, epsilon / 4));
-    v = matrix_identity(b, a);
+    a = complete(b, given, config[0] == '1');
+    unit = matrix_unit(b, matrix_largest(b, matrix_sizes(b, a)));
+    finite = ir_unary(b, IR_IS_FINITE, unit);
+    /* A matrix with an infinity or a NaN is solved as zeros, and then gives NaN throughout. */
+    a = matrix_scale(b, a, FORMULA(b, "(unit) 1 / unit", unit));
+    a = FORMULA(b, "(a, finite) finite ? a : 0", a, matrix_spread(b, finite, a));
+    pairs = solve(b, matrix_lengthen(b, a, index_dim(n), 0), config[2] == '1');
 
-    values = ir_while_begin(b, 3, IR_VALUES(a, v, ir_index(b, MOST_SWEEPS)));
-    more = any_left(b, values[0], negligible);
-    values = ir_while_body(b, FORMULA(b, "(more, sweeps) more & sweeps > 0", more, values[2]));
-    swept = sweep(b, values, half, negligible);
-    values = ir_while_end(b, IR_VALUES(swept[0], swept[1], FORMULA(b, "(n) n - 1", values[2])));
-
-    v = array_crop(b, values[1], given->type->dims);
-    w = diagonal(b, values[0], index_constant(0), index_constant(0), given->type->dims[ROWS]);
-    w = ir_unary(b, IR_REAL, w);
-    if (config[2] == '1') {
-        v = sort_by(b, ir_broadcast(b, w, v->type, IR_INTS(BATCH, COLUMNS)), v);
-        w = sort_by(b, w, w);
-    }
-    /* With an infinity or a NaN, no rotation was made. */
-    v = FORMULA(b, "(x, size) isfinite(size) ? x : nan", v, matrix_spread(b, negligible, v));
-    w = FORMULA(b, "(x, size) isfinite(size) ? x : nan", w, matrix_spread(b, negligible, w));
+    v = matrix_transpose(b, array_crop(b, pairs.vectors, given->type->dims));
+    w = array_crop(b, pairs.values, given->type->dims);
+    w = matrix_scale(b, w, ir_convert(b, unit, VTPU_F64));
+    v = FORMULA(b, "(x, finite) finite ? x : nan", v, matrix_spread(b, finite, v));
+    w = FORMULA(b, "(x, finite) finite ? x : nan", w, matrix_spread(b, finite, w));
     expand_finish(b, op, IR_VALUES(v, w));
 }

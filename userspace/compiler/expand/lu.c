@@ -89,19 +89,11 @@ static void factor_panel(struct ir_builder *b, struct ir_value **values, struct 
     values[ORDER] = now[ORDER];
 }
 
-/* The positions after a block that has at least one. */
-static struct span beyond(struct ir_builder *b, struct span block, struct index size)
-{
-    struct index start = index_add(b, block.start, block.size);
-
-    return (struct span){start, index_narrow(index_sub(b, size, start), 0, size.max - 1)};
-}
-
 /* Applies a block of columns that has been factored to all that is right of it. */
 static struct ir_value *apply_panel(struct ir_builder *b, struct ir_value *a, struct span block)
 {
-    struct span right = beyond(b, block, array_size(a, COLUMNS));
-    struct span below = beyond(b, block, array_size(a, ROWS));
+    struct span right = span_beyond(b, block, array_size(a, COLUMNS));
+    struct span below = span_beyond(b, block, array_size(a, ROWS));
     struct ir_value *upper, *rest;
 
     if (right.size.max == 0)

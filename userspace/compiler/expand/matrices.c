@@ -13,6 +13,18 @@ struct span span_after(struct ir_builder *b, struct index i, struct index size)
     return (struct span){start, index_narrow(index_sub(b, size, start), 0, size.max - 1)};
 }
 
+struct span span_beyond(struct ir_builder *b, struct span block, struct index size)
+{
+    struct index start = index_add(b, block.start, block.size);
+
+    return (struct span){start, index_narrow(index_sub(b, size, start), 0, size.max - 1)};
+}
+
+struct span span_before(struct index i)
+{
+    return (struct span){index_constant(0), i};
+}
+
 struct span span_loop_begin(struct ir_builder *b, struct index n, int count,
                             struct ir_value *const *inits, struct counted_loop *out_loop)
 {
@@ -83,6 +95,43 @@ struct ir_value *matrix_set_block(struct ir_builder *b, struct ir_value *x, stru
     return ir_update(b, x, block, &window);
 }
 
+struct ir_value *matrix_row(struct ir_builder *b, struct ir_value *x, struct index i,
+                            struct span columns)
+{
+    return array_at(b, matrix_part(b, x, COLUMNS, columns), ROWS, i);
+}
+
+struct ir_value *matrix_set_row(struct ir_builder *b, struct ir_value *x, struct index i,
+                                struct index column, struct ir_value *values)
+{
+    struct ir_window window;
+
+    place_at(&window, x, i, column);
+    window.dims[1] = COLUMNS;
+    return ir_update(b, x, values, &window);
+}
+
+struct ir_value *matrix_lengthen(struct ir_builder *b, struct ir_value *x, struct ir_dim n,
+                                 double fill)
+{
+    const struct ir_dim dims[] = {x->type->dims[BATCH], n, n};
+    const struct ir_type *type = ir_tensor_type(b->module, x->type->element, x->type->rank, dims);
+    struct ir_window corner;
+
+    if (ir_same_dim(n, x->type->dims[ROWS]))
+        return x;
+    ir_window_whole(&corner, x->type);
+    return ir_update(b, ir_splat(b, ir_real_like(b, x, fill), type), x, &corner);
+}
+
+const struct ir_type *matrix_square_type(struct ir_builder *b, const struct ir_value *vectors)
+{
+    const struct ir_dim *given = vectors->type->dims;
+    const struct ir_dim dims[] = {given[BATCH], given[1], given[1]};
+
+    return ir_tensor_type(b->module, vectors->type->element, 3, dims);
+}
+
 struct ir_value *matrix_indices(struct ir_builder *b, const struct ir_value *x, int dimension)
 {
     return ir_iota(b, ir_with_element(b->module, x->type, VTPU_S64), dimension);
@@ -109,6 +158,41 @@ struct ir_value *matrix_largest(struct ir_builder *b, struct ir_value *sizes)
     return ir_reduce(b, IR_MAXIMUM, sizes, ir_int_like(b, sizes, 0), others);
 }
 
+struct ir_value *matrix_sizes(struct ir_builder *b, struct ir_value *x)
+{
+    return FORMULA(b, is_complex(x) ? "(z) max(abs(real(z)), abs(imag(z)))" : "(x) abs(x)", x);
+}
+
+struct ir_value *matrix_unit(struct ir_builder *b, struct ir_value *sizes)
+{
+    return FORMULA(b,
+                   "(x) exponent = bits(like(inf, x)); least = exponent & ~(exponent << 1);"
+                   "from_bits(max(bits(x) & exponent, least), x)",
+                   sizes);
+}
+
+struct ir_value *matrix_scale(struct ir_builder *b, struct ir_value *x, struct ir_value *factors)
+{
+    return FORMULA(b, is_complex(x) ? "(z, f) complex(real(z) * f, imag(z) * f)" : "(x, f) x * f", x,
+                   matrix_spread(b, factors, x));
+}
+
+struct ir_value *matrix_times_vector(struct ir_builder *b, struct ir_value *x,
+                                     struct ir_value *vector, int dimension)
+{
+    x = ir_mul(b, x, ir_broadcast(b, vector, x->type, IR_INTS(BATCH, dimension)));
+    return ir_reduce(b, IR_ADD, x, ir_int_like(b, x, 0), IR_INTS(dimension));
+}
+
+struct ir_value *matrix_product(struct ir_builder *b, struct ir_value *left, struct ir_value *right)
+{
+    int rank = left->type->rank;
+    const struct ir_ints batch = {rank - 2, (const int64_t[]){0, 1}};
+    const struct ir_dot_dims dims = {batch, batch, IR_INTS(rank - 1), IR_INTS(rank - 2)};
+
+    return ir_dot(b, left, right, dims, left->type->element);
+}
+
 struct ir_value *matrix_eliminate(struct ir_builder *b, struct ir_value *x, struct index top,
                                   struct index left, struct ir_value *column, struct ir_value *row)
 {
@@ -130,10 +214,7 @@ struct ir_value *matrix_eliminate(struct ir_builder *b, struct ir_value *x, stru
 struct ir_value *matrix_less_product(struct ir_builder *b, struct ir_value *x,
                                      struct ir_value *left, struct ir_value *right)
 {
-    const struct ir_dot_dims dims = {IR_INTS(BATCH), IR_INTS(BATCH), IR_INTS(COLUMNS),
-                                     IR_INTS(ROWS)};
-
-    return ir_sub(b, x, ir_dot(b, left, right, dims, x->type->element));
+    return ir_sub(b, x, matrix_product(b, left, right));
 }
 
 struct ir_value *matrix_substitute(struct ir_builder *b, struct ir_value *a, struct ir_value *x,

@@ -21,6 +21,9 @@ struct span {
 /* Of `size` positions, those from i on, and those after it. */
 struct span span_from(struct ir_builder *b, struct index i, struct index size);
 struct span span_after(struct ir_builder *b, struct index i, struct index size);
+/* Of `size` positions, those after a block that has at least one. */
+struct span span_beyond(struct ir_builder *b, struct span block, struct index size);
+struct span span_before(struct index i);
 /* Starts a loop over the blocks of n positions, as loop_begin() does, and gives the one in hand. */
 struct span span_loop_begin(struct ir_builder *b, struct index n, int count,
                             struct ir_value *const *inits, struct counted_loop *out_loop);
@@ -41,6 +44,16 @@ struct ir_value *matrix_column(struct ir_builder *b, struct ir_value *x, struct 
                                struct index j);
 struct ir_value *matrix_set_column(struct ir_builder *b, struct ir_value *x, struct index row,
                                    struct index j, struct ir_value *values);
+/* The same for part of row i. */
+struct ir_value *matrix_row(struct ir_builder *b, struct ir_value *x, struct index i,
+                            struct span columns);
+struct ir_value *matrix_set_row(struct ir_builder *b, struct ir_value *x, struct index i,
+                                struct index column, struct ir_value *values);
+/* Vectors or square matrices with their sides made up to n by `fill`. */
+struct ir_value *matrix_lengthen(struct ir_builder *b, struct ir_value *x, struct ir_dim n,
+                                 double fill);
+/* The type of square matrices whose rows are like these vectors. */
+const struct ir_type *matrix_square_type(struct ir_builder *b, const struct ir_value *vectors);
 
 /* Each element's index along a dimension of x, as an i64. */
 struct ir_value *matrix_indices(struct ir_builder *b, const struct ir_value *x, int dimension);
@@ -50,7 +63,19 @@ struct ir_value *matrix_spread(struct ir_builder *b, struct ir_value *each,
                                const struct ir_value *like);
 /* Each member's largest element, of numbers that are not negative. It is 0 if there is none. */
 struct ir_value *matrix_largest(struct ir_builder *b, struct ir_value *sizes);
+/* Each element's magnitude, or for a complex one that of its larger part. */
+struct ir_value *matrix_sizes(struct ir_builder *b, struct ir_value *x);
+/* Each size rounded down to a power of two that is not subnormal. For a NaN it is infinite. */
+struct ir_value *matrix_unit(struct ir_builder *b, struct ir_value *sizes);
+/* Each member of the batch times its own real factor. */
+struct ir_value *matrix_scale(struct ir_builder *b, struct ir_value *x, struct ir_value *factors);
 
+/* Sums the products of each matrix with its vector, which lies along `dimension`. */
+struct ir_value *matrix_times_vector(struct ir_builder *b, struct ir_value *x,
+                                     struct ir_value *vector, int dimension);
+/* The batch may have one dimension or two. */
+struct ir_value *matrix_product(struct ir_builder *b, struct ir_value *left,
+                                struct ir_value *right);
 /* Takes a column times a row from the block of x whose corner is (top, left). */
 struct ir_value *matrix_eliminate(struct ir_builder *b, struct ir_value *x, struct index top,
                                   struct index left, struct ir_value *column, struct ir_value *row);

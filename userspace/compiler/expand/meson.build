@@ -15,7 +15,9 @@ library_sources += files(
   'radix.c',
   'random.c',
   'real_functions.c',
+  'secular.c',
   'selection.c',
   'sort.c',
   'triangular.c',
+  'tridiagonal.c',
 )

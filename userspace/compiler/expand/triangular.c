@@ -7,11 +7,6 @@
  */
 #include "compiler/expand/matrices.h"
 
-static struct span from_origin(struct index size)
-{
-    return (struct span){index_constant(0), size};
-}
-
 /* ---- triangular_solve ---- */
 
 static struct ir_value *solve_lower(struct ir_builder *b, struct ir_value *a, struct ir_value *x,
@@ -24,7 +19,7 @@ static struct ir_value *solve_lower(struct ir_builder *b, struct ir_value *a, st
     if (x->type->dims[ROWS].bound <= MATRIX_BLOCK)
         return matrix_substitute(b, a, x, unit_diagonal);
     block = span_loop_begin(b, array_size(x, ROWS), 1, &x, &loop);
-    before = from_origin(block.start);
+    before = span_before(block.start);
     x = loop.values[0];
     known = matrix_part(b, x, ROWS, before);
     weights = matrix_block(b, a, block, before);
@@ -98,7 +93,7 @@ static struct ir_value *factor_upper(struct ir_builder *b, struct ir_value *a)
     if (n.max <= MATRIX_BLOCK)
         return factor_rows(b, a);
     block = span_loop_begin(b, n, 1, IR_VALUES(ir_zeros(b, a->type)), &loop);
-    before = from_origin(block.start);
+    before = span_before(block.start);
     rest = span_from(b, block.start, n);
     known = matrix_block(b, loop.values[0], before, rest);
     weights =
