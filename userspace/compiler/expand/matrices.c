@@ -111,6 +111,15 @@ struct ir_value *matrix_set_row(struct ir_builder *b, struct ir_value *x, struct
     return ir_update(b, x, values, &window);
 }
 
+struct ir_value *matrix_set_element(struct ir_builder *b, struct ir_value *x, struct index i,
+                                    struct index j, struct ir_value *each)
+{
+    struct ir_window window;
+
+    place_at(&window, x, i, j);
+    return ir_update(b, x, each, &window);
+}
+
 struct ir_value *matrix_lengthen(struct ir_builder *b, struct ir_value *x, struct ir_dim n,
                                  double fill)
 {

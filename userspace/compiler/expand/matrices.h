@@ -49,6 +49,8 @@ struct ir_value *matrix_row(struct ir_builder *b, struct ir_value *x, struct ind
                             struct span columns);
 struct ir_value *matrix_set_row(struct ir_builder *b, struct ir_value *x, struct index i,
                                 struct index column, struct ir_value *values);
+struct ir_value *matrix_set_element(struct ir_builder *b, struct ir_value *x, struct index i,
+                                    struct index j, struct ir_value *each);
 /* Vectors or square matrices with their sides made up to n by `fill`. */
 struct ir_value *matrix_lengthen(struct ir_builder *b, struct ir_value *x, struct ir_dim n,
                                  double fill);
