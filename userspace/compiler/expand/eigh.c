@@ -111,14 +111,24 @@ static struct ir_value *apply_block(struct ir_builder *b, struct ir_value *const
     return matrix_set_block(b, values[MATRIX], rest.start, rest.start, a);
 }
 
+/* Sets element i of the DIAGONAL or of BESIDE to the matrix's element (i, j). */
+static void copy_element(struct ir_builder *b, struct ir_value **values, int to, struct index i,
+                         struct index j)
+{
+    struct ir_value *x = array_at(b, array_at(b, values[MATRIX], COLUMNS, j), ROWS, i);
+
+    values[to] = array_set_at(b, values[to], 1, i, ir_unary(b, IR_REAL, x));
+}
+
 /* The matrices have at least one row. */
 static void reduce(struct ir_builder *b, struct ir_value *a, struct ir_value **out_values)
 {
     const struct ir_type *vector = ir_tensor_type(b->module, a->type->element, 2, a->type->dims);
     const struct ir_type *real = ir_with_element(b->module, vector, ir_real_element(vector->element));
     struct index last = index_positive(b, index_plus(b, array_size(a, ROWS), -1));
-    struct ir_dim most = ir_static_dim(last.max < MATRIX_BLOCK ? last.max : MATRIX_BLOCK);
-    struct ir_value *corner;
+    /* The last reflection would only make an element real. */
+    struct index steps = is_complex(a) ? last : index_positive(b, index_plus(b, last, -1));
+    struct ir_dim most = ir_static_dim(steps.max < MATRIX_BLOCK ? steps.max : MATRIX_BLOCK);
 
     out_values[VECTORS] = ir_zeros(b, a->type);
     out_values[PARTNERS] = ir_undefined(b, array_resized_type(b, a, ROWS, most));
@@ -126,17 +136,21 @@ static void reduce(struct ir_builder *b, struct ir_value *a, struct ir_value **o
     out_values[DIAGONAL] = ir_zeros(b, real);
     out_values[BESIDE] = ir_zeros(b, real);
     out_values[MATRIX] = a;
-    if (last.max > 0) {
+    if (steps.max > 0) {
         struct counted_loop loop;
-        struct span block = span_loop_begin(b, last, CARRIED, out_values, &loop);
+        struct span block = span_loop_begin(b, steps, CARRIED, out_values, &loop);
 
         reduce_block(b, loop.values, block);
         loop.values[MATRIX] = apply_block(b, loop.values, block);
         memcpy(out_values, loop_end(b, &loop), CARRIED * sizeof(*out_values));
     }
-    corner = ir_unary(b, IR_REAL, matrix_pivot(b, out_values[MATRIX], last));
-    out_values[DIAGONAL] = array_set_at(b, out_values[DIAGONAL], 1, last, corner);
-    out_values[TAUS] = matrix_part(b, out_values[TAUS], 1, span_before(last));
+    out_values[TAUS] = matrix_part(b, out_values[TAUS], 1, span_before(steps));
+    copy_element(b, out_values, DIAGONAL, steps, steps);
+    copy_element(b, out_values, DIAGONAL, last, last);
+    copy_element(b, out_values, BESIDE, steps, last);
+    out_values[BESIDE] =
+        array_set_at(b, out_values[BESIDE], 1, last,
+                     ir_zeros(b, ir_tensor_type(b->module, real->element, 1, real->dims)));
 }
 
 /*

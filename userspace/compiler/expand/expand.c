@@ -4,6 +4,9 @@
 
 #include "compiler/expand/expansions.h"
 
+/* With fewer, a test and a branch would cost more than they could save. */
+#define LEAST_ELEMENTS_TO_BRANCH 256
+
 static bool any_is_complex(int count, struct ir_value *const *values)
 {
     for (int i = 0; i < count; i++)
@@ -52,17 +55,52 @@ static const struct function *function_of(const struct ir_op *op)
     return function->formula ? function : NULL;
 }
 
+/* The scalar that fills x, if it is plain that one does. Otherwise x. */
+static struct ir_value *scalar_or_whole(struct ir_builder *b, struct ir_value *x)
+{
+    struct ir_op *broadcast = ir_defined_by(x, IR_BROADCAST_IN_DIM);
+    const struct ir_dense *dense =
+        ir_defined_by(x, IR_CONSTANT) ? ir_dense(x->op, IR_ATTR_VALUE) : NULL;
+
+    if (dense && dense->splat)
+        return ir_constant(b, ir_scalar_type(b->module, x->type->element), dense->data, true);
+    return broadcast && broadcast->operands[0]->type->rank == 0 ? broadcast->operands[0] : x;
+}
+
+/* For a function that `reflects`. `operands` has room for one more. */
+static struct ir_value *apply_reflecting(struct ir_builder *b, const char *formula, int count,
+                                         struct ir_value **operands)
+{
+    struct ir_value *x = operands[count - 1], *any;
+
+    operands[count] = ir_scalar_int(b, VTPU_PRED, true);
+    if (ir_element_count(x->type) < LEAST_ELEMENTS_TO_BRANCH)
+        return formula_value(b, formula, operands);
+    any = array_merge(b, FORMULA(b, "(x) x <= 0", x), 0, x->type->rank);
+    ir_if_begin(b, ir_reduce(b, IR_OR, any, ir_int_like(b, any, 0), IR_INTS(0)));
+    ir_if_else(b, 1, IR_VALUES(formula_value(b, formula, operands)));
+    operands[count] = ir_scalar_int(b, VTPU_PRED, false);
+    return ir_if_end(b, IR_VALUES(formula_value(b, formula, operands)))[0];
+}
+
 static void expand_function(struct ir_builder *b, struct ir_op *op)
 {
     const struct function *function = function_of(op);
     const char *formula = function->formula;
-    struct ir_value *operands[3];
+    struct ir_value *operands[3], *result;
 
     if (function->for_f64 && op->operands[0]->type->element == VTPU_F64)
         formula = function->for_f64;
-    for (int i = 0; i < op->operand_count; i++)
-        operands[i] = expand_widen(b, op->operands[i], function->precision);
-    expand_finish(b, op, IR_VALUES(formula_value(b, formula, operands)));
+    for (int i = 0; i < op->operand_count; i++) {
+        /* The order of a zeta or a polygamma is mostly one number, and much depends on it alone. */
+        bool is_order = function->reflects && i < op->operand_count - 1;
+        struct ir_value *x = is_order ? scalar_or_whole(b, op->operands[i]) : op->operands[i];
+
+        operands[i] = expand_widen(b, x, function->precision);
+    }
+    result = function->reflects ? apply_reflecting(b, formula, op->operand_count, operands)
+                                : formula_value(b, formula, operands);
+    expand_finish(b, op, &result);
 }
 
 static void expand_constant_like(struct ir_builder *b, struct ir_op *op)

@@ -33,6 +33,11 @@ struct function {
     enum working_precision precision;
     const char *formula; /* NULL if the op is not defined in this way */
     const char *for_f64; /* a longer one that f64 needs, or NULL */
+    /*
+     * The last operand costs much more where it is not positive. The formula then takes one more
+     * argument, a constant pred that is false only if there is no such element.
+     */
+    bool reflects;
 };
 
 /* By op, for real and for complex operands. */

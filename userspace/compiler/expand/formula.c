@@ -41,11 +41,11 @@ static const struct { const char *name; enum ir_opcode code; } op_names[] = {
     {"digamma", IR_DIGAMMA},  {"erf", IR_ERF},          {"erfc", IR_ERFC},
     {"exp", IR_EXPONENTIAL},  {"expm1", IR_EXPONENTIAL_MINUS_ONE},
     {"floor", IR_FLOOR},      {"isfinite", IR_IS_FINITE},
-    {"lgamma", IR_LGAMMA},    {"log", IR_LOG},          {"log1p", IR_LOG_PLUS_ONE},
+    {"log", IR_LOG},          {"log1p", IR_LOG_PLUS_ONE},
     {"max", IR_MAXIMUM},      {"min", IR_MINIMUM},      {"pow", IR_POWER},
     {"round", IR_ROUND_NEAREST_EVEN},                   {"sar", IR_SHIFT_RIGHT_ARITHMETIC},
     {"sin", IR_SINE},         {"sinh", IR_SINH},        {"sqrt", IR_SQRT},
-    {"tan", IR_TAN},          {"tanh", IR_TANH},        {"zeta", IR_ZETA},
+    {"tan", IR_TAN},          {"tanh", IR_TANH},
 };
 
 static const struct { const char *name; enum vtpu_type element; } conversions[] = {

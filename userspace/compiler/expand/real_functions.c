@@ -14,9 +14,61 @@
     "  : poly(sqrt(w) - 3, 2.83297682, 1.00167406, 0.00943887047, -0.0076224613,"                  \
     "    0.00573950773, -0.00367342844, 0.00134934322, 0.000100950558, -0.000200214257));"
 
+/* y is digamma(a), by ten steps of the recurrence and the asymptotic series. */
+#define DIGAMMA_SERIES                                                                             \
+    "a = x < 0 ? 1 - x : x; sum = 1 / (a + 9);"                                                    \
+    "for k = 8 : 0 { sum = sum + 1 / (a + k); }"                                                   \
+    "r = 1 / (a + 10); s = r * r;"                                                                 \
+    "y = log(a + 10) - 0.5 * r - s * poly(s, 1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132,"        \
+    "    -691 / 32760, 1 / 12) - sum;"
+/* The pole at 0 has the sign of the side that the zero names. The other poles have none. */
+#define DIGAMMA_REFLECTED                                                                          \
+    "reflected = x == floor(x) ? nan : y - pi / tan(pi * (x - round(x)));"                         \
+    "any ? (x == 0 ? -1 / x : x < 0 ? reflected : y) : y"
+
+/* The second way is twice as quick, and leaves enough of f64's digits for f32. */
+#define EXACT_POWER(x, y) "pow(" x ", " y ")"
+#define QUICK_POWER(x, y) "exp(max(" y ", -1e300) * log(" x "))"
+
 /* One step of Horner's rule. The coefficient is a Bernoulli number over (k + 1)!. */
 #define ZETA_TERM(k, coefficient)                                                                  \
-    "tail = " coefficient " + tail * (x + " #k ") * (x + " #k " + 1) * r;"
+    "t = " coefficient " + t * ((s + " #k ") * (s + " #k " + 1)) * r;"
+/* Sets `name` to zeta(s, from), where `from` is not small, by the Euler-Maclaurin formula. */
+#define ZETA_TAIL(name, from, POWER)                                                               \
+    "a = " from "; r = 1 / (a * a); t = 43867 / 5109094217170944000;"                              \
+    ZETA_TERM(15, "-3617 / 10670622842880000") ZETA_TERM(13, "1 / 74724249600")                    \
+    ZETA_TERM(11, "-691 / 1307674368000") ZETA_TERM(9, "1 / 47900160")                             \
+    ZETA_TERM(7, "-1 / 1209600") ZETA_TERM(5, "1 / 30240")                                         \
+    ZETA_TERM(3, "-1 / 720") ZETA_TERM(1, "1 / 12")                                                \
+    "p =" POWER("a", "(1 - s)") ";" name " = p == 0 ? 0 : p * (1 / (s - 1) + 0.5 / a + t * s * r);"
+/*
+ * Sets y to Hurwitz's zeta(s, q), the sum of (q + k)^-s. The positive q + k run up from `above`. The
+ * negative ones, if there are any, are those that run down from -`below`, less those past q. Each run
+ * is n terms and a tail. The runs are added term by term, since for an odd s they may cancel.
+ */
+#define ZETA(n, POWER)                                                                             \
+    "above = q < 0 ? q - floor(q) : q; below = -q - floor(-q);"                                    \
+    "sign = s == 2 * floor(0.5 * s) ? 1 : -1;"                                                     \
+    ZETA_TAIL("y", "above + " #n, POWER) ZETA_TAIL("down", "below + " #n, POWER)                   \
+    ZETA_TAIL("past", "1 - q", POWER)                                                              \
+    "y = any ? (q < -" #n " ? y + sign * down - sign * past : y) : y;"                             \
+    "for k = " #n " - 1 : 0 {"                                                                     \
+    "    p =" POWER("above + k", "-s") ";"                                                         \
+    "    y = y + (any ? (q < -k ? p + sign *" POWER("below + k", "-s") " : p) : p);"               \
+    "}"                                                                                            \
+    "y = s != s | q != q | s < 1 ? nan : s == 1 | q <= 0 & q == floor(q) ? inf"                    \
+    "  : q < 0 & s != floor(s) ? nan : y;"
+
+/* Stirling's series for the logarithm of a factorial, in r = 1 / x, without its leading terms. */
+#define STIRLING                                                                                   \
+    "r * poly(r * r, 1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)"
+
+/* Rounding makes the factorial exact where Stirling's series alone is not good enough. */
+#define POLYGAMMA(terms, POWER)                                                                    \
+    "(n, q, any) s = n + 1;" ZETA(terms, POWER)                                                    \
+    "r = 1 / n; p = pow(n, 0.5 * n);"                                                              \
+    "factorial = n > 170 ? inf : round(p * exp(-n) * p * sqrt(2 * pi * n) * exp(" STIRLING "));"   \
+    "n < 0 | n != floor(n) ? nan : n == 0 ? digamma(q) : sign * (y == 0 ? y : factorial * y)"
 
 const struct function real_functions[IR_OPCODE_COUNT] = {
     [IR_CONJ] = {WORK_AS_IS, "(x) x"},
@@ -78,7 +130,7 @@ const struct function real_functions[IR_OPCODE_COUNT] = {
      * Stirling's series. For a negative x, by reflection.
      */
     [IR_LGAMMA] = {WORK_IN_DOUBLE,
-        "(x) a = abs(x); t = a - floor(a); product = max(a - 1, 1);"
+        "(x, any) a = abs(x); t = a - floor(a); product = max(a - 1, 1);"
         "for k = 2 : 8 { product = product * max(a - k, 1); }"
         "near = t * (t - 1) * poly(t - 0.5,"
         "    0.4831289505409809, -0.14595989591430608, 0.06291140107456439,"
@@ -89,39 +141,34 @@ const struct function real_functions[IR_OPCODE_COUNT] = {
         "    -6.614136022346414e-05, 4.30276814976503e-05, -2.7201673025504752e-05,"
         "    1.3186019073996835e-05, -8.355075869795273e-06, 1.2140008083973407e-05,"
         "    -7.760660152513446e-06);"
-        "near = near + (a < 1 ? -log(a) : log(product));"
+        "l = log(a >= 1 & a < 10 ? product : a); near = near + (a < 1 ? -l : l);"
         "r = 1 / a;"
-        "far = (a - 0.5) * (log(a) - 1) + 0.4189385332046727 + r * poly(r * r, 1 / 12, -1 / 360,"
-        "    1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156);"
+        "far = (a - 0.5) * (l - 1) + 0.4189385332046727 +" STIRLING ";"
         "y = a < 10 ? near : far;"
         "sine = sin(pi * abs(x - round(x)));"
-        "isinf(x) ? inf : x >= 0 ? y : a < 1e-100 ? y : log(pi / (a * sine)) - y"},
+        "reflected = x == floor(x) ? inf : log(pi / (a * sine)) - y;"
+        "any ? (x < -1e-100 ? reflected : y) : y",
+        .reflects = true},
 
-    /* Ten steps of the recurrence, the asymptotic series, and reflection. */
     [IR_DIGAMMA] = {WORK_IN_DOUBLE,
-        "(x) a = x < 0 ? 1 - x : x; sum = 1 / (a + 9);"
-        "for k = 8 : 0 { sum = sum + 1 / (a + k); }"
-        "r = 1 / (a + 10); s = r * r;"
-        "y = log(a + 10) - 0.5 * r - s * poly(s, 1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132,"
-        "    -691 / 32760, 1 / 12) - sum;"
-        "x <= 0 & x == floor(x) ? nan : x < 0 ? y - pi / tan(pi * (x - round(x))) : y"},
+        "(x, any)" DIGAMMA_SERIES DIGAMMA_REFLECTED,
+        /* The series cancels near the zero at 1.46, so a Chebyshev fit takes over there. */
+        "(x, any)" DIGAMMA_SERIES "t = a - 1.4616321449683622 - 9.549995429965697e-17;"
+        "y = abs(t) > 0.375 ? y : t * poly(t,"
+        "    0.9676722454476212, -0.44276316898359286, 0.2584997609556515, -0.16394270544209025,"
+        "    0.10782405069104599, -0.07219956129593362, 0.0488042881911531, -0.03316112423899361,"
+        "    0.02259764670253042, -0.015424834325245976, 0.010538838427224416,"
+        "    -0.007203308992267132, 0.004925943026886708, -0.003382984465787639,"
+        "    0.002314145512351953, -0.0014936689898906673, 0.0010218565075803864,"
+        "    -0.001017098147527265, 0.0006958531755655306);"
+        DIGAMMA_REFLECTED, .reflects = true},
 
-    /* Hurwitz's function: ten terms, and the Euler-Maclaurin formula for the rest. */
+    /* At the poles, and outside their domains, these two give what SciPy's do. */
     [IR_ZETA] = {WORK_IN_DOUBLE,
-        "(x, q) a = q + 10; r = 1 / (a * a);"
-        "tail = 43867 / 5109094217170944000;"
-        ZETA_TERM(15, "-3617 / 10670622842880000") ZETA_TERM(13, "1 / 74724249600")
-        ZETA_TERM(11, "-691 / 1307674368000") ZETA_TERM(9, "1 / 47900160")
-        ZETA_TERM(7, "-1 / 1209600") ZETA_TERM(5, "1 / 30240")
-        ZETA_TERM(3, "-1 / 720") ZETA_TERM(1, "1 / 12")
-        "p = pow(a, -x); sum = pow(a, 1 - x) / (x - 1) + (p == 0 ? 0 : p * (0.5 + tail * x / a));"
-        "for k = 9 : 0 { sum = sum + pow(q + k, -x); }"
-        "sum = q <= 0 & q == floor(q) ? (x == 2 * floor(0.5 * x) ? inf : nan) : sum;"
-        "x == 1 ? inf : x < 1 | q <= 0 & x != floor(x) ? nan : sum"},
-
+        "(s, q, any)" ZETA(4, QUICK_POWER) "y", "(s, q, any)" ZETA(10, EXACT_POWER) "y",
+        .reflects = true},
     [IR_POLYGAMMA] = {WORK_IN_DOUBLE,
-        "(n, x) y = round(exp(lgamma(n + 1))) * zeta(n + 1, x);"
-        "n < 0 | n != floor(n) ? nan : n == 0 ? digamma(x) : n == 2 * floor(0.5 * n) ? -y : y"},
+        POLYGAMMA(4, QUICK_POWER), POLYGAMMA(10, EXACT_POWER), .reflects = true},
 
     /* The power series, whose terms are all positive, and from 20 on the asymptotic one. */
     [IR_BESSEL_I1E] = {WORK_IN_DOUBLE,

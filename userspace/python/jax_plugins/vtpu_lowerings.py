@@ -13,11 +13,11 @@ from jax import lax
 from jax._src.lax.lax import _nary_lower_hlo
 from jax._src.tpu.linalg.eigh import _eigh_tpu_lowering
 from jax.extend.mlir import ir
-from jax.extend.mlir.dialects import chlo, func, stablehlo
+from jax.extend.mlir.dialects import chlo, func
 from jax.interpreters import mlir
 
 # On the way to a plugin, jaxlib replaces each of these chlo ops by XLA's formula for it.
-SPECIAL_FUNCTIONS = "lgamma", "digamma", "polygamma", "zeta"
+SPECIAL_FUNCTIONS = "atan", "digamma", "erf_inv", "erfc", "lgamma", "polygamma", "zeta"
 
 
 def _as_composite(context: Any, name: str, *operands: Any) -> Any:
@@ -28,7 +28,11 @@ def _as_composite(context: Any, name: str, *operands: Any) -> Any:
     module.symbol_table.insert(body)
     with ir.InsertionPoint(body.add_entry_block()):
         func.return_([getattr(chlo, name)(*body.arguments)])
-    return stablehlo.composite(types[:1], operands, f"chlo.{name}", body.name.value)
+    attributes = {
+        "name": ir.StringAttr.get(f"chlo.{name}"),
+        "decomposition": ir.FlatSymbolRefAttr.get(body.name.value),
+    }
+    return ir.Operation.create("stablehlo.composite", types[:1], operands, attributes).result
 
 
 def _lower_special_function(name: str, context: Any, *operands: Any, **parameters: Any) -> Any:
