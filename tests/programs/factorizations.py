@@ -68,7 +68,9 @@ def rectangular(element: str) -> Iterator[Case]:
         lu,
         *([with_exact_factors(element, *shape)] for shape in PANELLED_SHAPES),
     )
-    tall = [qr(a) for a in matrices if a.shape[1] >= a.shape[2]]
+    panelled = [normal(element, *shape) for shape in PANELLED_SHAPES]
+    yield from cases(f"QR of {element} in several panels", call("Qr"), qr, *([a] for a in panelled))
+    tall = [qr(a) for a in matrices + panelled if a.shape[1] >= a.shape[2]]
     yield from cases(
         f"product of reflections of {element}",
         call("ProductOfElementaryHouseholderReflectors"),
@@ -108,6 +110,53 @@ def eigh(element: str, lower: bool, size: str, sizes: list[int]) -> Case:
     return Case(f"eigh of {matrices}", program, runs, tolerance=100 * epsilon(element))
 
 
+def exact_eigenpairs(element: str) -> Iterator[Case]:
+    def permuted(a: Array) -> list[Array]:
+        values = np.diagonal(a, axis1=1, axis2=2).real
+        order = np.argsort(values, kind="stable")
+        return [np.eye(a.shape[1], dtype=a.dtype)[order].swapaxes(1, 2), np.sort(values)]
+
+    dtype = normal(element).dtype
+    limits = np.finfo(dtype)
+    scales = np.array([0, 1, limits.max / 64, limits.smallest_subnormal])[:, None, None]
+    yield from op_cases(
+        f"eigh of diagonal matrices of {element}",
+        call("Eigh", "1,1,100,1e-6"),
+        permuted,
+        *([(scales * np.diag(RANDOM.permutation(n) - 3) + 0.0).astype(dtype)] for n in (3, 37)),
+        relative=epsilon(element) / 4,  # Nothing but the sign of a zero may differ.
+    )
+
+    a = np.stack([np.eye(9, dtype=dtype)] * 3)
+    expected = permuted(a)
+    a[0, 5, 2], a[2, 8, 8] = np.nan, -np.inf
+    for result in expected:
+        result[::2] = np.nan
+    yield from op_cases(
+        f"eigh of {element} that is not finite, beside one that is",
+        call("Eigh", "1,1,100,1e-6"),
+        lambda _: expected,
+        [a],
+        tolerance=epsilon(element),
+    )
+
+
+def padded_eigh() -> Case:
+    """JAX takes the unsorted results of a matrix that it padded with zeros from their corner."""
+    program = """func.func @main(%a: f32[3,40,40]) -> (f32[3,40,19], f32[3,19]) {
+      %e:2 = stablehlo.custom_call @Eigh(%a) {backend_config = "1,0,100,1e-6"}
+        : (f32[3,40,40]) -> (f32[3,40,40], f32[3,40])
+      %v = stablehlo.slice %e#0 [0:3, 0:40, 21:40] : (f32[3,40,40]) -> f32[3,40,19]
+      %w = stablehlo.slice %e#1 [0:3, 21:40] : (f32[3,40]) -> f32[3,19]
+      return %v, %w : f32[3,40,19], f32[3,19]
+    }"""
+    a = np.zeros((3, 40, 40), np.float32)
+    a[0, :21, :21], a[1, :21, :21] = normal("f32", 21, 21), 1
+    vectors = np.broadcast_to(np.eye(40, dtype=np.float32)[:, 21:], (3, 40, 19))
+    run = Run([a], [vectors, np.zeros((3, 19), np.float32)])
+    return Case("eigh leaves padding in its place", program, [run], tolerance=1e-20)
+
+
 def refusals() -> Iterator[Case]:
     square, vector = "f32[2,2]", "f32[2]"
     for op, arguments, results, message in (
@@ -126,8 +175,12 @@ def refusals() -> Iterator[Case]:
 def all_cases() -> Iterator[Case]:
     for element in ("f32", "c128"):
         yield from rectangular(element)
+        yield from exact_eigenpairs(element)
     yield eigh("f32", True, "33", [33])
     yield eigh("c128", False, "6", [6])
     yield eigh("c64", True, "1", [1])
-    yield eigh("f64", False, "<=20", [20, 7, 2, 0])
+    yield eigh("f64", False, "<=70", [70, 35, 34, 7, 2, 1, 0])
+    yield eigh("c64", True, "<=40", [40, 33, 3, 1, 0])
+    yield eigh("f32", True, "<=4", [4, 3, 2, 1, 0])
+    yield padded_eigh()
     yield from refusals()

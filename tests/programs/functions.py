@@ -120,28 +120,51 @@ def real_functions(element: str) -> Iterator[Case]:
         "chlo.lgamma", element, 3, lambda _: [*known.values()], [*known], name=", known values"
     )
 
-    positive = [*abs(spread(50, -5, -0.2)), *abs(spread(50, 0.5, 8)), -0.25, -7.75]
-    yield from accurate("chlo.digamma", element, 8, digamma, positive)
-    powers, starts = 1 + abs(spread(100, -2, 1.3)), abs(spread(100, -1, 3))
-    yield from accurate("chlo.zeta", element, 16, zeta, [*powers, 3, 4], [*starts, -2.25, -0.5])
-    yield from accurate(
-        "chlo.polygamma",
-        element,
-        16,
-        lambda n, x: -((-1) ** n) * each(math.gamma)(n + 1) * zeta(n + 1, x),
-        RANDOM.integers(1, 9, 100),
-        starts,
-    )
-    for op, expected, *arguments in (
-        ("digamma", [np.nan, np.nan, np.inf], [0, -2, np.inf]),
-        (
-            "zeta",
-            [np.inf, np.nan, np.nan, np.inf, np.nan],
-            [1, 0.5, 2.5, 2, 3],
-            [1, 1, -0.5, -1, 0],
-        ),
-        ("polygamma", [-np.euler_gamma, np.nan, np.nan], [0, -1, 1.5], [1, 1, 1]),
-    ):
+
+def polygamma(n: Array, x: Array) -> Array:
+    factorials = np.array([LONG(str(math.factorial(int(each)))) for each in n])
+    result: Array = -((-1) ** n) * factorials * zeta(n + 1, x)
+    return result
+
+
+def gamma_derivatives(element: str) -> Iterator[Case]:
+    # Those at 1.46 are close to the zero. Near the negative zeros, the error is only absolute.
+    positive = [*abs(spread(50, -5, -0.2)), *abs(spread(50, 0.5, 8)), *RANDOM.uniform(1, 2, 50)]
+    positive = [x for x in positive if abs(x - 1.4616) > 0.003] + [1.455, 1.467]
+    yield from accurate("chlo.digamma", element, 8, digamma, [*positive, -0.25, -7.875, -300.875])
+
+    # A long array is computed in another way if none of it is negative.
+    powers, starts = 1 + abs(spread(300, -2, 1.3)), abs(spread(300, -1, 3))
+    orders = RANDOM.integers(1, 9, 300)
+    below = RANDOM.choice([-1, 1], 300) * RANDOM.uniform(0.01, 0.4, 300)
+    below -= np.geomspace(1, 2000, 300).astype(int)
+    yield from accurate("chlo.zeta", element, 16, zeta, powers, starts)
+    for op, reference, first in (("zeta", zeta, orders + 1), ("polygamma", polygamma, orders)):
+        for name, x in (("above", starts), ("below", below)):
+            yield from accurate(f"chlo.{op}", element, 16, reference, first, x, name=f" {name} 0")
+    high = [12, 25, 60, 150], [3, 7.5, 20, 55]
+    yield from accurate("chlo.polygamma", element, 32, polygamma, *high, name=" of high orders")
+
+
+def poles_and_limits(element: str) -> Iterator[Case]:
+    """Each row is the arguments, and then the result."""
+    inf, nan, most = np.inf, np.nan, np.finfo(TYPES[element][0]).max
+    for op, rows in {
+        "lgamma": [(0, inf), (-0.0, inf), (-most, inf), (most, inf), (-inf, inf), (nan, nan)],
+        "digamma": [(0, -inf), (-0.0, inf), (-2, nan), (inf, inf), (-inf, nan), (nan, nan)],
+        "erf_inv": [(1, inf), (-1, -inf), (0, 0), (inf, nan), (nan, nan)],
+        "bessel_i1e": [(0, 0), (inf, 0), (-inf, 0), (nan, nan)],
+        "zeta": [
+            *[(1, 1, inf), (0.5, 1, nan), (2.5, -0.5, nan), (2, -1, inf), (3, 0, inf)],
+            *[(2.5, -20, inf), (2, inf, 0), (2, -inf, inf), (inf, 1, 1), (inf, 2, 0)],
+            *[(inf, 0.5, inf), (most, 1, 1), (nan, 1, nan), (2, nan, nan)],
+        ],
+        "polygamma": [
+            *[(0, 1, -np.euler_gamma), (0, 0, -inf), (-1, 1, nan), (1.5, 1, nan), (1, nan, nan)],
+            *[(1, inf, 0), (2, inf, 0), (200, inf, 0), (200, 1, -inf), (1, 0, inf), (2, -9, -inf)],
+        ],
+    }.items():
+        *arguments, expected = zip(*rows, strict=True)
         yield from accurate(
             f"chlo.{op}", element, 8, lambda *_, e=expected: e, *arguments, name=", at edges"
         )
@@ -315,6 +338,8 @@ def all_cases() -> Iterator[Case]:
     with np.errstate(all="ignore"):
         for element in ("f32", "f64"):
             yield from real_functions(element)
+            yield from gamma_derivatives(element)
+            yield from poles_and_limits(element)
         for element in ("c64", "c128"):
             yield from complex_functions(element)
         yield from representations()

@@ -62,14 +62,14 @@ static struct ir_value *reflect_at_once(struct ir_builder *b, struct ir_value *x
 {
     struct ir_value *block = matrix_block(b, x, rows, columns), *t, *shares;
     struct ir_value *across = matrix_transpose(b, ir_unary(b, IR_CONJ, vectors));
-    struct ir_value *overlaps = matrix_product(b, vectors, across);
+    struct ir_value *overlaps = matrix_long_product(b, vectors, across);
 
     taus = ir_broadcast(b, taus, overlaps->type, IR_INTS(BATCH, ROWS));
     t = ir_mul(b, taus, matrix_identity(b, overlaps));
     t = matrix_substitute(b, ir_mul(b, taus, overlaps), t, true);
     if (adjoint)
         t = matrix_transpose(b, ir_unary(b, IR_CONJ, t));
-    shares = matrix_product(b, matrix_product(b, block, across), t);
+    shares = matrix_product(b, matrix_long_product(b, block, across), t);
     block = matrix_less_product(b, block, shares, vectors);
     return matrix_set_block(b, x, rows.start, columns.start, block);
 }

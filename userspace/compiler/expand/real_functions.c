@@ -56,7 +56,7 @@
     "    p =" POWER("above + k", "-s") ";"                                                         \
     "    y = y + (any ? (q < -k ? p + sign *" POWER("below + k", "-s") " : p) : p);"               \
     "}"                                                                                            \
-    "y = s != s | q != q | s < 1 ? nan : s == 1 | q <= 0 & q == floor(q) ? inf"                    \
+    "y = s == 1 ? inf : s != s | q != q | s < 1 ? nan : q <= 0 & q == floor(q) ? inf"              \
     "  : q < 0 & s != floor(s) ? nan : y;"
 
 /* Stirling's series for the logarithm of a factorial, in r = 1 / x, without its leading terms. */

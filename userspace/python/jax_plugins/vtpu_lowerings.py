@@ -13,7 +13,7 @@ from jax import lax
 from jax._src.lax.lax import _nary_lower_hlo
 from jax._src.tpu.linalg.eigh import _eigh_tpu_lowering
 from jax.extend.mlir import ir
-from jax.extend.mlir.dialects import chlo, func
+from jax.extend.mlir.dialects import chlo, func, stablehlo
 from jax.interpreters import mlir
 
 # On the way to a plugin, jaxlib replaces each of these chlo ops by XLA's formula for it.
@@ -35,13 +35,26 @@ def _as_composite(context: Any, name: str, *operands: Any) -> Any:
     return ir.Operation.create("stablehlo.composite", types[:1], operands, attributes).result
 
 
+def _for_any_shape(context: Any, name: str, *operands: Any) -> Any:
+    """JAX cannot fill in a composite's symbolic sizes, so those are mapped over."""
+    array = ir.RankedTensorType(operands[0].type)
+    if array.has_static_shape:
+        return _as_composite(context, name, *operands)
+    mapped = stablehlo.MapOp(array, operands, list(range(array.rank)))
+    scalar = ir.RankedTensorType.get([], array.element_type)
+    block = mapped.computation.blocks.append(*[scalar] * len(operands))
+    with ir.InsertionPoint(block):
+        stablehlo.return_([_as_composite(context, name, *block.arguments)])
+    return mapped.result
+
+
 def _lower_special_function(name: str, context: Any, *operands: Any, **parameters: Any) -> Any:
-    return _nary_lower_hlo(partial(_as_composite, context, name), context, *operands, **parameters)
+    return _nary_lower_hlo(partial(_for_any_shape, context, name), context, *operands, **parameters)
 
 
 def _lower_eigh(context: Any, operand: Any, *, algorithm: Any, **parameters: Any) -> Any:
     """By default, one `Eigh` call at any size. JAX would divide a large matrix by QDWH first."""
-    if algorithm is not None:
+    if algorithm is not None or not isinstance(context.avals_in[0].shape[-1], int):
         return _eigh_tpu_lowering(context, operand, algorithm=algorithm, **parameters)
 
     def whole(a: Any, lower: bool, sort_eigenvalues: bool, subset_by_index: Any) -> tuple[Any, Any]:
