@@ -76,7 +76,7 @@ def skew(columns):
 
 
 def backward_error(a, x, b):
-    """The least change of each equation, relative to its terms, that makes x exact."""
+    """The residual, relative to the largest terms that it is made of."""
     return (abs(a @ x - b) / (abs(a) @ abs(x) + abs(b)).max(0)).max()
 
 
@@ -123,6 +123,11 @@ FACTORIZATIONS = {
         "definite",
         solve_triangular,
         lambda a, x: {"LX - B": backward_error(np.tril(a), x, right_sides(a))},
+    ),
+    "solve": (
+        "definite",
+        lambda linalg, a: [linalg.lu_solve(linalg.lu_factor(a), right_sides(a))],
+        lambda a, x: {"AX - B": backward_error(a, x, right_sides(a))},
     ),
 }
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Eigenvectors and eigenvalues of Hermitian matrices. Reflections from both sides make a matrix real
- * and tridiagonal, tridiagonal.c solves that, and the same reflections carry its eigenvectors back.
- * As in householder.h, every matrix is held transposed.
+ * Eigenvectors and eigenvalues of Hermitian matrices. Reflections from both sides make a matrix
+ * real and tridiagonal, tridiagonal.c solves that, and the same reflections carry its eigenvectors
+ * back. As in householder.h, every matrix is held transposed.
  */
 #include "compiler/expand/householder.h"
 #include "compiler/expand/tridiagonal.h"
@@ -27,8 +27,8 @@ static struct ir_value *complete(struct ir_builder *b, struct ir_value *a, bool 
     struct ir_value *mirrored = matrix_transpose(b, a), *i = matrix_indices(b, a, !lower + ROWS);
     struct ir_value *j = matrix_indices(b, a, lower + ROWS);
 
-    return FORMULA(b, "(a, mirrored, i, j) i > j ? conj(a) : i < j ? mirrored : like(real(a), a)", a,
-                   mirrored, i, j);
+    return FORMULA(b, "(a, mirrored, i, j) i > j ? conj(a) : i < j ? mirrored : like(real(a), a)",
+                   a, mirrored, i, j);
 }
 
 /* Row i of `pending` times the conjugate of shares[i], summed over i and taken from x. */
@@ -38,7 +38,8 @@ static struct ir_value *less_pending(struct ir_builder *b, struct ir_value *x,
     return ir_sub(b, x, matrix_times_vector(b, pending, ir_unary(b, IR_CONJ, shares), ROWS));
 }
 
-/* Column k from the diagonal down. `pending` are the rows of the v and the w that it still lacks. */
+/* Column k from the diagonal down. `pending` are the rows of the v and the w that it still lacks.
+ */
 static struct ir_value *current_column(struct ir_builder *b, struct ir_value *a,
                                        struct ir_value *const *pending, struct index k)
 {
@@ -68,7 +69,8 @@ static struct ir_value *find_partner(struct ir_builder *b, struct ir_value *a,
         w = less_pending(b, w, parts[i], matrix_times_vector(b, parts[!i], conjugate, COLUMNS));
     w = ir_mul(b, w, matrix_spread(b, h.tau, w));
     overlap = ir_reduce(b, IR_ADD, ir_mul(b, w, conjugate), ir_int_like(b, w, 0), IR_INTS(1));
-    overlap = FORMULA(b, "(overlap, tau) like(0.5 * real(conj(tau) * overlap), tau)", overlap, h.tau);
+    overlap =
+        FORMULA(b, "(overlap, tau) like(0.5 * real(conj(tau) * overlap), tau)", overlap, h.tau);
     return FORMULA(b, "(w, v, overlap) w - overlap * v", w, h.v, matrix_spread(b, overlap, w));
 }
 
@@ -85,7 +87,8 @@ static void reduce_block(struct ir_builder *b, struct ir_value **values, struct 
     pending[1] = matrix_part(b, now[PARTNERS], ROWS, span_before(loop.counter));
     column = current_column(b, a, pending, k);
     head = ir_unary(b, IR_REAL, array_at(b, column, 1, index_constant(0)));
-    h = householder_choose(b, matrix_part(b, column, 1, (struct span){index_constant(1), rest.size}));
+    h = householder_choose(b,
+                           matrix_part(b, column, 1, (struct span){index_constant(1), rest.size}));
     w = find_partner(b, a, pending, rest, h);
 
     now[VECTORS] = matrix_set_row(b, now[VECTORS], k, rest.start, h.v);
@@ -124,7 +127,8 @@ static void copy_element(struct ir_builder *b, struct ir_value **values, int to,
 static void reduce(struct ir_builder *b, struct ir_value *a, struct ir_value **out_values)
 {
     const struct ir_type *vector = ir_tensor_type(b->module, a->type->element, 2, a->type->dims);
-    const struct ir_type *real = ir_with_element(b->module, vector, ir_real_element(vector->element));
+    const struct ir_type *real =
+        ir_with_element(b->module, vector, ir_real_element(vector->element));
     struct index last = index_positive(b, index_plus(b, array_size(a, ROWS), -1));
     /* The last reflection would only make an element real. */
     struct index steps = is_complex(a) ? last : index_positive(b, index_plus(b, last, -1));
@@ -154,8 +158,8 @@ static void reduce(struct ir_builder *b, struct ir_value *a, struct ir_value **o
 }
 
 /*
- * Marks the rows of zeros at the end of each matrix. JAX pads a matrix with such rows, and counts on
- * their eigenvalues staying at the end if it does not ask for them to be sorted.
+ * Marks the rows of zeros at the end of each matrix. JAX pads a matrix with such rows, and counts
+ * on their eigenvalues staying at the end if it does not ask for them to be sorted.
  */
 static struct ir_value *find_padding(struct ir_builder *b, struct ir_value *a,
                                      const struct ir_value *like)

@@ -1,12 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Reflections, and QR factors in LAPACK's form. There Q is a product of reflections, each of whose
- * vectors starts with a 1 on the diagonal and is kept below it. R is kept on and above the diagonal.
+ * vectors starts with a 1 on the diagonal and is kept below it. R is kept on and above the
+ * diagonal.
  *
- * Reflections are applied one at a time only within a panel of a few vectors. The rest of the matrix
- * gets all of a panel's at once, by matrix products, which is quicker and rounds it less often.
+ * Reflections are applied one at a time only within a panel of a few vectors. The rest of the
+ * matrix gets all of a panel's at once, by matrix products, which is quicker and rounds it less
+ * often.
  */
 #include "compiler/expand/householder.h"
+
+/* For matrix_long_product(). Nearly parallel vectors magnify its errors, so this is short. */
+#define RUN 32
 
 static struct ir_value *with_first(struct ir_builder *b, struct ir_value *x, struct ir_value *first)
 {
@@ -23,8 +28,8 @@ struct reflection householder_choose(struct ir_builder *b, struct ir_value *x)
 
     /* In this unit no square overflows, and subnormal numbers keep their precision. */
     rest = matrix_scale(b, rest, shrink);
-    squares = FORMULA(b, is_complex(x) ? "(z) real(z) * real(z) + imag(z) * imag(z)" : "(x) x * x",
-                      rest);
+    squares =
+        FORMULA(b, is_complex(x) ? "(z) real(z) * real(z) + imag(z) * imag(z)" : "(x) x * x", rest);
     squares = ir_reduce(b, IR_ADD, squares, ir_int_like(b, squares, 0), IR_INTS(1));
     /* beta is on the side away from the head, so that nothing cancels. */
     formula_values(b,
@@ -62,14 +67,14 @@ static struct ir_value *reflect_at_once(struct ir_builder *b, struct ir_value *x
 {
     struct ir_value *block = matrix_block(b, x, rows, columns), *t, *shares;
     struct ir_value *across = matrix_transpose(b, ir_unary(b, IR_CONJ, vectors));
-    struct ir_value *overlaps = matrix_long_product(b, vectors, across);
+    struct ir_value *overlaps = matrix_long_product(b, vectors, across, RUN);
 
     taus = ir_broadcast(b, taus, overlaps->type, IR_INTS(BATCH, ROWS));
     t = ir_mul(b, taus, matrix_identity(b, overlaps));
     t = matrix_substitute(b, ir_mul(b, taus, overlaps), t, true);
     if (adjoint)
         t = matrix_transpose(b, ir_unary(b, IR_CONJ, t));
-    shares = matrix_product(b, matrix_long_product(b, block, across), t);
+    shares = matrix_product(b, matrix_long_product(b, block, across, RUN), t);
     block = matrix_less_product(b, block, shares, vectors);
     return matrix_set_block(b, x, rows.start, columns.start, block);
 }
@@ -86,7 +91,8 @@ struct ir_value *householder_multiply(struct ir_builder *b, struct ir_value *x, 
 
     if (count.max == 0)
         return x;
-    /* From the last reflection to the first, each of which touches only a corner of the identity. */
+    /* From the last reflection to the first, each of which touches only a corner of the identity.
+     */
     loop = loop_begin(b, steps, 1, &x);
     start = index_mul(b, index_sub(b, index_plus(b, steps, -1), loop.counter), step);
     start = index_narrow(start, 0, count.max - 1);
@@ -172,7 +178,8 @@ void expand_householder_product(struct ir_builder *b, struct ir_op *op)
     struct ir_value *a = matrix_transpose(b, matrix_batch(b, op->operands[0]));
     const struct ir_type *given = op->operands[1]->type;
     const struct ir_dim dims[] = {a->type->dims[BATCH], given->dims[given->rank - 1]};
-    struct ir_value *taus = ir_reshape(b, ir_convert(b, op->operands[1], a->type->element), 2, dims);
+    struct ir_value *taus =
+        ir_reshape(b, ir_convert(b, op->operands[1], a->type->element), 2, dims);
     struct ir_value *q = matrix_identity(b, a);
 
     q = householder_multiply(b, q, true, unpack(b, a), taus);

@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "compiler/expand/matrices.h"
 
-/* How many terms matrix_long_product() adds one after another. */
-#define RUN 32
-
 struct span span_from(struct ir_builder *b, struct index i, struct index size)
 {
     return (struct span){i, index_narrow(index_sub(b, size, i), 1, size.max)};
@@ -185,8 +182,8 @@ struct ir_value *matrix_unit(struct ir_builder *b, struct ir_value *sizes)
 
 struct ir_value *matrix_scale(struct ir_builder *b, struct ir_value *x, struct ir_value *factors)
 {
-    return FORMULA(b, is_complex(x) ? "(z, f) complex(real(z) * f, imag(z) * f)" : "(x, f) x * f", x,
-                   matrix_spread(b, factors, x));
+    return FORMULA(b, is_complex(x) ? "(z, f) complex(real(z) * f, imag(z) * f)" : "(x, f) x * f",
+                   x, matrix_spread(b, factors, x));
 }
 
 struct ir_value *matrix_times_vector(struct ir_builder *b, struct ir_value *x,
@@ -207,34 +204,34 @@ struct ir_value *matrix_product(struct ir_builder *b, struct ir_value *left, str
 
 /* The first `count` runs along a dimension, as a second dimension of the batch. */
 static struct ir_value *cut_into_runs(struct ir_builder *b, struct ir_value *x, int dimension,
-                                      struct index count)
+                                      struct index count, int run)
 {
     const struct index one = index_constant(1);
     struct ir_window window;
 
     window_begin(&window, 3);
     window_append(&window, x->type->dims[BATCH], BATCH, one);
-    window_append(&window, index_dim(count), dimension, index_constant(RUN));
+    window_append(&window, index_dim(count), dimension, index_constant(run));
     for (int d = ROWS; d <= COLUMNS; d++)
-        window_append(&window, d == dimension ? ir_static_dim(RUN) : x->type->dims[d], d, one);
+        window_append(&window, d == dimension ? ir_static_dim(run) : x->type->dims[d], d, one);
     return ir_window(b, x, &window);
 }
 
 struct ir_value *matrix_long_product(struct ir_builder *b, struct ir_value *left,
-                                     struct ir_value *right)
+                                     struct ir_value *right, int run)
 {
-    struct index length = array_size(left, COLUMNS), run = index_constant(RUN), count;
+    struct index length = array_size(left, COLUMNS), step = index_constant(run), count;
     struct ir_value *runs, *last;
     struct span rest;
 
-    if (length.max <= RUN)
+    if (length.max <= run)
         return matrix_product(b, left, right);
-    count = index_div(b, length, run);
-    runs = cut_into_runs(b, left, COLUMNS, count);
-    runs = matrix_product(b, runs, cut_into_runs(b, right, ROWS, count));
+    count = index_div(b, length, step);
+    runs = cut_into_runs(b, left, COLUMNS, count, run);
+    runs = matrix_product(b, runs, cut_into_runs(b, right, ROWS, count, run));
     runs = ir_reduce(b, IR_ADD, runs, ir_int_like(b, runs, 0), IR_INTS(1));
-    rest.start = index_mul(b, count, run);
-    rest.size = index_rem(b, length, run);
+    rest.start = index_mul(b, count, step);
+    rest.size = index_rem(b, length, step);
     last = matrix_part(b, left, COLUMNS, rest);
     return ir_add(b, runs, matrix_product(b, last, matrix_part(b, right, ROWS, rest)));
 }

@@ -79,11 +79,11 @@ struct ir_value *matrix_times_vector(struct ir_builder *b, struct ir_value *x,
 struct ir_value *matrix_product(struct ir_builder *b, struct ir_value *left,
                                 struct ir_value *right);
 /*
- * The same for a batch of one dimension, with each sum taken in short runs. Roundings all lean one
- * way in a long run of like terms, such as the rows of a matrix of low rank give.
+ * The same for a batch of one dimension, with each sum taken in runs of `run` terms. Roundings all
+ * lean one way in a long run of like terms, such as the rows of a matrix of low rank give.
  */
 struct ir_value *matrix_long_product(struct ir_builder *b, struct ir_value *left,
-                                     struct ir_value *right);
+                                     struct ir_value *right, int run);
 /* Takes a column times a row from the block of x whose corner is (top, left). */
 struct ir_value *matrix_eliminate(struct ir_builder *b, struct ir_value *x, struct index top,
                                   struct index left, struct ir_value *column, struct ir_value *row);

@@ -50,8 +50,8 @@ static const struct arrangement batch_first = {{0, 1, 2}, {0, 1}}, batch_last = 
 struct equation {
     const struct arrangement *at;
     const struct ir_type *pairs;
-    struct ir_value *weights;    /* one for each pole */
-    struct ir_value *distances;  /* one for each root and pole */
+    struct ir_value *weights;                                  /* one for each pole */
+    struct ir_value *distances;                                /* one for each root and pole */
     struct ir_value *origin, *origin_weight, *direction, *gap; /* one for each root */
 };
 
@@ -66,7 +66,7 @@ enum {
 };
 
 /* Sets y to the root of c - s / y + t / (gap - y), which has only the two nearest poles. */
-#define SOLVE_TWO_POLES                                                              \
+#define SOLVE_TWO_POLES                                                                    \
     "u = s / gap; v = t / gap; a = c + u + v; r = c + v - u; r = sqrt(r * r + 4 * u * v);" \
     "y = a > 0 ? 2 * s / (a + r) : (a - r) * gap / (2 * c);"
 
@@ -81,13 +81,14 @@ static struct ir_value *along(struct ir_builder *b, const struct equation *e, st
 }
 
 /* One value for each member of the batch, at every element of a vector. */
-static struct ir_value *spread(struct ir_builder *b, const struct equation *e, struct ir_value *each,
-                               const struct ir_value *like)
+static struct ir_value *spread(struct ir_builder *b, const struct equation *e,
+                               struct ir_value *each, const struct ir_value *like)
 {
     return ir_broadcast(b, each, like->type, IR_INTS(e->at->vectors[BATCH]));
 }
 
-static struct ir_value *sum_over_poles(struct ir_builder *b, const struct equation *e, struct ir_value *x)
+static struct ir_value *sum_over_poles(struct ir_builder *b, const struct equation *e,
+                                       struct ir_value *x)
 {
     return ir_reduce(b, IR_ADD, x, ir_int_like(b, x, 0), IR_INTS(e->at->pairs[POLES]));
 }
@@ -103,7 +104,8 @@ static struct ir_value *rank_poles(struct ir_builder *b, const struct equation *
         given[2 + i] = along(b, e, matrix_indices(b, poles, (int)e->at->vectors[1]), ROOTS + i);
     }
     return sum_over_poles(
-        b, e, formula_value(b, "(own, other, i, j) f64(j < i ? other <= own : other < own)", given));
+        b, e,
+        formula_value(b, "(own, other, i, j) f64(j < i ? other <= own : other < own)", given));
 }
 
 /* How far each pole is above the one that each root has in `from`. Both are a pole and its rank. */
@@ -126,7 +128,8 @@ static struct ir_value *of_next(struct ir_builder *b, const struct equation *e,
     struct ir_value *next = along(b, e, FORMULA(b, "(rank) rank + 1", ranks), ROOTS);
     struct ir_value *is_next = ir_compare(b, IR_EQ, along(b, e, ranks, POLES), next);
 
-    return sum_over_poles(b, e, FORMULA(b, "(x, is_next) is_next ? x : 0", along(b, e, x, POLES), is_next));
+    return sum_over_poles(
+        b, e, FORMULA(b, "(x, is_next) is_next ? x : 0", along(b, e, x, POLES), is_next));
 }
 
 /*
@@ -138,9 +141,11 @@ static void choose_origins(struct ir_builder *b, struct equation *e, struct ir_v
 {
     struct ir_value *upper = of_next(b, e, poles[1], poles[0]), *middle[2], *found[6], *sum;
     struct ir_value *upper_weight = of_next(b, e, poles[1], e->weights);
-    struct ir_value *total = ir_reduce(b, IR_ADD, e->weights, ir_int_like(b, upper, 0), IR_INTS(e->at->vectors[1]));
+    struct ir_value *total =
+        ir_reduce(b, IR_ADD, e->weights, ir_int_like(b, upper, 0), IR_INTS(e->at->vectors[1]));
 
-    /* No root is further above its lower pole than the total weight, so the last has a bound too. */
+    /* No root is further above its lower pole than the total weight, so the last has a bound too.
+     */
     formula_values(b,
                    "(lower, upper, upper_weight, total)"
                    "gap = upper_weight == 0 ? 4 * total : upper - lower + " TINY ";"
@@ -150,16 +155,16 @@ static void choose_origins(struct ir_builder *b, struct equation *e, struct ir_v
     sum = ir_sub(b, apart, along(b, e, middle[1], ROOTS));
     sum = sum_over_poles(b, e, ir_div(b, along(b, e, e->weights, POLES), sum));
     /* The first guess takes all but the two nearest poles to add a constant. */
-    formula_values(b,
-                   "(x, gap, sum, lower, rank, weight, upper, upper_weight) up = sum < -1;"
-                   "direction = up ? -1 : 1;"
-                   "s = up ? upper_weight : weight; t = up ? weight : upper_weight;"
-                   "c = direction * (1 + sum) + s / x - t / (gap - x);" SOLVE_TWO_POLES
-                   "up ? upper : lower, up ? rank + 1 : rank, s, direction,"
-                   "y > 0 & y < x ? y : x, 1.001 * x",
-                   IR_VALUES(middle[1], e->gap, sum, poles[0], poles[1], e->weights, upper,
-                             upper_weight),
-                   found);
+    formula_values(
+        b,
+        "(x, gap, sum, lower, rank, weight, upper, upper_weight) up = sum < -1;"
+        "direction = up ? -1 : 1;"
+        "s = up ? upper_weight : weight; t = up ? weight : upper_weight;"
+        "c = direction * (1 + sum) + s / x - t / (gap - x);" SOLVE_TWO_POLES
+        "up ? upper : lower, up ? rank + 1 : rank, s, direction,"
+        "y > 0 & y < x ? y : x, 1.001 * x",
+        IR_VALUES(middle[1], e->gap, sum, poles[0], poles[1], e->weights, upper, upper_weight),
+        found);
     e->origin = found[0];
     e->origin_weight = found[2];
     e->direction = found[3];
@@ -183,10 +188,11 @@ static void improve(struct ir_builder *b, const struct equation *e, struct ir_va
 {
     struct ir_value *weights = along(b, e, e->weights, POLES), *sums[4], *kinds[2];
 
-    formula_values(b,
-                   "(distance, weight, x) r = 1 / (distance - x); term = weight * r;"
-                   "behind = min(term, 0); ahead = max(term, 0); behind, ahead, behind * r, ahead * r",
-                   IR_VALUES(e->distances, weights, along(b, e, now[OFFSET], ROOTS)), sums);
+    formula_values(
+        b,
+        "(distance, weight, x) r = 1 / (distance - x); term = weight * r;"
+        "behind = min(term, 0); ahead = max(term, 0); behind, ahead, behind * r, ahead * r",
+        IR_VALUES(e->distances, weights, along(b, e, now[OFFSET], ROOTS)), sums);
     for (int i = 0; i < 4; i++)
         sums[i] = sum_over_poles(b, e, sums[i]);
     formula_values(b, "(step, most) step < most, step % 2 == 1",
@@ -230,7 +236,8 @@ static struct ir_value *make_vectors(struct ir_builder *b, const struct equation
                                      struct ir_value *above, struct ir_value *apart,
                                      struct ir_value *z)
 {
-    struct ir_value *x = FORMULA(b, "(above, apart) above / (apart == 0 ? 1 : apart)", above, apart);
+    struct ir_value *x =
+        FORMULA(b, "(above, apart) above / (apart == 0 ? 1 : apart)", above, apart);
     struct ir_value *lengths;
 
     /* Loewner's formula gives the weights for which these roots are exact. */
@@ -259,12 +266,14 @@ struct eigenpairs rank_one_eigenpairs(struct ir_builder *b, struct ir_value *pol
     ranked[0] = ir_transpose(b, poles, vector_order);
     ranked[1] = rank_poles(b, &e, ranked[0]);
     apart = heights(b, &e, ranked, ranked);
-    e.weights = FORMULA(b, "(z, rho) least = " TINY " * " TINY "; max(rho, least) * max(z * z, least)",
-                        z, spread(b, &e, rho, z));
+    e.weights =
+        FORMULA(b, "(z, rho) least = " TINY " * " TINY "; max(rho, least) * max(z * z, least)", z,
+                spread(b, &e, rho, z));
     choose_origins(b, &e, ranked, apart, search);
     offsets = find_offsets(b, &e, search);
-    pairs.values = FORMULA(b, "(origin, direction, x) x < " NEGLIGIBLE " ? origin : origin + direction * x",
-                           e.origin, e.direction, offsets);
+    pairs.values =
+        FORMULA(b, "(origin, direction, x) x < " NEGLIGIBLE " ? origin : origin + direction * x",
+                e.origin, e.direction, offsets);
     above = ir_sub(b, along(b, &e, offsets, ROOTS), e.distances);
     above = ir_mul(b, above, along(b, &e, e.direction, ROOTS));
     pairs.vectors = make_vectors(b, &e, above, apart, z);

@@ -56,6 +56,9 @@ void expand_triangular_solve(struct ir_builder *b, struct ir_op *op)
 
 /* ---- cholesky ---- */
 
+/* For matrix_long_product(). The sums on the diagonal are of squares, so nothing cancels. */
+#define RUN 128
+
 /* Factors the first rows of a matrix that is no taller than it is wide, as u in u' u. */
 static struct ir_value *factor_rows(struct ir_builder *b, struct ir_value *x)
 {
@@ -98,7 +101,8 @@ static struct ir_value *factor_upper(struct ir_builder *b, struct ir_value *a)
     known = matrix_block(b, loop.values[0], before, rest);
     weights =
         ir_unary(b, IR_CONJ, matrix_transpose(b, matrix_block(b, loop.values[0], before, block)));
-    rows = factor_rows(b, matrix_less_product(b, matrix_block(b, a, block, rest), weights, known));
+    rows = matrix_long_product(b, weights, known, RUN);
+    rows = factor_rows(b, ir_sub(b, matrix_block(b, a, block, rest), rows));
     loop.values[0] = matrix_set_block(b, loop.values[0], block.start, block.start, rows);
     return loop_end(b, &loop)[0];
 }

@@ -21,7 +21,8 @@ static struct ir_value *element(struct ir_builder *b, struct ir_value *x, int di
 
 /* ---- Leaves ---- */
 
-/* Each element is an array over the batch. Of `a`, only those on and above the diagonal are used. */
+/* Each element is an array over the batch. Of `a`, only those on and above the diagonal are used.
+ */
 struct leaf {
     int n;
     struct ir_value *a[LEAF][LEAF], *vectors[LEAF][LEAF];
@@ -51,7 +52,8 @@ static struct ir_value **shared(struct leaf *leaf, int i, int j)
 
 static struct ir_value *is_negligible(struct ir_builder *b, const struct leaf *leaf, int p, int q)
 {
-    return FORMULA(b, "(x, first, second) abs(x) <= 0x1p-56 * (abs(first) + abs(second)) + 0x1p-100",
+    return FORMULA(b,
+                   "(x, first, second) abs(x) <= 0x1p-56 * (abs(first) + abs(second)) + 0x1p-100",
                    leaf->a[p][q], leaf->a[p][p], leaf->a[q][q]);
 }
 
@@ -71,12 +73,13 @@ static void rotate(struct ir_builder *b, struct leaf *leaf, int p, int q)
 {
     struct ir_value *skip = is_negligible(b, leaf, p, q), *found[4];
 
-    formula_values(b,
-                   "(first, second, x, skip) cotangent = 0.5 * (second - first) / x;"
-                   "t = copysign(1 / (abs(cotangent) + sqrt(1 + cotangent * cotangent)), cotangent);"
-                   "t = skip ? 0 : t; c = 1 / sqrt(1 + t * t);"
-                   "c, t * c, first - t * x, second + t * x",
-                   IR_VALUES(leaf->a[p][p], leaf->a[q][q], leaf->a[p][q], skip), found);
+    formula_values(
+        b,
+        "(first, second, x, skip) cotangent = 0.5 * (second - first) / x;"
+        "t = copysign(1 / (abs(cotangent) + sqrt(1 + cotangent * cotangent)), cotangent);"
+        "t = skip ? 0 : t; c = 1 / sqrt(1 + t * t);"
+        "c, t * c, first - t * x, second + t * x",
+        IR_VALUES(leaf->a[p][p], leaf->a[q][q], leaf->a[p][q], skip), found);
     leaf->a[p][p] = found[2];
     leaf->a[q][q] = found[3];
     leaf->a[p][q] = ir_zeros(b, found[0]->type);
@@ -96,7 +99,8 @@ static void diagonalize(struct ir_builder *b, struct leaf *leaf)
     list_leaf(leaf, now + 1, true);
     for (int p = 0; p < leaf->n; p++)
         for (int q = p + 1; q < leaf->n; q++)
-            done = done ? ir_and(b, done, is_negligible(b, leaf, p, q)) : is_negligible(b, leaf, p, q);
+            done =
+                done ? ir_and(b, done, is_negligible(b, leaf, p, q)) : is_negligible(b, leaf, p, q);
     done = ir_reduce(b, IR_AND, done, ir_scalar_int(b, VTPU_PRED, 1), IR_INTS(BATCH));
     now = ir_while_body(b, FORMULA(b, "(done, sweeps) ~done & sweeps > 0", done, now[0]));
     list_leaf(leaf, now + 1, true);
