@@ -88,7 +88,7 @@ def solve_triangular(linalg, a):
     return [linalg.solve_triangular(a, right_sides(a), lower=True)]
 
 
-# The form of the matrices, what to call on JAX's linalg or SciPy's, and the residuals of its results.
+# The matrices' form, what to call on JAX's linalg or SciPy's, and the residuals of its results.
 FACTORIZATIONS = {
     "eigh": (
         "hermitian",

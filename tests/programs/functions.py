@@ -142,6 +142,14 @@ def gamma_derivatives(element: str) -> Iterator[Case]:
     for op, reference, first in (("zeta", zeta, orders + 1), ("polygamma", polygamma, orders)):
         for name, x in (("above", starts), ("below", below)):
             yield from accurate(f"chlo.{op}", element, 16, reference, first, x, name=f" {name} 0")
+    dtype = TYPES[element][0]
+    yield from op_cases(
+        f"zeta of {element} in several sizes",
+        "chlo.zeta",
+        lambda s, q: zeta(s.astype(LONG), q.astype(LONG)).astype(dtype),
+        *([np.full(q.size, 2, dtype), q.astype(dtype)] for q in (starts, below[:9], starts[:0])),
+        relative=16 * float(np.finfo(dtype).eps),
+    )
     high = [12, 25, 60, 150], [3, 7.5, 20, 55]
     yield from accurate("chlo.polygamma", element, 32, polygamma, *high, name=" of high orders")
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Has JAX hand over whole the operations that vtpu's compiler computes better than JAX's expansions.
+"""Has JAX hand over whole the operations that vtpu computes better than its expansions do.
 
 JAX imports this module, which `vtpu exec` puts on the path, and calls initialize() before it starts
 a back end. What the rules emit is still valid for a real TPU. docs/accuracy.md has the reasons.
