@@ -30,7 +30,6 @@ in_guest = {
     'test_a_cancelled_launch_shows_where_each_chip_was',
     'installed_exec_gathers_all_its_processes_in_one_file',
   ],
-  'ranks': ['test_files_keep_their_dimensions_from_text_and_from_a_saved_executable'],
   'cancel': [],
   'chips': [],
 }
