@@ -19,7 +19,7 @@ static bool has_long_shape(const char *text)
 bool flat_arrays_find(const vtpu_executable *executable, vtpu_module **out_module)
 {
     size_t size;
-    const char *text = vtpu_executable_module(executable, &size);
+    const char *text = vtpu_executable_module_brief(executable, &size);
     *out_module = NULL;
     return !has_long_shape(text) ||
            succeeded(vtpu_module_parse(text, size, "the executable's module", out_module));
