@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The matrix unit gives the bits of one chain of fused multiply-adds, whatever the shape. */
+/* The matrix unit gives the bits of its chains of fused multiply-adds, whatever the shape. */
 #include <math.h>
 #include <string.h>
 
@@ -34,23 +34,28 @@ static void check_product(int type, bool accumulate, int64_t m, int64_t n, int64
     int64_t width = rig_width(type), c_stride = (n + rig_between(0, 3)) * width;
     int64_t a_stride = (k + rig_between(0, 3)) * width;
     int64_t b_stride = (k * VTPU_ISA_PANEL + rig_between(0, 3)) * width;
+    bool adds = rig_between(0, 1);
 
     fill(type, A, m * a_stride);
     fill(type, B, (n / VTPU_ISA_PANEL + 1) * b_stride);
     fill(type, 0, (m + 1) * c_stride);
     memcpy(rig.state.vmem + OLD_C, rig.state.vmem, C_SIZE);
     assert_int_equal(
-        EXECUTE(MATMUL, type, accumulate, m, n, k, 0, c_stride, A, a_stride, B, b_stride), 0);
+        adds ? EXECUTE(MATMUL_ADD, type, accumulate, m, n, k, 0, c_stride, A, a_stride, B, b_stride)
+             : EXECUTE(MATMUL, type, accumulate, m, n, k, 0, c_stride, A, a_stride, B, b_stride),
+        0);
 
     for (int64_t i = 0; i < m; i++) {
         for (int64_t j = 0; j < n; j++) {
             int64_t c = OLD_C + i * c_stride + j * width;
             int64_t b = B + j / VTPU_ISA_PANEL * b_stride + j % VTPU_ISA_PANEL * width;
-            uint64_t sum = accumulate ? number_read(type, c) : 0;
+            uint64_t sum = accumulate && !adds ? number_read(type, c) : 0;
 
             for (int64_t p = 0; p < k; p++)
                 sum = multiply_add(type, number_read(type, A + i * a_stride + p * width),
                                    number_read(type, b + p * VTPU_ISA_PANEL * width), sum);
+            if (accumulate && adds)
+                sum = multiply_add(type, number_bits(type, 1), number_read(type, c), sum);
             number_write(type, c, sum);
         }
     }
@@ -97,6 +102,36 @@ static void bad_products_fault(void **state)
                      VTPU_FAULT_OPERAND);
 }
 
+/* Takes a from A, and b's elements from the panels at B. */
+static void check_lanes(int64_t m, int64_t n, int64_t k, const int64_t *b)
+{
+    const int64_t f32 = VTPU_ISA_F32, accumulate = rig_between(0, 1),
+                  width = n * VTPU_ISA_LANES + 1;
+    const float *a = (const float *)(rig.state.vmem + A),
+                *panels = (const float *)(rig.state.vmem + B);
+    float *expected = (float *)(rig.state.vmem + OLD_C);
+
+    fill(f32, 0, (m + 1) * width * 4);
+    memcpy(expected, rig.state.vmem, (m + 1) * width * 4);
+    assert_int_equal(EXECUTE(MATVEC_LANES, f32, accumulate, m, n, k, 0, 4 * width, A, 4 * k, b[0],
+                             b[1], b[2], b[3], b[4], b[5], b[6], b[7], b[8], b[9]),
+                     0);
+    for (int64_t i = 0; i < m; i++) {
+        for (int64_t j = 0; j < n; j++) {
+            float *lanes = expected + i * width + j * VTPU_ISA_LANES;
+            const float *column = panels + j / 16 * 16 * k + j % 16;
+
+            if (!accumulate)
+                memset(lanes, 0, VTPU_ISA_LANES * sizeof(float));
+            for (int64_t p = 0; p < k; p++)
+                lanes[p % VTPU_ISA_LANES] =
+                    fmaf(a[i * k + p], column[16 * p], lanes[p % VTPU_ISA_LANES]);
+        }
+    }
+    if (memcmp(rig.state.vmem, expected, (m + 1) * width * 4) != 0)
+        fail_msg("matvec_lanes differs at m=%d n=%d k=%d", (int)m, (int)n, (int)k);
+}
+
 /* b as matvec takes it: space, address, tile, pitch, row, column, k's axis and step, and n's. */
 static void check_streamed(int64_t m, int64_t n, int64_t k, const int64_t *b)
 {
@@ -117,6 +152,7 @@ static void check_streamed(int64_t m, int64_t n, int64_t k, const int64_t *b)
         EXECUTE(MATMUL, f32, accumulate, m, n, k, OLD_C, c_stride, A, 4 * k, B, b_stride), 0);
     if (memcmp(rig.state.vmem, rig.state.vmem + OLD_C, C_SIZE) != 0)
         fail_msg("matvec differs at m=%d n=%d k=%d", (int)m, (int)n, (int)k);
+    check_lanes(m, n, k, b);
 }
 
 static void streamed_products(void **state)
@@ -176,6 +212,10 @@ static void bad_streamed_products_fault(void **state)
     assert_int_equal(stream(f32, 9, 16, 0, last, 0), VTPU_FAULT_TOO_LARGE);
     assert_int_equal(stream(f32, 1, 1 << 18, 0, RIG_MEMORY, 0), VTPU_FAULT_TOO_LARGE);
     assert_int_equal(stream(VTPU_ISA_F64, 1, 16, 0, last, 0), VTPU_FAULT_OPERAND);
+    for (int64_t past = 0; past <= 4; past += 4)
+        assert_int_equal(EXECUTE(MATVEC_LANES, f32, 0, 1, 2, 8, VTPU_ISA_VMEM_SIZE - 256 + past, 0,
+                                 0, 32, 0, last, 0, 0, 0, 0, 0, 4, 0, 32),
+                         past ? VTPU_FAULT_VMEM : 0);
 }
 
 int main(void)

@@ -358,14 +358,20 @@ static uint64_t fold(int op, int type, int64_t first, int64_t step, int64_t coun
     return number_bits(type, number_value(wide, partials[0]));
 }
 
+/* Tame numbers are of one size, so that the order of their sum shows. */
+static void fill_to_fold(int type, int64_t count, bool tame)
+{
+    for (int64_t i = 0; i < count; i++)
+        number_write(type, AREA + i * rig_width(type),
+                     tame ? number_bits(type, rig_between(-3000, 3000) / 1111.0L)
+                          : number_random(type));
+}
+
 static void check_reductions(int op, int type, int64_t rows, int64_t columns, bool tame)
 {
     int64_t width = rig_width(type), stride = (columns + 1) * width;
 
-    for (int64_t i = 0; i < rows * (columns + 1); i++)
-        number_write(type, AREA + i * width,
-                     tame ? number_bits(type, rig_between(-3000, 3000) / 1111.0L)
-                          : number_random(type));
+    fill_to_fold(type, rows * (columns + 1), tame);
     assert_int_equal(EXECUTE(REDUCE_ROWS, op, type, rows, columns, 0, AREA, stride), 0);
     for (int64_t i = 0; i < rows; i++)
         assert_true(number_same(type, number_read(type, i * width),
@@ -388,6 +394,54 @@ static void reductions_keep_their_order(void **state)
             for (size_t j = 0; j < 2 * COUNT(shapes); j++)
                 if (ops[combiners[i]].classes & number_class(type))
                     check_reductions(combiners[i], type, shapes[j / 2][0], shapes[j / 2][1], j % 2);
+}
+
+/* The pairwise sum of elements `step` bytes apart. */
+static uint64_t sum_pairwise(int type, int64_t first, int64_t step, int64_t count)
+{
+    int64_t half = 1;
+
+    if (count == 1)
+        return number_read(type, first);
+    while (2 * half < count)
+        half *= 2;
+    return rounded_result(
+        VTPU_VOP_ADD, type,
+        (uint64_t[]){sum_pairwise(type, first, step, half),
+                     sum_pairwise(type, first + half * step, step, count - half)});
+}
+
+static void check_sums(int type, int64_t rows, int64_t columns, bool tame)
+{
+    const int64_t width = rig_width(type), stride = (columns + 1) * width, lanes = 2 * AREA;
+
+    fill_to_fold(type, rows * (columns + 1), tame);
+    assert_int_equal(EXECUTE(SUM_ROWS, type, rows, columns, 0, AREA, stride), 0);
+    for (int64_t i = 0; i < rows; i++) {
+        int64_t held = columns < VTPU_ISA_LANES ? columns : VTPU_ISA_LANES;
+
+        for (int64_t j = 0; j < held; j++)
+            number_write(type, lanes + j * width,
+                         sum_pairwise(type, AREA + i * stride + j * width, VTPU_ISA_LANES * width,
+                                      (columns - j - 1) / VTPU_ISA_LANES + 1));
+        assert_true(number_same(type, number_read(type, i * width),
+                                fold(VTPU_VOP_ADD, type, lanes, width, held, VTPU_ISA_LANES)));
+    }
+    assert_int_equal(EXECUTE(SUM_COLUMNS, type, rows, columns, 0, AREA, stride), 0);
+    for (int64_t i = 0; i < columns; i++)
+        assert_true(number_same(type, number_read(type, i * width),
+                                sum_pairwise(type, AREA + i * width, stride, rows)));
+}
+
+static void sums_are_pairwise(void **state)
+{
+    static const int64_t shapes[][2] = {{1, 1},   {2, 3},   {7, 19},   {15, 32}, {16, 33},
+                                        {31, 70}, {117, 9}, {3, 1000}, {2, 2077}};
+
+    for (size_t j = 0; j < 2 * COUNT(shapes); j++) {
+        check_sums(VTPU_ISA_F32, shapes[j / 2][0], shapes[j / 2][1], j % 2);
+        check_sums(VTPU_ISA_F64, shapes[j / 2][0], shapes[j / 2][1], j % 2);
+    }
 }
 
 static int negate(int64_t rows, int64_t columns, int64_t to, int64_t stride, int64_t step)
@@ -423,6 +477,10 @@ static void bad_blocks_fault(void **state)
     assert_int_equal(EXECUTE(REDUCE_ROWS, add, f32, 1, 0, 0, 0, 0), VTPU_FAULT_OPERAND);
     assert_int_equal(EXECUTE(REDUCE_ROWS, add, f32, 2, 1, end - 4, 0, 4), VTPU_FAULT_VMEM);
     assert_int_equal(EXECUTE(REDUCE_COLUMNS, add, f32, 2, 1, 0, end - 4, 4), VTPU_FAULT_VMEM);
+    assert_int_equal(EXECUTE(SUM_ROWS, VTPU_ISA_S32, 1, 1, 0, 0, 0), VTPU_FAULT_OPERAND);
+    assert_int_equal(EXECUTE(SUM_ROWS, f32, 1, 0, 0, 0, 0), VTPU_FAULT_OPERAND);
+    assert_int_equal(EXECUTE(SUM_ROWS, f32, 1, 3, 0, end - 12, 0), 0);
+    assert_int_equal(EXECUTE(SUM_COLUMNS, f32, 2, 1, 0, end - 4, 4), VTPU_FAULT_VMEM);
 }
 
 int main(void)
@@ -434,6 +492,7 @@ int main(void)
         cmocka_unit_test(in_place),
         cmocka_unit_test(iota),
         cmocka_unit_test(reductions_keep_their_order),
+        cmocka_unit_test(sums_are_pairwise),
         cmocka_unit_test(bad_blocks_fault),
     };
 

@@ -31,7 +31,7 @@
 #define VTPU_ISA_MAX_PUSH (4U << 20)     /* bytes */
 
 #define VTPU_ISA_PANEL 16 /* columns in a panel of a matrix product's right operand */
-#define VTPU_ISA_LANES 32 /* partial results of a reduce_rows */
+#define VTPU_ISA_LANES 32 /* partial results of a reduce_rows, a sum_rows or a matvec_lanes */
 
 #define VTPU_ISA_HEADER(opcode, operands) ((__u32)(opcode) | (__u32)(operands) << 16)
 #define VTPU_ISA_OPCODE(header) ((header)&0xffff)
@@ -83,9 +83,12 @@
  *   convert         float to integer saturates, and makes 0 of NaN
  *   iota            `count` elements, start + i, converted from s64
  *   reduce_rows     gives `rows` adjacent elements. Column c is folded into lane c % 32 in order,
- *                   and then lane i + n into lane i for n = 16, 8, 4, 2, 1, where both hold a
- * value. reduce_columns  gives `columns` adjacent elements, each folded from the first row to the
- * last. Both take a scatter's combiners or xor, and at least one element to fold.
+ *                   and then lane i + n into lane i for n = 16, 8, 4, 2, 1, where both hold one.
+ *   reduce_columns  gives `columns` adjacent elements, each folded from the first row to the last.
+ *                   Both take a scatter's combiners or xor, and at least one element to fold.
+ *   sum_rows        is reduce_rows with add, for f32 and f64, but each lane is summed pairwise:
+ *                   terms 2i and 2i + 1 are added, an odd last one is kept, and so on until one.
+ *   sum_columns     is reduce_columns likewise, with each column summed pairwise
  *
  * Matrix. c[m, n] = (accumulate ? c : 0) + a[m, k] * b[k, n], in VMEM, for f32, f64, s32 and s64.
  * Each element is one chain of fused multiply-adds in the order of k. Rows of c and a are `stride`
@@ -93,6 +96,9 @@
  * elements; the last is read whole. The unit takes one panel at a time through all of a.
  *   matvec     gives the same bits, for f32 and a few rows. It reads b where it lies, in memory or
  *              VMEM, as a DMA reads the source of a window whose dimensions are k and n.
+ *   matmul_add     is matmul, but each chain starts from 0, and c is added to its end
+ *   matvec_lanes   is matvec with 32 chains for each element, which lie together in c's rows.
+ *                  Chain i has the terms for which k % 32 is i.
  *
  * Sync. Every wait gives the core to other queues. A fenced queue faults on the last four.
  *   halt       ends this core's part of the job, and counts as reaching every later barrier
@@ -110,6 +116,9 @@
     "type to_space to_address to_tile to_pitch to_row to_column " \
     "from_space from_address from_tile from_pitch from_row from_column"
 #define VTPU_ISA_DMA_DIM "size to_axis to_step from_axis from_step"
+#define VTPU_ISA_MATRICES "type accumulate m n k c c_stride a a_stride"
+#define VTPU_ISA_STREAMED_B \
+    "b_space b_address b_tile b_pitch b_row b_column k_axis k_step n_axis n_step"
 
 /* clang-format off */
 #define VTPU_ISA_INSTRUCTIONS(X)                                                                   \
@@ -147,11 +156,14 @@
       "op type rows columns to from stride")                                                       \
     X(REDUCE_COLUMNS, 0x34, "reduce_columns", VECTOR,  7, 0,                                       \
       "op type rows columns to from stride")                                                       \
-    X(MATMUL,         0x40, "matmul",         MATRIX, 11, 0,                                       \
-      "type accumulate m n k c c_stride a a_stride b b_stride")                                    \
+    X(SUM_ROWS,       0x35, "sum_rows",       VECTOR,  6, 0, "type rows columns to from stride")   \
+    X(SUM_COLUMNS,    0x36, "sum_columns",    VECTOR,  6, 0, "type rows columns to from stride")   \
+    X(MATMUL,         0x40, "matmul",         MATRIX, 11, 0, VTPU_ISA_MATRICES " b b_stride")      \
     X(MATVEC,         0x41, "matvec",         MATRIX, 19, 0,                                       \
-      "type accumulate m n k c c_stride a a_stride b_space b_address b_tile b_pitch b_row "        \
-      "b_column k_axis k_step n_axis n_step")                                                      \
+      VTPU_ISA_MATRICES " " VTPU_ISA_STREAMED_B)                                                   \
+    X(MATMUL_ADD,     0x42, "matmul_add",     MATRIX, 11, 0, VTPU_ISA_MATRICES " b b_stride")      \
+    X(MATVEC_LANES,   0x43, "matvec_lanes",   MATRIX, 19, 0,                                       \
+      VTPU_ISA_MATRICES " " VTPU_ISA_STREAMED_B)                                                   \
     X(HALT,           0x50, "halt",           SYNC,    0, 0, "")                                   \
     X(TRAP,           0x51, "trap",           SYNC,    3, 0, "code a b")                           \
     X(BARRIER,        0x52, "barrier",        SYNC,    0, 0, "")                                   \

@@ -8,13 +8,13 @@
 
 #define PRODUCTS_PER_WORK 32
 
-bool unit_matmul(struct step *step)
+static bool multiply(struct step *step, enum unit_accumulation accumulation)
 {
     const int64_t *o = step->operands;
     int64_t type = o[0], m = o[2], n = o[3], k = o[4], panels;
     int width = unit_type_width(type);
     struct unit_product product = {
-        .accumulate = o[1] != 0,
+        .accumulation = o[1] ? accumulation : UNIT_OVERWRITE,
         .m = m,
         .n = n,
         .k = k,
@@ -39,7 +39,7 @@ bool unit_matmul(struct step *step)
         return false;
     step->work += m * n + m * panels * VTPU_ISA_PANEL * k / PRODUCTS_PER_WORK;
     if (k == 0) {
-        for (int64_t i = 0; i < m && !product.accumulate; i++)
+        for (int64_t i = 0; i < m && product.accumulation == UNIT_OVERWRITE; i++)
             memset(product.c + i * product.c_stride, 0, n * width);
         return true;
     }
@@ -51,4 +51,14 @@ bool unit_matmul(struct step *step)
         return false;
     step->path->products->multiply[type](&product);
     return true;
+}
+
+bool unit_matmul(struct step *step)
+{
+    return multiply(step, UNIT_START_CHAIN);
+}
+
+bool unit_matmul_add(struct step *step)
+{
+    return multiply(step, UNIT_ADD_TO_CHAIN);
 }

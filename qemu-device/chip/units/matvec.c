@@ -113,7 +113,8 @@ static bool multiply(const struct matvec *v, const struct span spans[2])
     stream.k_block_step = spans[K].block_step;
     stream.n_block_step = spans[N].block_step;
     stream.a += spans[K].first * sizeof(float);
-    stream.c += spans[N].first * sizeof(float);
+    stream.c += spans[N].first * unit_stream_chains(&stream) * sizeof(float);
+    stream.first_k = spans[K].first;
     stream.b = range.memory + (address - range.start);
     step->path->streams->multiply(&stream);
     step->work += 16;
@@ -143,11 +144,12 @@ static bool is_adjacent(const struct dma_dim *dim)
     return dim->axis[DMA_FROM] == VTPU_AXIS_COLUMNS && dim->step[DMA_FROM] == 1;
 }
 
-bool unit_matvec(struct step *step)
+static bool run_matvec(struct step *step, bool has_lanes)
 {
     const int64_t *o = step->operands;
     const int64_t m = o[2], n = o[3], k = o[4], dims[][3] = {{k, o[15], o[16]}, {n, o[17], o[18]}};
-    struct matvec v = {.whole = {.m = m, .c_stride = o[6], .a_stride = o[8]}};
+    struct matvec v = {
+        .whole = {.m = m, .c_stride = o[6], .a_stride = o[8], .has_lanes = has_lanes}};
 
     if (o[0] != VTPU_ISA_F32 || m < 0)
         return step_bad_operand(step);
@@ -155,15 +157,20 @@ bool unit_matvec(struct step *step)
         return step_fault(step, VTPU_FAULT_TOO_LARGE, 0);
     if (!step_check_count(step, n) || !step_check_count(step, k) || !step_check_count(step, k * n))
         return false;
+
+    const int64_t chains = n * unit_stream_chains(&v.whole);
+
+    if (!step_check_count(step, chains))
+        return false;
     if (m == 0 || n == 0)
         return true;
 
-    v.whole.c = step_block(step, o[5], o[6], m, n, sizeof(float));
+    v.whole.c = step_block(step, o[5], o[6], m, chains, sizeof(float));
     if (!v.whole.c)
         return false;
-    step->work += m * (n + n * k / 8);
+    step->work += m * (chains + n * k / 8);
     for (int64_t i = 0; i < m && !o[1]; i++)
-        memset(v.whole.c + i * v.whole.c_stride, 0, n * sizeof(float));
+        memset(v.whole.c + i * v.whole.c_stride, 0, chains * sizeof(float));
     if (k == 0)
         return true;
     v.whole.a = step_block(step, o[7], o[8], m, k, sizeof(float));
@@ -172,4 +179,14 @@ bool unit_matvec(struct step *step)
     v.along = is_adjacent(&v.dims[K]) && !is_adjacent(&v.dims[N]) ? K : N;
     v.whole.along_k = v.along == K;
     return stream_grids(&v);
+}
+
+bool unit_matvec(struct step *step)
+{
+    return run_matvec(step, false);
+}
+
+bool unit_matvec_lanes(struct step *step)
+{
+    return run_matvec(step, true);
 }

@@ -16,6 +16,7 @@ kernel_files = files(
   'kernels/moves.c',
   'kernels/products.c',
   'kernels/streams.c',
+  'kernels/sums.c',
 )
 
 # A new path needs a line here and in path.c.

@@ -17,6 +17,7 @@
     extern const struct unit_streams unit_streams_##path;         \
     extern const struct unit_functions unit_functions_##path;     \
     extern const struct unit_products unit_products_##path;       \
+    extern const struct unit_sums unit_sums_##path;               \
     static const struct unit_path path = {                        \
         .name = #path,                                            \
         .is_usable = can_run_##path,                              \
@@ -26,6 +27,7 @@
         .streams = &unit_streams_##path,                          \
         .functions = &unit_functions_##path,                      \
         .products = &unit_products_##path,                        \
+        .sums = &unit_sums_##path,                                \
     }
 
 #ifdef __x86_64__

@@ -63,9 +63,24 @@ struct unit_moves {
     void (*count_up[2])(void *to, uint64_t start, size_t count); /* in 32 and in 64 bits */
 };
 
+/* Gives an element for each row of a block that is not empty, or for each column. */
+typedef void unit_sum(void *to, const uint8_t *from, int64_t rows, int64_t columns, int64_t stride);
+
+/* Pairwise sums, for f32 and f64. */
+struct unit_sums {
+    unit_sum *of_rows[2], *of_columns[2];
+};
+
+/* What a product does with the contents that c has. */
+enum unit_accumulation {
+    UNIT_OVERWRITE,
+    UNIT_START_CHAIN,  /* each chain of multiply-adds starts from c */
+    UNIT_ADD_TO_CHAIN, /* each starts from 0, and c is added to its end */
+};
+
 /* A matmul instruction, with none of m, n and k zero. */
 struct unit_product {
-    bool accumulate;
+    enum unit_accumulation accumulation;
     int64_t m, n, k;
     uint8_t *c;
     const uint8_t *a, *b;
@@ -89,7 +104,15 @@ struct unit_stream {
     int64_t c_stride, a_stride; /* in bytes, as are the steps */
     int64_t k_step, n_step;     /* from element to element in a block */
     int64_t k_block_step, n_block_step;
+    bool has_lanes;  /* each element of c is VTPU_ISA_LANES chains */
+    int64_t first_k; /* where the grid starts in the instruction's b, which decides the lanes */
 };
+
+/* How many adjacent floats of c belong to each of b's columns. */
+static inline int64_t unit_stream_chains(const struct unit_stream *stream)
+{
+    return stream->has_lanes ? VTPU_ISA_LANES : 1;
+}
 
 struct unit_streams {
     void (*multiply)(const struct unit_stream *stream);
@@ -104,6 +127,7 @@ struct unit_path {
     const struct unit_moves *moves;
     const struct unit_products *products;
     const struct unit_streams *streams;
+    const struct unit_sums *sums;
 };
 
 const struct unit_path *unit_current_path(void);

@@ -11,34 +11,49 @@ struct reduction {
     const uint8_t *from;
 };
 
-/* The operands are (op, type, rows, columns, to, from, stride). `to` stays NULL if it is empty. */
-static bool decode(struct step *step, bool along_rows, struct reduction *out)
+/*
+ * Checks `o`, which is (type, rows, columns, to, from, stride) with a valid type. Leaves out->to
+ * NULL if there are no results.
+ */
+static bool decode_block(struct step *step, const int64_t *o, bool along_rows,
+                         struct reduction *out)
 {
-    const int64_t *o = step->operands;
-    int64_t results = along_rows ? o[2] : o[3], folded = along_rows ? o[3] : o[2];
-    unit_kernel *copy;
+    int64_t results = along_rows ? o[1] : o[2], folded = along_rows ? o[2] : o[1];
 
-    if (!vector_plan_combiner(step, o[0], o[1], &out->plan) || !step_check_count(step, results) ||
-        !step_check_count(step, folded) || !step_check_count(step, results * folded))
+    if (!step_check_count(step, results) || !step_check_count(step, folded) ||
+        !step_check_count(step, results * folded))
         return false;
     if (folded == 0)
         return step_bad_operand(step);
-    copy = step->path->arithmetic->ops[VTPU_VOP_COPY][o[1]];
-    out->load = out->plan.widen ? out->plan.widen : copy;
-    out->store = out->plan.narrow ? out->plan.narrow : copy;
-    out->width = out->plan.to_width;
-    out->partial_width = out->plan.widen ? (int)sizeof(float) : out->width;
-    out->rows = o[2];
-    out->columns = o[3];
-    out->stride = o[6];
+    out->width = unit_type_width(o[0]);
+    out->rows = o[1];
+    out->columns = o[2];
+    out->stride = o[5];
     out->to = NULL;
     if (results == 0)
         return true;
     step->work += out->rows * (out->columns + 8);
-    out->from = step_block(step, o[5], out->stride, out->rows, out->columns, out->width);
+    out->from = step_block(step, o[4], out->stride, out->rows, out->columns, out->width);
     if (out->from)
-        out->to = step_block(step, o[4], 0, 1, results, out->width);
+        out->to = step_block(step, o[3], 0, 1, results, out->width);
     return out->to != NULL;
+}
+
+/* The operands are a combiner, and then those of decode_block(). */
+static bool decode(struct step *step, bool along_rows, struct reduction *out)
+{
+    const int64_t *o = step->operands;
+
+    if (!vector_plan_combiner(step, o[0], o[1], &out->plan) ||
+        !decode_block(step, o + 1, along_rows, out))
+        return false;
+
+    unit_kernel *copy = step->path->arithmetic->ops[VTPU_VOP_COPY][o[1]];
+
+    out->load = out->plan.widen ? out->plan.widen : copy;
+    out->store = out->plan.narrow ? out->plan.narrow : copy;
+    out->partial_width = out->plan.widen ? (int)sizeof(float) : out->width;
+    return true;
 }
 
 /* Folds at most VECTOR_CHUNK elements into as many partial results. */
@@ -114,4 +129,31 @@ bool unit_reduce_columns(struct step *step)
         reduction.store(reduction.to + done * reduction.width, (const void *[]){partials}, count);
     }
     return true;
+}
+
+/* The operands are (type, rows, columns, to, from, stride). */
+static bool sum_pairwise(struct step *step, bool along_rows)
+{
+    const int64_t *o = step->operands;
+    const struct unit_sums *sums = step->path->sums;
+    struct reduction reduction;
+
+    if (o[0] != VTPU_ISA_F32 && o[0] != VTPU_ISA_F64)
+        return step_bad_operand(step);
+    if (!decode_block(step, o, along_rows, &reduction))
+        return false;
+    if (reduction.to)
+        (along_rows ? sums->of_rows : sums->of_columns)[o[0] == VTPU_ISA_F64](
+            reduction.to, reduction.from, reduction.rows, reduction.columns, reduction.stride);
+    return true;
+}
+
+bool unit_sum_rows(struct step *step)
+{
+    return sum_pairwise(step, true);
+}
+
+bool unit_sum_columns(struct step *step)
+{
+    return sum_pairwise(step, false);
 }

@@ -164,8 +164,12 @@ static bool (*const units[])(struct step *) = {
     [VTPU_OP_IOTA] = unit_iota,
     [VTPU_OP_REDUCE_ROWS] = unit_reduce_rows,
     [VTPU_OP_REDUCE_COLUMNS] = unit_reduce_columns,
+    [VTPU_OP_SUM_ROWS] = unit_sum_rows,
+    [VTPU_OP_SUM_COLUMNS] = unit_sum_columns,
     [VTPU_OP_MATMUL] = unit_matmul,
+    [VTPU_OP_MATMUL_ADD] = unit_matmul_add,
     [VTPU_OP_MATVEC] = unit_matvec,
+    [VTPU_OP_MATVEC_LANES] = unit_matvec_lanes,
 };
 
 /* Most instructions are arithmetic or branches, which need no more than their own four words. */

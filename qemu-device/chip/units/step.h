@@ -35,8 +35,12 @@ bool unit_convert(struct step *step);
 bool unit_iota(struct step *step);
 bool unit_reduce_rows(struct step *step);
 bool unit_reduce_columns(struct step *step);
+bool unit_sum_rows(struct step *step);
+bool unit_sum_columns(struct step *step);
 bool unit_matmul(struct step *step);
+bool unit_matmul_add(struct step *step);
 bool unit_matvec(struct step *step);
+bool unit_matvec_lanes(struct step *step);
 
 /* Records the fault. Every function here that gives false or NULL has been through this. */
 static inline bool step_fault(struct step *step, enum vtpu_isa_fault fault, uint64_t address)

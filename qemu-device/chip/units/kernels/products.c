@@ -25,7 +25,7 @@ struct tile {
     u8 *c;
     const u8 *a, *b;
     int64_t c_stride, a_stride, b_stride, k;
-    bool accumulate;
+    enum unit_accumulation accumulation;
 };
 
 /* Defines a tile_runner for tiles of so many panels, and of up to so many rows. */
@@ -35,6 +35,7 @@ struct tile {
         enum {                                                                                     \
             WIDTH = PACKS(type) * (panels)                                                         \
         };                                                                                         \
+        const bool adds = tile->accumulation == UNIT_ADD_TO_CHAIN;                                 \
         const int64_t k = tile->k;                                                                 \
         const type##_pack *b[WIDTH];                                                               \
         type##_pack sums[most_rows][WIDTH];                                                        \
@@ -48,7 +49,7 @@ struct tile {
                                                                                                    \
             a[row] = (const type *)(tile->a + row * tile->a_stride);                               \
             UNROLLED for (int j = 0; j < WIDTH; j++) sums[row][j] =                                \
-                tile->accumulate ? c[j] : (type##_pack){0};                                        \
+                tile->accumulation == UNIT_START_CHAIN ? c[j] : (type##_pack){0};                  \
         }                                                                                          \
         _Pragma(unrolling) for (int64_t i = 0; i < k; i++)                                         \
         {                                                                                          \
@@ -60,7 +61,8 @@ struct tile {
         {                                                                                          \
             type##_pack *c = (type##_pack *)(tile->c + row * tile->c_stride);                      \
                                                                                                    \
-            UNROLLED for (int j = 0; j < WIDTH; j++) c[j] = sums[row][j];                          \
+            UNROLLED for (int j = 0; j < WIDTH; j++) c[j] =                                        \
+                adds ? c[j] + sums[row][j] : sums[row][j];                                         \
         }                                                                                          \
     }                                                                                              \
                                                                                                    \
@@ -99,7 +101,7 @@ static int run_narrow_tile(tile_runner *run, struct tile tile, int64_t rows, siz
 
     if (rows > NARROW_ROWS)
         rows = NARROW_ROWS;
-    for (int row = 0; tile.accumulate && row < rows; row++)
+    for (int row = 0; tile.accumulation != UNIT_OVERWRITE && row < rows; row++)
         memcpy(whole[row], c + row * c_stride, bytes);
     tile.c = (u8 *)whole;
     tile.c_stride = sizeof(whole[0]);
@@ -131,7 +133,7 @@ ALWAYS_INLINE void multiply(const struct unit_product *p, int64_t first, int64_t
                 p->a_stride,
                 p->b_stride,
                 p->k,
-                p->accumulate,
+                p->accumulation,
             };
 
             for (int i = tile_rows; i < 2 * tile_rows && row + i < p->m; i++)

@@ -128,9 +128,49 @@ static int64_t stream_columns(const struct unit_stream *s, const struct ahead *n
 }
 #endif
 
+/* Adds one term to each of `count` adjacent chains. */
+ALWAYS_INLINE void extend_chains(f32 *chains, const f32 *a, const u8 *b, int64_t k_step,
+                                 int64_t count)
+{
+    NO_OVERLAP
+    for (int64_t p = 0; p < count; p++)
+        chains[p] = fmaf(a[p], *(const f32 *)(b + p * k_step), chains[p]);
+}
+
+/* Adds one column of a block to the lanes that it has for one row of a. */
+ALWAYS_INLINE void stream_column_into_lanes(const struct unit_stream *s, f32 *lanes, const f32 *a,
+                                            const u8 *b)
+{
+    const int64_t k = s->k, k_step = s->k_step;
+    int64_t lane = s->first_k % VTPU_ISA_LANES;
+
+    for (int64_t p = 0, count; p < k; p += count, lane = 0) {
+        count = VTPU_ISA_LANES - lane < k - p ? VTPU_ISA_LANES - lane : k - p;
+        if (k_step != sizeof(f32))
+            extend_chains(lanes + lane, a + p, b + p * k_step, k_step, count);
+        else if (count < VTPU_ISA_LANES)
+            extend_chains(lanes + lane, a + p, b + p * k_step, sizeof(f32), count);
+        else
+            extend_chains(lanes, a + p, b + p * k_step, sizeof(f32), VTPU_ISA_LANES);
+    }
+}
+
+static void stream_into_lanes(const struct unit_stream *s, const struct ahead *next)
+{
+    for (int64_t j = 0; j < s->n; j++) {
+        UNROLLED for (int i = 0; i < UNIT_STREAM_LINES; i++)
+            ask_ahead(next, s->n_step, (size_t)j % CACHE_LINES, i);
+        for (int64_t i = 0; i < s->m; i++)
+            stream_column_into_lanes(s, row_of_c(s, i) + j * VTPU_ISA_LANES, row_of_a(s, i),
+                                     s->b + j * s->n_step);
+    }
+}
+
 static void stream_block(const struct unit_stream *s, const struct ahead *next)
 {
-    if (s->n_step == sizeof(f32) && s->k == UNIT_STREAM_LINES) {
+    if (s->has_lanes) {
+        stream_into_lanes(s, next);
+    } else if (s->n_step == sizeof(f32) && s->k == UNIT_STREAM_LINES) {
         int64_t done = stream_rows(s, next);
 
         if (done < s->n)
@@ -184,7 +224,8 @@ static void stream(const struct unit_stream *grid)
         block.k = at.k < last.k ? height : grid->k - at.k * height;
         block.n = at.n < last.n ? width : grid->n - at.n * width;
         block.a = grid->a + at.k * height * sizeof(f32);
-        block.c = grid->c + at.n * width * sizeof(f32);
+        block.first_k = grid->first_k + at.k * height;
+        block.c = grid->c + at.n * width * unit_stream_chains(grid) * sizeof(f32);
         block.b = grid->b + at.k * grid->k_block_step + at.n * grid->n_block_step;
         stream_block(&block, &next);
         if (!advance(&at, last, grid->along_k))
