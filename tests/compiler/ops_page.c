@@ -93,8 +93,9 @@ static void write_page(FILE *out)
         "<!-- Generated from userspace/compiler/ir/ops.def: see docs/contributing.md. "
         "-->\n"
         "# Supported ops and types\n\n"
-        "Each op means what the StableHLO specification says. [The compiler](compiler.md) has the\n"
-        "limits and the custom call targets.\n\n",
+        "Each op means what the StableHLO specification says, with one exception: a scatter drops\n"
+        "the whole of a window that is partly outside its array, as XLA does and JAX expects.\n"
+        "[The compiler](compiler.md) has the limits and the custom call targets.\n\n",
         out);
     write_types(out);
     write_ops(out);

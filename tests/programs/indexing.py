@@ -145,6 +145,23 @@ def unique_rows() -> Iterator[Case]:
         )
 
 
+def windows_at_the_edges() -> Iterator[Case]:
+    """Windows of 3 by 130 cross tiles, overlap, and hang over each edge, alone and together."""
+    layout = Layout(reference.Indexing([1, 2], [], [], [], [0, 1], 1), [3, 130], 1, True, "int64")
+    starts = [(0, 0), (7, 170), (6, 100), (8, 0), (0, 171), (-1, 5), (5, -1), (2**63 - 1, 0)]
+    for body in ("add", through_loop("add")):
+        yield from op_cases(
+            f"scatter at the edges, {len(body)}",
+            f"""scatter ({region("f32", body)})
+                {{scatter_dimension_numbers = {layout.numbers("scatter", SCATTER_FIELDS)}}}""",
+            partial(reference.scatter, indexing=layout.indexing, combine=np.add),
+            *(
+                [data("f32", 10, 300), np.array(rows, "int64"), data("f32", len(rows), 3, 130)]
+                for rows in (starts, *([start] for start in starts))
+            ),
+        )
+
+
 def two_arrays() -> Iterator[Case]:
     layout = Layout(reference.Indexing([1], [0], [], [], [0], 1), [1, 5], 1, False, "int32")
 
@@ -168,5 +185,5 @@ def two_arrays() -> Iterator[Case]:
 
 
 def all_cases() -> Iterator[Case]:
-    for group in (gathers, scatters, unique_rows, two_arrays):
+    for group in (gathers, scatters, unique_rows, windows_at_the_edges, two_arrays):
         yield from group()

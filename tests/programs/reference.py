@@ -148,9 +148,15 @@ def gather(x: Array, indices: Array, indexing: Indexing, sizes: Ints) -> Array:
 def scatter(
     x: Array, indices: Array, updates: Array, indexing: Indexing, combine: Combiner
 ) -> Array:
+    """Unlike the specification, XLA drops the whole of a window that is partly outside."""
     result = x.copy()
+
+    def place(index: Ints) -> tuple[int, ...]:
+        return tuple(map(sum, zip(*indexing.start_and_offset(indices, index), strict=True)))
+
     for index in np.ndindex(updates.shape):
-        place = tuple(map(sum, zip(*indexing.start_and_offset(indices, index), strict=True)))
-        if inside(place, x.shape):
-            result[place] = combine(result[place], updates[index])
+        first = [0 if d in indexing.window else i for d, i in enumerate(index)]
+        last = [updates.shape[d] - 1 if d in indexing.window else i for d, i in enumerate(index)]
+        if inside(place(first), x.shape) and inside(place(last), x.shape):
+            result[place(index)] = combine(result[place(index)], updates[index])
     return result

@@ -34,6 +34,26 @@ static void choose_blocks(struct space *space)
     }
 }
 
+static bool has_spread_windows(const struct space *space, const struct walk *items)
+{
+    return space_block_bound(space, GROUP(WINDOW)) > 1 && !walk_is_adjacent(items, space->rank - 1);
+}
+
+/* A scatter is quick only where an item's elements are adjacent, which this makes them in VMEM. */
+static void pack_items(struct space *space, const struct walk *items, struct dma *scatter)
+{
+    struct emitter *e = space->e;
+    int64_t size = bytes_of(items->type);
+    struct operand item_size = asm_mul(e->a, space_elements(space, GROUP(WINDOW)), IMM(size));
+    struct packing packing = {
+        IMM(emit_take_vmem(e, space_block_bound(space, ALL_GROUPS) * size)),
+        .units = {[ITEMS] = item_size, [WINDOW] = IMM(size)},
+    };
+
+    space_load(space, ALL_GROUPS, &packing, items);
+    space_packed_side(space, ALL_GROUPS, &packing, scatter->rank, &scatter->from);
+}
+
 static void emit_indexed(struct emitter *e, const struct ir_op *op, const struct indexed *x)
 {
     struct ir_ints indexed_dims = ir_ints(op, IR_ATTR_DIMS);
@@ -87,7 +107,10 @@ static void emit_indexed(struct emitter *e, const struct ir_op *op, const struct
 
     space_window(&space, ALL_GROUPS, &dma);
     space_side(&space, ALL_GROUPS, array_walk, first_dim, gathers ? &dma.from : &dma.to);
-    space_side(&space, ALL_GROUPS, items_walk, first_dim, gathers ? &dma.to : &dma.from);
+    if (!gathers && has_spread_windows(&space, items_walk))
+        pack_items(&space, items_walk, &dma);
+    else
+        space_side(&space, ALL_GROUPS, items_walk, first_dim, gathers ? &dma.to : &dma.from);
     asm_dma(e->a, x->opcode, &dma);
     emit_loop_end(e, &loop);
 }

@@ -367,8 +367,8 @@ void space_side(struct space *space, unsigned groups, const struct walk *walk, i
     }
 }
 
-static void packed_side(struct space *space, unsigned groups, const struct packing *packing,
-                        int rank, struct dma_side *side)
+void space_packed_side(struct space *space, unsigned groups, const struct packing *packing,
+                       int rank, struct dma_side *side)
 {
     const struct space_dim *inner = NULL;
 
@@ -414,13 +414,13 @@ static void transfer(struct space *space, unsigned groups, enum vtpu_isa_type ty
     if (to)
         space_side(space, groups, to, 0, &dma.to);
     else
-        packed_side(space, groups, packing, dma.rank, &dma.to);
+        space_packed_side(space, groups, packing, dma.rank, &dma.to);
     if (to && skips_caches(space, to))
         dma.to.space = VTPU_SPACE_UNCACHED;
     if (from)
         space_side(space, groups, from, 0, &dma.from);
     else
-        packed_side(space, groups, packing, dma.rank, &dma.from);
+        space_packed_side(space, groups, packing, dma.rank, &dma.from);
     asm_dma(a, VTPU_OP_DMA, &dma);
     a->taken = taken;
 }

@@ -84,6 +84,9 @@ struct packing {
 void space_window(struct space *space, unsigned groups, struct dma *dma);
 void space_side(struct space *space, unsigned groups, const struct walk *walk, int first_dim,
                 struct dma_side *side);
+/* Likewise a side in VMEM, of a DMA that has `rank` dimensions in all. */
+void space_packed_side(struct space *space, unsigned groups, const struct packing *packing,
+                       int rank, struct dma_side *side);
 
 void space_load(struct space *space, unsigned groups, const struct packing *to,
                 const struct walk *from);

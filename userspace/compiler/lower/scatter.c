@@ -3,9 +3,8 @@
  * scatter. One slice is an update. Many become rows for a vtpu.scatter if the chip has their
  * combiner or they never overlap, and otherwise for a loop.
  *
- * The specification drops each element that falls outside the operand, not its whole slice. So one
- * slice is cropped, and with many, each element of a slice along a dimension that is indexed gets a
- * row of its own, after which a row is wholly inside or wholly outside.
+ * A slice that is partly outside the operand is dropped whole, as XLA drops it. The specification
+ * would apply the part that is inside, but JAX's gradients rely on what XLA does.
  */
 #include "compiler/lower/indexing.h"
 #include "compiler/lower/lowerings.h"
@@ -62,17 +61,14 @@ static void scatter_one_slice(struct ir_builder *b, struct scatter *scatter)
 
         /* A window along a dimension that is not indexed starts at 0, and is known to fit. */
         if (in_slices < 0 || indexing_moves(indexing, d)) {
-            struct index start = index_min(b, indexing_only_start(b, indexing, d), size);
+            struct index start = indexing_only_start(b, indexing, d);
+            struct index last = index_sub(b, size, length);
+            struct index inside = index_compare(b, IR_GE, start, index_constant(0));
 
-            start = index_max(b, start, index_constant(-length.max));
-
-            struct index first = index_positive(b, start);
-            struct index end = index_min(b, index_add(b, start, length), size);
-
-            if (in_slices >= 0)
-                kept.starts[in_slices] = index_offset(index_sub(b, first, start));
-            place.starts[d] = index_offset(first);
-            length = index_narrow(index_positive(b, index_sub(b, end, first)), 0, length.max);
+            /* Outside, the slice is empty along this dimension, and so has no elements at all. */
+            inside = index_min(b, inside, index_compare(b, IR_LE, start, last));
+            place.starts[d] = index_offset(index_clamp(b, start, last));
+            length = index_mul(b, length, inside);
         }
         if (length.max == 0)
             return;
@@ -90,83 +86,77 @@ static void scatter_one_slice(struct ir_builder *b, struct scatter *scatter)
         scatter->targets[i] = ir_update(b, scatter->targets[i], combined[i], &place);
 }
 
-/*
- * Orders the updates' dimensions as rows, then indexed windows, then other windows. Returns the
- * shape of the first two kinds, which together number the rows, and notes where each indexed
- * window is in it.
- */
-static const struct ir_type *order_updates(struct ir_builder *b, const struct scatter *scatter,
-                                           int64_t *order, int *window_in_grid)
+/* The shape of the updates' row dimensions. */
+static const struct ir_type *row_grid(struct ir_builder *b, const struct scatter *scatter)
 {
     const struct indexing *indexing = &scatter->indexing;
     struct ir_dim grid[IR_MAX_RANK];
+
+    for (int r = 0; r < indexing->row_rank; r++)
+        grid[r] = scatter->updates[0]->type->dims[indexing->row_in_slices[r]];
+    return ir_tensor_type(b->module, VTPU_S64, indexing->row_rank, grid);
+}
+
+/* Reshapes the updates to [rows, slice...]. */
+static void arrange_updates(struct ir_builder *b, struct scatter *scatter, const struct rows *rows)
+{
+    const struct indexing *indexing = &scatter->indexing;
+    struct ir_dim shape[IR_MAX_RANK] = {rows->count};
+    int64_t order[IR_MAX_RANK];
     int rank = 0;
 
     for (int r = 0; r < indexing->row_rank; r++)
         order[rank++] = indexing->row_in_slices[r];
     for (int d = 0; d < indexing->operand_rank; d++) {
-        bool indexed = indexing->window_in_slices[d] >= 0 && indexing_moves(indexing, d);
-
-        window_in_grid[d] = indexed ? rank : -1;
-        if (indexed)
+        shape[d + 1] = rows->slice[d];
+        if (indexing->window_in_slices[d] >= 0)
             order[rank++] = indexing->window_in_slices[d];
     }
+    for (int i = 0; i < scatter->count; i++) {
+        struct ir_value *ordered =
+            ir_transpose(b, scatter->updates[i], (struct ir_ints){rank, order});
 
-    int grid_rank = rank;
-
-    for (int d = 0; d < indexing->operand_rank; d++)
-        if (indexing->window_in_slices[d] >= 0 && window_in_grid[d] < 0)
-            order[rank++] = indexing->window_in_slices[d];
-    for (int g = 0; g < grid_rank; g++)
-        grid[g] = scatter->updates[0]->type->dims[order[g]];
-    return ir_tensor_type(b->module, VTPU_S64, grid_rank, grid);
+        scatter->updates[i] = ir_reshape(b, ordered, indexing->operand_rank + 1, shape);
+    }
 }
 
 static void make_rows(struct ir_builder *b, struct scatter *scatter, struct rows *rows)
 {
     const struct indexing *indexing = &scatter->indexing;
-    const struct ir_type *updates = scatter->updates[0]->type;
-    int64_t order[IR_MAX_RANK], leading[IR_MAX_RANK];
-    int window_in_grid[IR_MAX_RANK];
-    const struct ir_type *grid = order_updates(b, scatter, order, window_in_grid);
-    struct ir_dim shape[IR_MAX_RANK];
+    const struct ir_type *grid = row_grid(b, scatter);
+    int64_t leading[IR_MAX_RANK];
 
     for (int r = 0; r < indexing->row_rank; r++)
         leading[r] = r;
-    shape[0] = rows->count = index_dim(index_product(b, grid->rank, grid->dims));
+    rows->count = index_dim(index_product(b, grid->rank, grid->dims));
     rows->inside = ir_splat(b, ir_scalar_int(b, VTPU_PRED, 1),
                             ir_tensor_type(b->module, VTPU_PRED, 1, &rows->count));
     rows->start_count = 0;
     for (int d = 0; d < indexing->operand_rank; d++) {
-        struct ir_value *size = index_value(b, array_size(scatter->targets[0], d));
+        int in_slices = indexing->window_in_slices[d];
         struct ir_value *start = ir_index(b, 0);
-        bool whole_window = indexing->window_in_slices[d] >= 0 && window_in_grid[d] < 0;
 
-        shape[d + 1] = rows->slice[d] =
-            whole_window ? updates->dims[indexing->window_in_slices[d]] : ir_static_dim(1);
+        rows->slice[d] =
+            in_slices < 0 ? ir_static_dim(1) : scatter->updates[0]->type->dims[in_slices];
         if (indexing_moves(indexing, d)) {
             start = ir_broadcast(b, indexing_starts(b, indexing, d), grid,
                                  (struct ir_ints){indexing->row_rank, leading});
-            /* A sum that wraps is negative, and so is outside, as it should be. */
-            if (window_in_grid[d] >= 0)
-                start = ir_add(b, start, ir_iota(b, grid, window_in_grid[d]));
             start = ir_reshape(b, start, 1, &rows->count);
             rows->starts[rows->start_count] = start;
             rows->dims[rows->start_count++] = d;
+        } else if (in_slices >= 0) {
+            continue;
         }
-        if (!whole_window) {
-            rows->inside = ir_and(b, rows->inside, ir_compare(b, IR_GE, start, ir_index(b, 0)));
-            rows->inside = ir_and(b, rows->inside, ir_compare(b, IR_LT, start, size));
-        }
+
+        struct index size = array_size(scatter->targets[0], d);
+        struct ir_value *last = index_value(b, index_sub(b, size, index_of_dim(rows->slice[d])));
+
+        rows->inside = ir_and(b, rows->inside, ir_compare(b, IR_GE, start, ir_index(b, 0)));
+        rows->inside = ir_and(b, rows->inside, ir_compare(b, IR_LE, start, last));
     }
     for (int k = 0; k < rows->start_count; k++)
         rows->starts[k] = ir_select(b, rows->inside, rows->starts[k], ir_index(b, 0));
-    for (int i = 0; i < scatter->count; i++) {
-        struct ir_value *ordered =
-            ir_transpose(b, scatter->updates[i], (struct ir_ints){updates->rank, order});
-
-        scatter->updates[i] = ir_reshape(b, ordered, indexing->operand_rank + 1, shape);
-    }
+    arrange_updates(b, scatter, rows);
 }
 
 static void scatter_rows(struct ir_builder *b, struct scatter *scatter, struct rows *rows,
