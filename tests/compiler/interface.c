@@ -407,7 +407,8 @@ static uint64_t code_size_of_layer(int n)
 
 static void code_does_not_grow_with_the_arrays(void **state)
 {
-    assert_in_range(code_size_of_layer(30001), 1, code_size_of_layer(3001) * 5 / 4);
+    /* Both sums are long enough to need the code that adds their runs as a tree. */
+    assert_in_range(code_size_of_layer(300001), 1, code_size_of_layer(30001) * 5 / 4);
 }
 
 static void null_arguments_are_errors(void **state)

@@ -15,6 +15,8 @@ foreach module, suites : {
   'dynamic': ['host', 'guest'],
   'large': ['host', 'guest'],
   'kernels': ['host', 'guest'],
+  'long_sums': ['host', 'guest'],
+  'capacity': ['host'],
   'functions': ['host', 'guest'],
   'complex_arrays': ['host', 'guest'],
   'linear_algebra': ['host', 'guest'],

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "compiler/codegen/chain.h"
 
+#include <math.h>
+
 enum {
     /* A block stays in the host's nearest caches, and is long enough to hide its decoding. */
     LONGEST_BLOCK = 8192,
@@ -104,7 +106,7 @@ int64_t chain_longest_block(const struct chain *chain, int other_buffers)
 
     while (elements > 1 && elements * buffers * WIDEST_ELEMENT > VMEM_BLOCKS_SIZE / 2)
         elements /= 2;
-    return elements;
+    return (int64_t)ceil((double)elements * chain->space->e->block_share);
 }
 
 int64_t chain_block_elements(const struct chain *chain, int other_buffers)

@@ -11,6 +11,7 @@ enum {
     /* A block of a stays in the host's second cache. */
     MOST_ROWS = 144,
     MOST_STACKED = 8,
+    WIDEST_BYTES = 4096,
     MORE_CUTS = 6,
     STREAMING_TIME = 256, /* for each chunk */
     PACKING_TIME = 22,    /* for each element */
@@ -66,9 +67,13 @@ static int64_t piece(int64_t size, int64_t count, int64_t unit)
 
 struct chunk choose_chunk(const struct product_sizes *sizes)
 {
-    const int64_t fewest_down = divide_up(sizes->m, MOST_ROWS * MOST_STACKED);
-    const int64_t fewest_across = divide_up(sizes->n, sizes->widest);
-    struct chunk best = {MOST_ROWS, MOST_STACKED, sizes->widest};
+    const double scale = sqrt(sizes->share);
+    const int64_t unit = chunk_column_unit(sizes->streams), usual = WIDEST_BYTES / sizes->element;
+    const int64_t most_stacked = (int64_t)ceil(MOST_STACKED * scale);
+    const int64_t widest = (int64_t)ceil((double)usual * scale / (double)unit) * unit;
+    const int64_t fewest_down = divide_up(sizes->m, MOST_ROWS * most_stacked);
+    const int64_t fewest_across = divide_up(sizes->n, widest);
+    struct chunk best = {MOST_ROWS, most_stacked, widest};
     double best_time = INFINITY;
 
     if (!sizes->is_shared || !sizes->batches || !sizes->m || !sizes->n)
@@ -79,7 +84,7 @@ struct chunk choose_chunk(const struct product_sizes *sizes)
 
         for (int64_t across = fewest_across; across < fewest_across + MORE_CUTS; across++) {
             struct chunk chunk = {piece(height, stacked, CHUNK_ROW_UNIT), stacked,
-                                  piece(sizes->n, across, chunk_column_unit(sizes->streams))};
+                                  piece(sizes->n, across, unit)};
             double time = total_time(sizes, chunk);
 
             if (time < best_time) {

@@ -16,7 +16,8 @@ static inline int64_t chunk_column_unit(bool streams)
 
 struct product_sizes {
     int64_t batches, m, n;
-    int64_t widest; /* the most columns that a chunk may have */
+    int64_t element; /* the bytes in the widest of its elements */
+    double share;    /* of its usual area that a chunk may have */
     bool streams, is_shared;
 };
 

@@ -148,7 +148,7 @@ static void emit_kernel(struct emitter *e, struct ir_op *op,
     emit_crew_begin(e, is_scalar(*op->results) ? CREW_EACH
                        : o->is_large           ? CREW_SHARED
                                                : CREW_FIRST);
-    kernel(e, op);
+    emit_within_vmem(e, op, kernel);
     emit_crew_end(e);
 }
 

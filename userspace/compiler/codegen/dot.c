@@ -4,18 +4,21 @@
  * be several dimensions. It is the usual blocked GEMM, with the DMA as its packing step:
  *
  *     for each chunk, which a core claims: one batch, a block of n, and a stack of blocks of m
- *         for each block of k
- *             pack b's block into panels
- *             for each block in the stack: load a's block, and multiply into c's
+ *         for each run of blocks of k
+ *             for each block of k in the run
+ *                 pack b's block into panels
+ *                 for each block in the stack: load a's block, and multiply into c's
+ *             add the run's stack to those of earlier runs, as a tree (tree.h)
  *         store the stack of c's blocks
  *
+ * Only a block of k is one chain of multiply-adds, so the error does not grow with the length of k.
  * With only a few rows, packing would cost more than it saves, so b is streamed from where it is.
- * Each element is one chain of multiply-adds in the order of k, whatever the blocks are.
  *
  * Next in the life of a launch: userspace/runtime/transfer.c.
  */
 #include "compiler/codegen/chunks.h"
 #include "compiler/codegen/space.h"
+#include "compiler/codegen/tree.h"
 #include "compiler/codegen/vector.h"
 
 enum {
@@ -29,10 +32,13 @@ enum {
     /* One of b's panels stays in the host's first cache. */
     BLOCK_K = 320,
     TILE_ROWS = 8,
-    BLOCK_N_BYTES = 4096,
+    /* Most products are one such run, and so need room for only one stack. */
+    BLOCKS_IN_RUN = 64,
     /* Rows that are a power of two apart would fall into the same few sets of a cache. */
     ROW_PADDING = 64,
-    STREAMED_BLOCK_K = 1024,
+    STREAMED_BLOCK_K = 512,
+    LANES_BLOCK_K = 1024,
+    SHORTEST_IN_LANES = 4 * VTPU_ISA_LANES,
     GROUP_DIMS = VTPU_ISA_MAX_DIMS / 2,
 };
 
@@ -48,7 +54,10 @@ struct product {
     struct space space;
     enum vtpu_isa_type type;
     bool streams;
+    bool in_lanes; /* each streamed sum is VTPU_ISA_LANES chains, which are kept in `lanes` */
     struct staged a, b, c;
+    int64_t lanes;
+    int64_t run;     /* blocks of k in a run */
     int64_t stacked; /* blocks of m in a chunk */
     int64_t panel_rows, panels;
     struct operand m_blocks, first_block, stack_height;
@@ -150,6 +159,17 @@ static bool can_stream(const struct product *p)
            space_bound(space, GROUP(K)) > 1 && space_bound(space, GROUP(N)) > 1;
 }
 
+/* Whether one row meets a streamed b whose adjacent elements belong to the same long sum. */
+static bool suits_lanes(const struct product *p)
+{
+    const struct space *space = &p->space;
+
+    /* The last two dimensions of a streamed product are k and n. */
+    return p->streams && space_bound(space, GROUP(M)) == 1 &&
+           space_bound(space, GROUP(K)) >= SHORTEST_IN_LANES &&
+           walk_is_adjacent(p->b.walk, space->rank - 2);
+}
+
 static int64_t divide_up(int64_t a, int64_t b)
 {
     return a / b + (a % b != 0);
@@ -164,7 +184,8 @@ static void choose_blocks(struct product *p)
         .batches = space_bound(space, GROUP(BATCH)),
         .m = space_bound(space, GROUP(M)),
         .n = space_bound(space, GROUP(N)),
-        .widest = BLOCK_N_BYTES / element,
+        .element = element,
+        .share = p->e->block_share,
         .streams = p->streams,
         .is_shared = p->e->crew == CREW_SHARED,
     });
@@ -172,9 +193,15 @@ static void choose_blocks(struct product *p)
     space_grow_evenly(space, GROUP(M), chunk.rows, GROUP_DIMS, CHUNK_ROW_UNIT);
     space_grow_evenly(space, GROUP(N), chunk.columns, GROUP_DIMS, chunk_column_unit(p->streams));
     if (p->streams)
-        space_grow(space, GROUP(K), STREAMED_BLOCK_K, GROUP_DIMS);
+        space_grow(space, GROUP(K), p->in_lanes ? LANES_BLOCK_K : STREAMED_BLOCK_K, GROUP_DIMS);
     else
         space_grow_evenly(space, GROUP(K), BLOCK_K, GROUP_DIMS, TILE_ROWS);
+
+    /* A streamed product's c is small, so each block goes to the tree. Integers need no tree. */
+    if (p->type != VTPU_ISA_F32 && p->type != VTPU_ISA_F64)
+        p->run = INT64_MAX;
+    else
+        p->run = p->streams ? 1 : BLOCKS_IN_RUN;
 
     /* With several dimensions in m, a block may have fewer rows than were asked for. */
     int64_t blocks = space_count_bound(space, GROUP(M));
@@ -185,18 +212,26 @@ static void choose_blocks(struct product *p)
     p->stacked = p->stacked < most ? p->stacked : most;
 }
 
-/* `copies` is how many such blocks the matrix unit's side has room for. */
+/* The matrix unit's side has room for `copies` such blocks. The DMA's has longer rows, or not. */
 static void stage(struct product *p, struct staged *block, int64_t rows, int64_t columns,
-                  int64_t padding, int64_t copies)
+                  int64_t moved_columns, int64_t padding, int64_t copies)
 {
-    block->stride = align_up(columns * bytes_of(p->type), ARRAY_ALIGNMENT) + padding;
+    bool converts = block->walk->type != p->type;
+    int64_t bytes = (converts ? columns : moved_columns) * bytes_of(p->type);
+
+    block->stride = align_up(bytes, ARRAY_ALIGNMENT) + padding;
     block->address = emit_take_vmem(p->e, copies * rows * block->stride);
     block->moved = block->address;
     block->moved_stride = block->stride;
-    if (block->walk->type != p->type) {
-        block->moved_stride = columns * bytes_of(block->walk->type);
+    if (converts) {
+        block->moved_stride = moved_columns * bytes_of(block->walk->type);
         block->moved = emit_take_vmem(p->e, rows * block->moved_stride);
     }
+}
+
+static int64_t most_runs(const struct product *p)
+{
+    return divide_up(space_count_bound(&p->space, GROUP(K)), p->run);
 }
 
 static void lay_out_vmem(struct product *p)
@@ -207,10 +242,12 @@ static void lay_out_vmem(struct product *p)
     for (p->panel_rows = 1; p->panel_rows < k;)
         p->panel_rows *= 2;
     p->panels = divide_up(n, VTPU_ISA_PANEL);
-    stage(p, &p->a, m, k, ROW_PADDING, 1);
+    stage(p, &p->a, m, k, k, ROW_PADDING, 1);
     if (!p->streams)
-        stage(p, &p->b, p->panels, p->panel_rows * VTPU_ISA_PANEL, 0, 1);
-    stage(p, &p->c, m, n, ROW_PADDING, p->stacked);
+        stage(p, &p->b, p->panels, k * VTPU_ISA_PANEL, p->panel_rows * VTPU_ISA_PANEL, 0, 1);
+    stage(p, &p->c, m, n, n, ROW_PADDING, p->stacked * tree_slots(most_runs(p)));
+    if (p->in_lanes)
+        p->lanes = emit_take_vmem(p->e, n * VTPU_ISA_LANES * bytes_of(p->type));
 }
 
 /* Brings a block that has been loaded to the matrix unit's type. */
@@ -244,67 +281,144 @@ static void pack_b(struct product *p, struct operand k, struct operand n)
     }
 }
 
-/* Makes each block of the stack current in turn, and gives its rows and its block of c. */
-static struct loop begin_stack(struct product *p, struct operand *out_m, struct block *out_c)
+static int64_t c_block_size(const struct product *p)
+{
+    return space_block_bound(&p->space, GROUP(M)) * p->c.stride;
+}
+
+/* Makes each block of a stack current in turn, and gives its rows and its block of c. */
+static struct loop begin_stack(struct product *p, struct operand slot, struct operand *out_m,
+                               struct block *out_c)
 {
     struct assembler *a = p->e->a;
     struct loop loop = emit_loop_begin(p->e, p->stack_height, false);
-    int64_t size = space_block_bound(&p->space, GROUP(M)) * p->c.stride;
+    struct operand place = asm_add_product(a, loop.index, slot, IMM(p->stacked));
 
     space_locate(&p->space, GROUP(M), asm_add(a, p->first_block, loop.index));
     *out_m = space_elements(&p->space, GROUP(M));
-    *out_c = (struct block){asm_add_product(a, IMM(p->c.address), loop.index, IMM(size)),
+    *out_c = (struct block){asm_add_product(a, IMM(p->c.address), place, IMM(c_block_size(p))),
                             IMM(p->c.stride), 1};
     return loop;
 }
 
-static void stream_b(struct product *p, struct operand accumulate, const struct operand mnk[3],
-                     struct block c)
+static void stream_b(struct product *p, const struct operand mnk[3], struct block c)
 {
+    struct assembler *a = p->e->a;
     struct dma_side b;
 
     space_side(&p->space, GROUP(K) | GROUP(N), p->b.walk, 0, &b);
-    ASM(p->e->a, MATVEC, IMM(p->type), accumulate, mnk[0], mnk[1], mnk[2], c.address, c.stride,
-        IMM(p->a.address), IMM(p->a.stride), IMM(b.space), b.origin[VTPU_AXIS_BYTES], IMM(b.tile),
-        IMM(b.pitch), b.origin[VTPU_AXIS_ROWS], b.origin[VTPU_AXIS_COLUMNS], IMM(b.axes[0]),
-        b.steps[0], IMM(b.axes[1]), b.steps[1]);
+
+    const struct operand operands[] = {IMM(p->type),
+                                       IMM(0),
+                                       mnk[0],
+                                       mnk[1],
+                                       mnk[2],
+                                       p->in_lanes ? IMM(p->lanes) : c.address,
+                                       c.stride,
+                                       IMM(p->a.address),
+                                       IMM(p->a.stride),
+                                       IMM(b.space),
+                                       b.origin[VTPU_AXIS_BYTES],
+                                       IMM(b.tile),
+                                       IMM(b.pitch),
+                                       b.origin[VTPU_AXIS_ROWS],
+                                       b.origin[VTPU_AXIS_COLUMNS],
+                                       IMM(b.axes[0]),
+                                       b.steps[0],
+                                       IMM(b.axes[1]),
+                                       b.steps[1]};
+
+    asm_emit(a, p->in_lanes ? VTPU_OP_MATVEC_LANES : VTPU_OP_MATVEC,
+             sizeof(operands) / sizeof(*operands), operands);
+    if (p->in_lanes)
+        ASM(a, SUM_ROWS, IMM(p->type), mnk[1], IMM(VTPU_ISA_LANES), c.address, IMM(p->lanes),
+            IMM(VTPU_ISA_LANES * bytes_of(p->type)));
 }
 
-static void multiply(struct product *p, struct operand n)
+/* Makes the product over `count` blocks of k, from block `first` on, in the stack at `slot`. */
+static void multiply_run(struct product *p, struct operand n, struct operand first,
+                         struct operand count, struct operand slot)
 {
     struct emitter *e = p->e;
     struct space *space = &p->space;
-    bool zero_first = space_may_be_empty(space, GROUP(K));
-    struct operand m;
-    struct block c;
-    struct loop stack;
+    struct loop depth = emit_loop_begin(e, count, false);
 
-    if (zero_first) {
-        stack = begin_stack(p, &m, &c);
-        emit_convert(e, (struct extent){m, n}, p->type, c, p->type, scalar_block(ZERO_SLOT));
-        emit_loop_end(e, &stack);
-    }
+    space_locate(space, GROUP(K), asm_add(e->a, first, depth.index));
 
-    struct loop depth = space_loop(space, GROUP(K), false);
-    struct operand k = space_elements(space, GROUP(K));
-    struct operand accumulate = zero_first ? IMM(1) : asm_min(e->a, depth.index, IMM(1));
+    struct operand k = space_elements(space, GROUP(K)), m;
+    struct operand accumulate = asm_min(e->a, depth.index, IMM(1));
     struct packing rows = {
         IMM(p->a.moved),
         .units = {[M] = IMM(p->a.moved_stride), [K] = IMM(bytes_of(p->a.walk->type))},
     };
+    struct block c;
 
     if (!p->streams)
         pack_b(p, k, n);
-    stack = begin_stack(p, &m, &c);
+
+    struct loop stack = begin_stack(p, slot, &m, &c);
+
     space_load(space, GROUP(M) | GROUP(K), &rows, p->a.walk);
     widen(p, &p->a, (struct extent){m, k});
     if (p->streams)
-        stream_b(p, accumulate, (struct operand[]){m, n, k}, c);
+        stream_b(p, (struct operand[]){m, n, k}, c);
     else
-        ASM(e->a, MATMUL, IMM(p->type), accumulate, m, n, k, c.address, c.stride, IMM(p->a.address),
-            IMM(p->a.stride), IMM(p->b.address), IMM(p->b.stride));
+        ASM(e->a, MATMUL_ADD, IMM(p->type), accumulate, m, n, k, c.address, c.stride,
+            IMM(p->a.address), IMM(p->a.stride), IMM(p->b.address), IMM(p->b.stride));
     emit_loop_end(e, &stack);
     emit_loop_end(e, &depth);
+}
+
+/* Adds to the stack at `slot` the one after it. */
+static void merge_stacks(struct product *p, struct operand n, struct operand slot)
+{
+    struct operand m;
+    struct block c;
+    struct loop stack = begin_stack(p, slot, &m, &c);
+    struct block next = c;
+
+    next.address = asm_add(p->e->a, c.address, IMM(p->stacked * c_block_size(p)));
+    emit_vector(p->e, VTPU_VOP_ADD, p->type, (struct extent){m, n}, c, 2,
+                (struct block[]){c, next});
+    emit_loop_end(p->e, &stack);
+}
+
+static void clear_stack(struct product *p, struct operand n)
+{
+    struct operand m;
+    struct block c;
+    struct loop stack = begin_stack(p, IMM(0), &m, &c);
+
+    emit_convert(p->e, (struct extent){m, n}, p->type, c, p->type, scalar_block(ZERO_SLOT));
+    emit_loop_end(p->e, &stack);
+}
+
+/* Leaves the chunk's product in the first stack. */
+static void multiply(struct product *p, struct operand n)
+{
+    struct assembler *a = p->e->a;
+    struct operand blocks = space_count(&p->space, GROUP(K)), run = IMM(p->run);
+
+    if (space_may_be_empty(&p->space, GROUP(K)))
+        clear_stack(p, n);
+    if (most_runs(p) <= 1) {
+        multiply_run(p, n, IMM(0), blocks, IMM(0));
+        return;
+    }
+
+    struct operand count = asm_div(a, asm_add(a, blocks, IMM(p->run - 1)), run);
+    struct tree tree = tree_begin(p->e, count, false);
+    struct loop runs = emit_loop_begin(p->e, count, false);
+    struct operand first = asm_mul(a, runs.index, run);
+
+    multiply_run(p, n, first, p->run == 1 ? run : asm_min(a, asm_sub(a, blocks, first), run),
+                 tree.top);
+
+    struct loop merges = tree_merges_begin(&tree, runs.index);
+
+    merge_stacks(p, n, tree.top);
+    tree_merges_end(&tree, &merges);
+    emit_loop_end(p->e, &runs);
 }
 
 static void store_c(struct product *p, struct operand n)
@@ -312,7 +426,7 @@ static void store_c(struct product *p, struct operand n)
     enum vtpu_isa_type type = p->c.walk->type;
     struct operand m;
     struct block c;
-    struct loop stack = begin_stack(p, &m, &c);
+    struct loop stack = begin_stack(p, IMM(0), &m, &c);
 
     if (type != p->type) {
         struct block narrow = {IMM(p->c.moved), IMM(p->c.moved_stride), 1};
@@ -333,6 +447,7 @@ void emit_dot(struct emitter *e, struct ir_op *op)
 
     build_space(&p, op);
     p.streams = can_stream(&p);
+    p.in_lanes = suits_lanes(&p);
     choose_blocks(&p);
     lay_out_vmem(&p);
 

@@ -1,12 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 #include "compiler/codegen/emitter.h"
 
+#include <math.h>
+
 enum {
     /* Keeps blocks that are used together out of each other's sets in the host's caches. */
     BLOCK_STAGGER = 5 * 64,
     /* One core waits for the other's last run, so each is a small part of the whole. */
     FEWEST_RUNS = 48,
 };
+
+/* Blocks come in whole tiles, so a share that is only a little smaller may change nothing. */
+#define LEAST_SHRINKING 0.9
 
 void emit_barrier(struct emitter *e)
 {
@@ -18,7 +23,6 @@ void emit_barrier(struct emitter *e)
 
 void emit_crew_begin(struct emitter *e, enum crew crew)
 {
-    e->free_vmem = 0;
     e->crew = e->alone ? CREW_EACH : crew;
     if (e->alone)
         return;
@@ -36,14 +40,32 @@ void emit_crew_end(struct emitter *e)
         asm_place(e->a, &e->after_crew);
 }
 
+void emit_within_vmem(struct emitter *e, struct ir_op *op,
+                      void (*kernel)(struct emitter *e, struct ir_op *op))
+{
+    const int64_t room = e->in_stripe ? VMEM_STRIPES : VMEM_BLOCKS_SIZE;
+    const double bytes_accessed = e->plan->program->bytes_accessed;
+    const size_t words = e->a->words.count;
+    const int taken = e->a->taken;
+
+    for (e->block_share = 1; e->block_share * VTPU_ISA_MAX_ELEMENTS >= 1;) {
+        e->free_vmem = 0;
+        kernel(e, op);
+        if (e->free_vmem <= room)
+            return;
+        e->block_share *= fmin((double)room / (double)e->free_vmem, LEAST_SHRINKING);
+        e->plan->program->bytes_accessed = bytes_accessed;
+        e->a->words.count = words;
+        e->a->taken = taken;
+    }
+    ir_fail(op, VTPU_INTERNAL, "not even its smallest blocks fit VMEM");
+}
+
 int64_t emit_take_vmem(struct emitter *e, int64_t size)
 {
     int64_t address = e->free_vmem;
 
     e->free_vmem += align_up(size, ARRAY_ALIGNMENT) + BLOCK_STAGGER;
-    if (e->free_vmem > (e->in_stripe ? VMEM_STRIPES : VMEM_BLOCKS_SIZE))
-        arena_fail(e->arena, VTPU_RESOURCE_EXHAUSTED, "%s: an op needs more VMEM than a core has",
-                   e->plan->module->file_name);
     return address;
 }
 

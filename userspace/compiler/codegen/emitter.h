@@ -25,6 +25,8 @@ struct emitter {
     enum crew crew;
     struct label after_crew;
     int64_t free_vmem; /* the next address for the current kernel's blocks */
+    double
+        block_share; /* of their usual size that those blocks may have: 1, unless they don't fit */
     LIST(const char *) messages;
     struct step_recorder *steps;
 };
@@ -35,7 +37,13 @@ void emit_crew_end(struct emitter *e);
 /* A barrier, unless no core has touched memory since the last one. */
 void emit_barrier(struct emitter *e);
 
-/* Room for one of the current kernel's blocks. */
+/*
+ * Writes a kernel. If its blocks turn out not to fit VMEM, the code is dropped and written again
+ * with a smaller block_share. So no kernel has to foresee all the buffers that it will take.
+ */
+void emit_within_vmem(struct emitter *e, struct ir_op *op,
+                      void (*kernel)(struct emitter *e, struct ir_op *op));
+/* Room for one of that kernel's blocks. */
 int64_t emit_take_vmem(struct emitter *e, int64_t size);
 
 int64_t slot_of(struct emitter *e, const struct ir_value *scalar);

@@ -23,6 +23,7 @@ library_sources += files(
   'space.c',
   'steps.c',
   'stripes.c',
+  'tree.c',
   'vector.c',
   'view.c',
 )

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The reduce kernel. For each block of the result it starts from the initial value, and folds in
- * the blocks of the reduced dimensions in order. So shapes alone fix the order of every sum. A part
- * (see parts.c) is a run of those blocks, and starts from its first.
+ * The reduce kernel. For each block of the result it folds each block of the reduced dimensions to
+ * one row, and combines those rows as a tree (tree.h), after the initial value. So shapes alone fix
+ * the order of every sum. A part (see parts.c) is a run of those blocks, with no initial value.
  */
 #include "compiler/codegen/chain.h"
+#include "compiler/codegen/tree.h"
 #include "compiler/ir/rewrite.h"
 
 enum {
@@ -23,10 +24,10 @@ struct reduction {
     struct chain chain;
     struct link **inputs;
     struct walk **targets;
-    /* With a region, each total is the first row of a block that the next rows are added to. */
+    struct tree tree;
+    /* Each input's stack for the tree, a row a slot. A region folds its block on top of that. */
     int64_t *totals;
-    int64_t *arguments;        /* the region's: those blocks' even rows, then their odd ones */
-    struct operand has_total;  /* 0 in a part's first block, and otherwise 1 */
+    int64_t *arguments;        /* the region's: some even rows, then the odd ones after them */
     enum vtpu_isa_type *types; /* of the totals */
     struct operand width;      /* of the result's current block */
 };
@@ -114,13 +115,19 @@ static struct block rows_at(struct reduction *r, int64_t address, enum vtpu_isa_
                           asm_mul(a, stride, IMM(step)), 1};
 }
 
+/* Rows of one input's stack, from `first` on. */
+static struct block totals_at(struct reduction *r, int input, struct operand first, int step)
+{
+    return rows_at(r, r->totals[input], r->types[input], first, step);
+}
+
 static void fold_by_instruction(struct reduction *r)
 {
     struct emitter *e = r->e;
     struct extent extent = r->chain.extent;
     enum vtpu_isa_type type = r->types[0], input_type = type_of(r->op->operands[0]);
     struct block input = chain_block(&r->chain, r->inputs[0]);
-    struct block total = row_block(IMM(r->totals[0])), part = row_block(IMM(take_rows(r, 1, type)));
+    bool along_rows = r->kept == GROUP(CHAIN_ROWS);
 
     if (type != input_type) {
         int64_t address = take_rows(r, space_block_bound(&r->space, r->reduced), type);
@@ -129,32 +136,51 @@ static void fold_by_instruction(struct reduction *r)
         emit_convert(e, extent, type, wide, input_type, input);
         input = wide;
     }
-    asm_emit(e->a, r->kept == GROUP(CHAIN_ROWS) ? VTPU_OP_REDUCE_ROWS : VTPU_OP_REDUCE_COLUMNS, 7,
-             (struct operand[]){IMM(r->combiner), IMM(type), extent.rows, extent.columns,
-                                part.address, input.address, input.stride});
-    /* One of these two has no rows. */
-    emit_vector(e, r->combiner, type, (struct extent){r->has_total, r->width}, total, 2,
-                (struct block[]){total, part});
-    if (r->parts)
-        emit_convert(e, (struct extent){asm_sub(e->a, IMM(1), r->has_total), r->width}, type, total,
-                     type, part);
+
+    const struct operand operands[] = {
+        IMM(r->combiner),
+        IMM(type),
+        extent.rows,
+        extent.columns,
+        totals_at(r, 0, r->tree.top, 0).address,
+        input.address,
+        input.stride,
+    };
+
+    if (r->combiner == VTPU_VOP_ADD && (type == VTPU_ISA_F32 || type == VTPU_ISA_F64))
+        asm_emit(e->a, along_rows ? VTPU_OP_SUM_ROWS : VTPU_OP_SUM_COLUMNS, 6, operands + 1);
+    else
+        asm_emit(e->a, along_rows ? VTPU_OP_REDUCE_ROWS : VTPU_OP_REDUCE_COLUMNS, 7, operands);
+}
+
+static void merge_by_instruction(struct reduction *r)
+{
+    struct block total = totals_at(r, 0, r->tree.top, 1), next = total;
+
+    next.address = asm_add(r->e->a, total.address, total.stride);
+    emit_vector(r->e, r->combiner, r->types[0], (struct extent){IMM(1), r->width}, total, 2,
+                (struct block[]){total, next});
 }
 
 /* The block of a value in the region. */
 static struct block region_block(struct reduction *r, const struct ir_value *value)
 {
-    int64_t address =
-        value->region == r->op->regions[0] ? r->arguments[value->index] : slot_of(r->e, value);
+    if (value->region == r->op->regions[0])
+        return row_block(IMM(r->arguments[value->index]));
 
-    return address >= VMEM_SLOTS ? scalar_block(address) : row_block(IMM(address));
+    int64_t address = slot_of(r->e, value);
+
+    return value->op && value->op->parent == r->op->regions[0] && value->op->code != IR_CONSTANT
+               ? row_block(IMM(address))
+               : scalar_block(address);
 }
 
 /* Moves every second row together, so that the region's ops each work on one long row. */
 static void pick_rows(struct reduction *r, int argument, struct operand pairs)
 {
     enum vtpu_isa_type type = r->types[argument % r->count];
-    struct block from =
-        rows_at(r, r->totals[argument % r->count], type, IMM(argument / r->count), 2);
+    struct operand first = asm_add(r->e->a, r->tree.top, IMM(argument / r->count));
+    struct block from = totals_at(r, argument % r->count, first, 2);
     struct block to = rows_at(r, r->arguments[argument], type, IMM(0), 1);
 
     asm_dma(
@@ -168,12 +194,11 @@ static void pick_rows(struct reduction *r, int argument, struct operand pairs)
         });
 }
 
-/* Replaces the first rows by what the region makes of each pair. */
-static void fold_pairs(struct reduction *r, struct operand pairs)
+/* Replaces the rows from the top of the stacks on by what the region makes of each pair. */
+static void fold_pairs(struct reduction *r, struct operand pairs, int64_t most_pairs)
 {
     struct emitter *e = r->e;
     const struct ir_region *region = r->op->regions[0];
-    int64_t most_pairs = (space_block_bound(&r->space, r->reduced) + 1) / 2;
     struct extent extent = {IMM(1), asm_mul(e->a, pairs, r->width)};
     int taken = e->a->taken;
 
@@ -193,9 +218,11 @@ static void fold_pairs(struct reduction *r, struct operand pairs)
             from[i] = region_block(r, op->operands[i]);
         emit_elementwise(e, op, extent, region_block(r, op->results[0]), from);
     }
-    for (int i = 0; i < r->count; i++)
-        emit_convert(e, extent, r->types[i], row_block(IMM(r->totals[i])), r->types[i],
+    for (int i = 0; i < r->count; i++) {
+        emit_convert(e, extent, r->types[i], totals_at(r, i, r->tree.top, 0), r->types[i],
                      region_block(r, region->last->operands[i]));
+        e->a->taken = taken;
+    }
 }
 
 /* Halves the rows until one is left. Only neighbours meet, so the region need not commute. */
@@ -204,27 +231,26 @@ static void fold_by_region(struct reduction *r)
     struct emitter *e = r->e;
     struct assembler *a = e->a;
     struct label again = {0}, even = {0};
-    struct operand rows = asm_variable(a, asm_add(a, r->chain.extent.rows, r->has_total));
+    struct operand rows = asm_variable(a, r->chain.extent.rows), top = r->tree.top;
     struct operand pairs = asm_register(a);
     int taken = a->taken;
 
     for (int i = 0; i < r->count; i++) {
         struct block from = chain_block(&r->chain, r->inputs[i]);
 
-        emit_convert(e, r->chain.extent, r->types[i],
-                     rows_at(r, r->totals[i], r->types[i], r->has_total, 1), r->types[i], from);
+        emit_convert(e, r->chain.extent, r->types[i], totals_at(r, i, top, 1), r->types[i], from);
         a->taken = taken;
     }
     asm_place(a, &again);
     ASM(a, SHR, pairs, rows, IMM(1));
-    fold_pairs(r, pairs);
+    fold_pairs(r, pairs, space_block_bound(&r->space, r->reduced) / 2);
     ASM(a, SUB, rows, rows, pairs);
     asm_branch(a, VTPU_OP_BEQ, rows, pairs, &even);
     for (int i = 0; i < r->count; i++) {
-        struct block odd = rows_at(r, r->totals[i], r->types[i], asm_mul(a, pairs, IMM(2)), 1);
+        struct block odd = totals_at(r, i, asm_add_product(a, top, pairs, IMM(2)), 1);
 
         emit_convert(e, (struct extent){IMM(1), r->width}, r->types[i],
-                     rows_at(r, r->totals[i], r->types[i], pairs, 1), r->types[i], odd);
+                     totals_at(r, i, asm_add(a, top, pairs), 1), r->types[i], odd);
         a->taken = taken;
     }
     asm_place(a, &even);
@@ -245,24 +271,38 @@ static void store_total(struct reduction *r, int i)
     space_store(&r->space, r->kept, r->targets[i], &packing);
 }
 
-/* A loop over the blocks of the reduced dimensions, or over those of the current part. */
-static struct loop begin_folding(struct reduction *r)
+/* Folds the blocks of the reduced dimensions, or those of the current part, into the first rows. */
+static void fold_blocks(struct reduction *r)
 {
     struct assembler *a = r->e->a;
+    struct operand first = IMM(0), count = space_count(&r->space, r->reduced);
 
-    r->has_total = IMM(1);
-    if (!r->parts)
-        return space_loop(&r->space, r->reduced, false);
+    if (r->parts) {
+        struct operand before = asm_mul(a, r->space.dims[0].start, count);
+        struct operand end = asm_div(a, asm_add(a, before, count), IMM(r->parts));
 
-    struct operand blocks = space_count(&r->space, r->reduced), parts = IMM(r->parts);
-    struct operand before = asm_mul(a, r->space.dims[0].start, blocks);
-    struct operand first = asm_div(a, before, parts);
-    struct operand end = asm_div(a, asm_add(a, before, blocks), parts);
-    struct loop loop = emit_loop_begin(r->e, asm_sub(a, end, first), false);
+        first = asm_div(a, before, IMM(r->parts));
+        count = asm_sub(a, end, first);
+    }
+    r->tree = tree_begin(r->e, count, !r->parts);
 
-    space_locate(&r->space, r->reduced, asm_add(a, first, loop.index));
-    r->has_total = asm_min(a, loop.index, IMM(1));
-    return loop;
+    struct loop blocks = emit_loop_begin(r->e, count, false);
+
+    space_locate(&r->space, r->reduced, asm_add(a, first, blocks.index));
+    chain_emit(&r->chain);
+    if (r->combiner)
+        fold_by_instruction(r);
+    else
+        fold_by_region(r);
+
+    struct loop merges = tree_merges_begin(&r->tree, blocks.index);
+
+    if (r->combiner)
+        merge_by_instruction(r);
+    else
+        fold_pairs(r, IMM(1), 1);
+    tree_merges_end(&r->tree, &merges);
+    emit_loop_end(r->e, &blocks);
 }
 
 void emit_reduce(struct emitter *e, struct ir_op *op)
@@ -279,29 +319,21 @@ void emit_reduce(struct emitter *e, struct ir_op *op)
     choose_blocks(&r);
 
     struct loop results = space_loop(&r.space, GROUP(PARTS) | r.kept, true);
+    int64_t rows = tree_slots(space_count_bound(&r.space, r.reduced)) +
+                   (r.combiner ? 1 : space_block_bound(&r.space, r.reduced));
 
     r.width = space_elements(&r.space, r.kept);
     for (int i = 0; i < r.count; i++) {
         struct ir_value *initial = op->operands[r.count + i];
 
         r.types[i] = shape_plane_type(reduction_total_type(op, i));
-        r.totals[i] =
-            take_rows(&r, r.combiner ? 1 : 1 + space_block_bound(&r.space, r.reduced), r.types[i]);
+        r.totals[i] = take_rows(&r, rows, r.types[i]);
         if (!r.parts)
             emit_convert(e, (struct extent){IMM(1), r.width}, r.types[i],
                          row_block(IMM(r.totals[i])), type_of(initial),
                          scalar_block(slot_of(e, initial)));
     }
-
-    struct loop folding = begin_folding(&r);
-
-    chain_emit(&r.chain);
-    if (r.combiner)
-        fold_by_instruction(&r);
-    else
-        fold_by_region(&r);
-    emit_loop_end(e, &folding);
-
+    fold_blocks(&r);
     for (int i = 0; i < r.count; i++)
         store_total(&r, i);
     emit_loop_end(e, &results);

@@ -15,7 +15,7 @@ enum {
     LEAST_ELEMENTS = 64 << 10,
     LEAST_STRIPES = 4,
     TILE_ROWS = 8,
-    MOST_OPS = 256,
+    MOST_ARRAYS = 256,
     LOADED_SIZE = 512 << 10,
 };
 
@@ -24,8 +24,8 @@ struct group {
     int era;     /* a loop or a branch ends one, since it may read any value */
     bool closed; /* something outside it has read from it, so it cannot run any later */
     bool reduces;
-    bool rereads; /* one of its ops needs the result of one of its reductions */
-    int op_count;
+    bool rereads;               /* one of its ops needs the result of one of its reductions */
+    int array_count;            /* that its ops make */
     int depth;                  /* the least of its ops' */
     const struct ir_type *type; /* of any of its arrays, which agree that deep */
     int64_t most_elements;      /* in one of them */
@@ -151,7 +151,7 @@ static void absorb(struct group *group, struct group *other)
     other->merged_into = group;
     group->reduces |= other->reduces;
     group->rereads |= other->rereads;
-    group->op_count += other->op_count;
+    group->array_count += other->array_count;
     group->bytes += other->bytes;
     if (other->depth < group->depth)
         group->depth = other->depth;
@@ -173,7 +173,7 @@ static void join(struct striping *s, struct ir_op *op, int depth)
     *group = (struct group){
         .era = s->era,
         .reduces = op->code == IR_REDUCE,
-        .op_count = 1,
+        .array_count = op->result_count,
         .depth = depth,
         .type = op->results[0]->type,
         .most_elements = ir_element_count(op->operands[0]->type),
@@ -190,7 +190,8 @@ static void join(struct striping *s, struct ir_op *op, int depth)
 
         if (!other || other == group)
             continue;
-        if (other->op_count + group->op_count > MOST_OPS || is_too_shallow(other, group->depth) ||
+        if (other->array_count + group->array_count > MOST_ARRAYS ||
+            is_too_shallow(other, group->depth) ||
             (group != alone && is_too_shallow(group, other->depth))) {
             other->closed = true;
         } else {
@@ -261,8 +262,9 @@ static int64_t stripe_height(struct group *group)
     int64_t rows = rows_of(group, group->depth), last = size_at(group->type, group->depth - 1);
     int64_t height = STRIPE_ELEMENTS / widest_row(group, group->depth);
     /* Half, because a reshape may need a copy of its operand. */
-    double most = (VMEM_BLOCKS_SIZE - VMEM_STRIPES - LOADED_SIZE - 4 * MOST_OPS * ARRAY_ALIGNMENT) /
-                  2.0 / (group->bytes / (double)rows);
+    double most =
+        (VMEM_BLOCKS_SIZE - VMEM_STRIPES - LOADED_SIZE - 4 * MOST_ARRAYS * ARRAY_ALIGNMENT) / 2.0 /
+        (group->bytes / (double)rows);
 
     height = height >= TILE_ROWS ? height - height % TILE_ROWS : height ? height : 1;
     height = (double)height < most ? height : (int64_t)most;

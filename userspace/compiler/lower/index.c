@@ -401,3 +401,17 @@ struct index index_product(struct ir_builder *b, int count, const struct ir_dim 
         product = index_mul(b, product, index_of_dim(dims[d]));
     return product;
 }
+
+struct index index_highest_bit(struct ir_builder *b, struct index x)
+{
+    struct ir_value *zeros = ir_unary(b, IR_COUNT_LEADING_ZEROS, index_value(b, x));
+
+    return index_in_range(ir_sub(b, ir_index(b, 63), zeros), -1, 62);
+}
+
+struct index index_power_of_2(struct ir_builder *b, struct index exponent, int64_t most)
+{
+    struct ir_value *one = ir_index(b, 1);
+
+    return index_in_range(ir_binary(b, IR_SHIFT_LEFT, one, index_value(b, exponent)), 1, most);
+}

@@ -79,6 +79,10 @@ struct index index_clamp(struct ir_builder *b, struct index x, struct index limi
 struct index index_steps(struct ir_builder *b, struct index extent, struct index step);
 /* The extent of `count` elements that lie `step` apart. */
 struct index index_dilate(struct ir_builder *b, struct index count, struct index step);
+/* The place of the highest bit of x, which is not negative. It is -1 for 0. */
+struct index index_highest_bit(struct ir_builder *b, struct index x);
+/* 2 to the power of `exponent`, which the caller knows to be at most `most`. */
+struct index index_power_of_2(struct ir_builder *b, struct index exponent, int64_t most);
 struct index index_product(struct ir_builder *b, int count, const struct ir_dim *dims);
 
 #endif

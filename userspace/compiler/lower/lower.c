@@ -20,6 +20,7 @@ static lowering *const lowerings[IR_OPCODE_COUNT] = {
     [IR_REDUCE_WINDOW] = lower_reduce_window,
     [IR_SELECT_AND_SCATTER] = lower_select_and_scatter,
     [IR_CONVOLUTION] = lower_convolution,
+    [IR_DOT_GENERAL] = lower_dot_general,
     [IR_GATHER] = lower_gather,
     [IR_SCATTER] = lower_scatter,
 };

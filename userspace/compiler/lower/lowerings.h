@@ -15,6 +15,8 @@ typedef void lowering(struct ir_builder *b, struct ir_op *op);
 
 /* elementwise.c */
 lowering lower_clamp, lower_select, lower_map;
+/* dot.c */
+lowering lower_dot_general;
 /* movement.c */
 lowering lower_broadcast_in_dim, lower_transpose, lower_reverse, lower_slice, lower_dynamic_slice,
     lower_dynamic_update_slice, lower_concatenate, lower_pad;

@@ -3,6 +3,7 @@
 library_sources += files(
   'arrays.c',
   'convolution.c',
+  'dot.c',
   'elementwise.c',
   'gather.c',
   'index.c',

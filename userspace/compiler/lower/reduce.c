@@ -2,6 +2,8 @@
 /* Brings a reduce to core form: inputs of the accumulators' types, and an elementwise region. */
 #include "compiler/lower/lowerings.h"
 
+#define MOST_VALUES_IN_KERNEL 1024
+
 /* The input as a matrix, with a row for each element of the result. */
 static struct ir_value *as_rows(struct ir_builder *b, struct ir_value *x, struct ir_ints reduced,
                                 const struct ir_dim *matrix)
@@ -16,15 +18,32 @@ static struct ir_value *as_rows(struct ir_builder *b, struct ir_value *x, struct
     return ir_reshape(b, ir_transpose(b, x, (struct ir_ints){rank, order}), 2, matrix);
 }
 
-/* Folds in one column after another, which any region can do. */
+/* Folds into the columns at 0, 2 * gap, 4 * gap... the ones that lie `gap` after them. */
+static void fold_neighbours(struct ir_builder *b, struct ir_region *region, int count,
+                            struct ir_value **rows, struct index gap)
+{
+    struct ir_value **arguments = IR_NEW(b->module, struct ir_value *, 2 * count);
+    struct ir_value **totals = IR_NEW(b->module, struct ir_value *, count);
+    struct index length = array_size(rows[0], 1), step = index_add(b, gap, gap);
+    struct index pairs = index_steps(b, index_sub(b, length, gap), step);
+    struct ir_dim dim = index_dim(index_narrow(pairs, 0, length.max / 2));
+
+    for (int i = 0; i < count; i++) {
+        arguments[i] = array_slice(b, rows[i], 1, index_constant(0), dim, step);
+        arguments[count + i] = array_slice(b, rows[i], 1, gap, dim, step);
+    }
+    array_apply(b, region, arguments, totals);
+    for (int i = 0; i < count; i++)
+        rows[i] = array_set_slice(b, rows[i], 1, index_constant(0), step, totals[i]);
+}
+
+/* Folds each row as a tree, a level in each turn of a loop, which any region can do. */
 static void reduce_in_loop(struct ir_builder *b, struct ir_op *op)
 {
     int count = op->result_count;
     struct ir_ints reduced = ir_ints(op, IR_ATTR_DIMENSIONS);
     const struct ir_type *shape = op->results[0]->type;
     struct ir_value **rows = IR_NEW(b->module, struct ir_value *, count);
-    struct ir_value **arguments = IR_NEW(b->module, struct ir_value *, 2 * count);
-    struct ir_value **totals = arguments;
     struct index length = index_constant(1);
 
     for (int i = 0; i < reduced.count; i++)
@@ -32,25 +51,36 @@ static void reduce_in_loop(struct ir_builder *b, struct ir_op *op)
 
     struct ir_dim matrix[] = {index_dim(index_product(b, shape->rank, shape->dims)),
                               index_dim(length)};
-    const struct ir_type *column = ir_tensor_type(b->module, shape->element, 1, matrix);
+    const struct padding initial_first[] = {padding_of(0, 0, 1), padding_of(1, 0, 1)};
+    struct ir_dim padded[] = {matrix[0], index_dim(index_plus(b, length, 1))};
 
-    for (int i = 0; i < count; i++) {
-        rows[i] = as_rows(b, op->operands[i], reduced, matrix);
-        totals[i] = ir_splat(b, op->operands[count + i], column);
-    }
-    if (length.max > 0) {
-        struct counted_loop loop = loop_begin(b, length, count, totals);
-
-        for (int i = 0; i < count; i++) {
-            arguments[i] = loop.values[i];
-            arguments[count + i] = array_at(b, rows[i], 1, loop.counter);
-        }
-        array_apply(b, op->regions[0], arguments, loop.values);
-        totals = loop_end(b, &loop);
-    }
     for (int i = 0; i < count; i++)
-        ir_replace(op->results[i], ir_reshape(b, totals[i], shape->rank, shape->dims));
+        rows[i] = array_pad(b, as_rows(b, op->operands[i], reduced, matrix),
+                            op->operands[count + i], initial_first, padded);
+    if (length.max > 0) {
+        struct index levels = index_plus(b, index_highest_bit(b, length), 1);
+        struct counted_loop loop = loop_begin(b, levels, count, rows);
+
+        fold_neighbours(b, op->regions[0], count, loop.values,
+                        index_power_of_2(b, loop.counter, length.max));
+        rows = loop_end(b, &loop);
+    }
+    for (int i = 0; i < count; i++) {
+        struct ir_value *totals = array_at(b, rows[i], 1, index_constant(0));
+
+        ir_replace(op->results[i], ir_reshape(b, totals, shape->rank, shape->dims));
+    }
     ir_erase(op);
+}
+
+/* The reduce kernel keeps a few blocks in VMEM for each argument of its region, and each op. */
+static bool suits_kernel(const struct ir_region *region)
+{
+    int values = region->argument_count;
+
+    IR_FOR_EACH_OP (op, region)
+        values++;
+    return values <= MOST_VALUES_IN_KERNEL && ir_region_is_elementwise(region);
 }
 
 void lower_reduce(struct ir_builder *b, struct ir_op *op)
@@ -60,6 +90,6 @@ void lower_reduce(struct ir_builder *b, struct ir_op *op)
 
         op->operands[i] = ir_convert(b, op->operands[i], accumulator);
     }
-    if (!ir_region_is_elementwise(op->regions[0]))
+    if (!suits_kernel(op->regions[0]))
         reduce_in_loop(b, op);
 }

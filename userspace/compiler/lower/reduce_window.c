@@ -112,8 +112,7 @@ static struct ir_value **build_scan(struct ir_builder *b, const struct scan *sca
                                     struct ir_value **values)
 {
     struct index length = array_size(values[0], scan->dimension);
-    struct ir_value *zeros = ir_unary(b, IR_COUNT_LEADING_ZEROS, index_value(b, length));
-    struct index levels = index_in_range(ir_sub(b, ir_index(b, 63), zeros), -1, 62);
+    struct index levels = index_highest_bit(b, length);
 
     for (int down = 0; down < 2; down++) {
         struct counted_loop loop = loop_begin(b, levels, scan->count, values);
@@ -122,9 +121,7 @@ static struct ir_value **build_scan(struct ir_builder *b, const struct scan *sca
         if (down)
             level = index_sub(b, levels, index_plus(b, level, 1));
 
-        struct ir_value *one = ir_index(b, 1);
-        struct ir_value *power = ir_binary(b, IR_SHIFT_LEFT, one, index_value(b, level));
-        struct index gap = index_in_range(power, 1, length.max);
+        struct index gap = index_power_of_2(b, level, length.max);
         struct index first = index_plus(b, index_mul(b, gap, index_constant(2 + down)), -1);
 
         scan_step(b, scan, loop.values, first, gap);
