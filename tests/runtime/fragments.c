@@ -360,8 +360,11 @@ static void an_array_may_have_a_piece_for_every_other_page(void **state)
 
     open_with_room(2 * pieces * PAGE, true);
     make(PAGE);
-    while (free_room)
+    while (free_room) {
         make_copy(items[0]);
+        if (item_count % 128 == 0)
+            check(items[item_count - 1]);
+    }
     check(items[item_count - 1]);
     for (size_t i = item_count; i-- > 0;)
         if (info_of(items[i].buffer).address / PAGE % 2)

@@ -28,7 +28,7 @@ void bin_remove(struct block *block)
     if (block->binned)
         LIST_REMOVE(block, bin);
     if (segment->idle)
-        LIST_REMOVE(segment, idle_link);
+        segment->pool->idle_segments--;
     block->binned = segment->idle = false;
 }
 
@@ -56,16 +56,38 @@ static uint64_t whole_pages_in(const struct block *hole)
 void holes_add(struct block *hole)
 {
     struct segment *segment = hole->segment;
+    struct pool *pool = segment->pool;
+    unsigned bin = bin_of(room_in(hole));
 
-    bin_add(&segment->pool->holes[segment->kind][bin_of(room_in(hole))], hole);
+    bin_add(&pool->holes[segment->kind][bin], hole);
+    pool->worth_a_look[segment->kind][bin / 64] |= UINT64_C(1) << bin % 64;
     segment->idle = block_fills_segment(hole);
-    if (segment->idle)
-        LIST_INSERT_HEAD(&segment->pool->idle, segment, idle_link);
+    pool->idle_segments += segment->idle;
+}
+
+/* The first bin from `bin` on that has a hole, or POOL_BINS. */
+static unsigned next_filled(struct pool *pool, enum segment_kind kind, unsigned bin)
+{
+    while (bin < POOL_BINS) {
+        uint64_t *word = &pool->worth_a_look[kind][bin / 64], ahead = *word >> bin % 64;
+
+        if (!ahead) {
+            bin = bin / 64 * 64 + 64;
+            continue;
+        }
+        bin += (unsigned)__builtin_ctzll(ahead);
+        if (!LIST_EMPTY(&pool->holes[kind][bin]))
+            break;
+        *word &= ~(UINT64_C(1) << bin % 64);
+    }
+    return bin;
 }
 
 struct block *holes_find(struct pool *pool, enum segment_kind kind, uint64_t size, uint64_t most)
 {
-    for (int bin = bin_of(size), last = bin_of(most); bin <= last; bin++) {
+    unsigned last = bin_of(most);
+
+    for (unsigned bin = bin_of(size); (bin = next_filled(pool, kind, bin)) <= last; bin++) {
         struct block *hole;
         int looks = 0;
 

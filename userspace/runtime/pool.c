@@ -102,11 +102,19 @@ static void give_back(struct block *block)
         holes_add(hole);
 }
 
+/*
+ * This and pool_lose_all() go from the top down, since the chip drops a range faster the fewer
+ * there are above it. Removing a gathered segment can leave one idle that has been passed.
+ */
 void pool_trim(struct pool *pool)
 {
-    while (!LIST_EMPTY(&pool->idle))
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a removed segment has left the list */
-        remove_segment(TAILQ_FIRST(&LIST_FIRST(&pool->idle)->blocks));
+    for (struct segment *segment = NULL, *below; pool->idle_segments; segment = below) {
+        if (!segment)
+            segment = TAILQ_LAST(&pool->chip->segments, segment_row);
+        below = TAILQ_PREV(segment, segment_row, link);
+        if (segment->idle && segment->pool == pool)
+            remove_segment(TAILQ_FIRST(&segment->blocks));
+    }
 }
 
 void pool_lose_all(struct chip *chip, const vtpu_status *why)
@@ -114,7 +122,7 @@ void pool_lose_all(struct chip *chip, const vtpu_status *why)
     pool_trim(&chip->hbm);
     pool_trim(&chip->host);
     while (!TAILQ_EMPTY(&chip->segments)) {
-        struct segment *segment = TAILQ_FIRST(&chip->segments);
+        struct segment *segment = TAILQ_LAST(&chip->segments, segment_row);
         struct block *block;
 
         TAILQ_FOREACH (block, &segment->blocks, neighbours)

@@ -51,8 +51,9 @@ struct pool {
     uint64_t reserved, in_use, peak;
     uint64_t abandoned; /* the part of `in_use` that unfinished jobs will free */
     uint64_t lacked;    /* the size that it last had no room for; see memory_await() */
-    LIST_HEAD(, segment) idle;
+    size_t idle_segments;
     struct block_bin holes[SEGMENT_KINDS][POOL_BINS];
+    uint64_t worth_a_look[SEGMENT_KINDS][POOL_BINS / 64]; /* A bin whose bit is 0 is empty. */
     struct block_bin recyclable[POOL_BINS];
 };
 

@@ -36,7 +36,7 @@ struct segment {
     bool idle;                           /* It is all one hole. */
     bool after_gap;                      /* There are unused addresses just below it. */
     TAILQ_ENTRY(segment) link;
-    LIST_ENTRY(segment) idle_link, gap_link;
+    LIST_ENTRY(segment) gap_link;
 };
 
 TAILQ_HEAD(segment_row, segment);
