@@ -6,6 +6,7 @@
 #include "cli/messages.h"
 #include "cli/trace_option.h"
 #include "cli/usage.h"
+#include "program/executable.h"
 #include "support/settings.h"
 
 #include <stdio.h>
@@ -68,9 +69,10 @@ void program_file_take_option(struct program_file *file, int option, const char 
         options->after_pass = print_pass;
 }
 
-static bool load_saved(struct program_file *file, const char *bytes, size_t size)
+static bool load_saved(struct program_file *file, struct input_file *input)
 {
-    vtpu_status *status = vtpu_executable_load(bytes, size, &file->executable);
+    vtpu_status *status =
+        executable_load(input->bytes, input->size, input_file_drop_pages, input, &file->executable);
     if (status)
         return succeeded_with(status, "%s", file->name);
     if (file->first_option)
@@ -85,7 +87,7 @@ static bool interpret(struct program_file *file, struct input_file *input)
     size_t size = input->size;
     file->is_saved = vtpu_executable_recognize(bytes, size);
     if (file->is_saved)
-        return load_saved(file, bytes, size);
+        return load_saved(file, input);
     if (size >= 6 && memcmp(bytes, "\x93NUMPY", 6) == 0)
         return fail("%s is a .npy file; the program comes first, and then its inputs", file->name);
     vtpu_parse_options options = {sizeof(options), .name = file->name,

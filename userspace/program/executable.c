@@ -24,6 +24,8 @@ struct source {
     const struct executable_contents *contents;
     const void *bytes;
     size_t size;
+    void (*progress)(void *context); /* or NULL */
+    void *context;
 };
 
 static uint64_t unaliased_size(struct arena *arena, const struct program_buffer *buffers,
@@ -95,10 +97,17 @@ static void prepare_module(vtpu_executable *executable)
     elisions_write_text(contents, ELIDED_AS_ZEROS, executable->brief_module);
 }
 
-static const void *copy_file(struct arena *arena, const void *bytes, size_t size)
+static const void *copy_file(struct arena *arena, const struct source *source)
 {
-    void *copy = saved_allocate(arena, size);
-    return size ? memcpy(copy, bytes, size) : copy;
+    char *copy = saved_allocate(arena, source->size);
+    for (size_t done = 0; done < source->size; done += SAVED_LARGE) {
+        size_t left = source->size - done;
+        memcpy(copy + done, (const char *)source->bytes + done,
+               left < SAVED_LARGE ? left : SAVED_LARGE);
+        if (source->progress)
+            source->progress(source->context);
+    }
+    return copy;
 }
 
 static void fill(void *context)
@@ -108,7 +117,7 @@ static void fill(void *context)
     struct arena *arena = &executable->arena;
     executable->size = source->size;
     executable->bytes = source->contents ? saved_write(arena, source->contents, &executable->size)
-                                         : copy_file(arena, source->bytes, source->size);
+                                         : copy_file(arena, source);
     saved_read(arena, executable->bytes, executable->size, &executable->contents);
     describe(executable);
     prepare_module(executable);
@@ -136,9 +145,15 @@ vtpu_status *executable_create(const struct executable_contents *contents,
     return make((struct source){.contents = contents}, out_executable);
 }
 
+vtpu_status *executable_load(const void *bytes, size_t size, void (*progress)(void *context),
+                             void *context, vtpu_executable **out_executable)
+{
+    return make((struct source){.bytes = bytes, .size = size, progress, context}, out_executable);
+}
+
 vtpu_status *vtpu_executable_load(const void *bytes, size_t size, vtpu_executable **out_executable)
 {
-    return make((struct source){.bytes = bytes, .size = size}, out_executable);
+    return executable_load(bytes, size, NULL, NULL, out_executable);
 }
 
 /* The rest of the magic is left out: a file that has lost it is a damaged executable, not text. */

@@ -148,5 +148,8 @@ struct vtpu_executable {
 /* Copies all of `contents`, by saving and loading it: so what compiles can always be loaded. */
 vtpu_status *executable_create(const struct executable_contents *contents,
                                vtpu_executable **out_executable);
+/* As vtpu_executable_load(). `progress`, unless it is NULL, is called as the bytes are copied. */
+vtpu_status *executable_load(const void *bytes, size_t size, void (*progress)(void *context),
+                             void *context, vtpu_executable **out_executable);
 
 #endif

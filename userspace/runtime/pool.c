@@ -113,7 +113,7 @@ void pool_trim(struct pool *pool)
             segment = TAILQ_LAST(&pool->chip->segments, segment_row);
         below = TAILQ_PREV(segment, segment_row, link);
         if (segment->idle && segment->pool == pool)
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a removed segment has left the list */
+            /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a removed segment has left the list */
             remove_segment(TAILQ_FIRST(&segment->blocks));
     }
 }
