@@ -95,6 +95,7 @@ static void an_option_that_is_not_built_is_refused_by_name(void **state)
     REFUSED("\x32\x01!", VTPU_UNIMPLEMENTED, "multi_slice_config");
     REFUSED("\x5a\x01!", VTPU_UNIMPLEMENTED, "compiler_variant");
     REFUSED("\x1a\x02\x38\x01", VTPU_UNIMPLEMENTED, "use_auto_spmd_partitioning");
+    REFUSED("\x1a\x02\x50\x01", VTPU_UNIMPLEMENTED, "alias_passthrough_params");
 }
 
 static void a_higher_operand_precision_turns_rounding_off(void **state)

@@ -21,6 +21,7 @@ enum {
     BUILD_PARTITIONS = 5,
     BUILD_AUTO_PARTITIONING = 7,
     BUILD_ASSIGNMENT = 9,
+    BUILD_ALIAS_PASSTHROUGH = 10,
     SHAPE_MEMBER = 4,
     SHAPE_LAYOUT = 5,
     LAYOUT_MINOR_TO_MAJOR = 1,
@@ -121,6 +122,9 @@ static vtpu_status *read_build_options(struct message build, struct reading *rea
             break;
         case BUILD_AUTO_PARTITIONING:
             status = field.value ? refuse("use_auto_spmd_partitioning") : NULL;
+            break;
+        case BUILD_ALIAS_PASSTHROUGH:
+            status = field.value ? refuse("alias_passthrough_params") : NULL;
             break;
         case BUILD_ASSIGNMENT:
             reading->has_assignment = true;
