@@ -149,6 +149,10 @@ def sums_of_columns(count: int, *arrays: Array) -> list[Array]:
     return [array.sum(0) for array in arrays[:count]]
 
 
+def over_five_dimensions(a: Array, b: Array) -> Array:
+    return np.tensordot(a.astype("f"), b.astype("f"), ([5, 4, 3, 2, 1], range(5))).astype(a.dtype)
+
+
 def programs_that_run() -> Iterator[Case]:
     # Short dimensions make short blocks of k, and so a tree of them, at little cost.
     for element, m in (("f16", 2304), ("f64", 1152)):
@@ -157,7 +161,7 @@ def programs_that_run() -> Iterator[Case]:
             """dot_general {dot_dimension_numbers = #stablehlo.dot<
                 lhs_contracting_dimensions = [1, 2, 3, 4, 5],
                 rhs_contracting_dimensions = [4, 3, 2, 1, 0]>}""",
-            lambda a, b: np.tensordot(a.astype("f"), b.astype("f"), ([5, 4, 3, 2, 1], range(5))).astype(a.dtype),
+            over_five_dimensions,
             [data(element, m, 65, 2, 2, 2, 2, top=1), data(element, 2, 2, 2, 2, 65, 1024, top=1)],
         )
     for count, padding, rows in ((60, 0, 3000), (2, 1000, 3000), (1, 3000, 37)):

@@ -12,6 +12,7 @@ import numpy as np
 from cases import (
     Array,
     Case,
+    as_results,
     generator,
     ints,
     matrix,
@@ -44,7 +45,7 @@ def accurate(
 
     def exactly(*arguments: Array) -> list[Array]:
         results = function(*(array.astype(np.longdouble) for array in arguments))
-        return [np.asarray(x, dtype) for x in (results if isinstance(results, tuple) else [results])]
+        return [result.astype(dtype) for result in as_results(results)]
 
     relative = error * float(np.finfo(dtype).eps)
     return op_cases(f"{name} in {dtype}", op, exactly, *argument_lists, relative=relative)

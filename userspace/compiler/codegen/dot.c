@@ -11,8 +11,9 @@
  *             add the run's stack to those of earlier runs, as a tree (tree.h)
  *         store the stack of c's blocks
  *
- * Only a block of k is one chain of multiply-adds, so the error does not grow with the length of k.
- * With only a few rows, packing would cost more than it saves, so b is streamed from where it is.
+ * No chain of multiply-adds is longer than a block, so the error does not grow with the length of
+ * k. With only a few rows, packing would cost more than it saves, so b is streamed from where it
+ * is.
  *
  * Next in the life of a launch: userspace/runtime/transfer.c.
  */
@@ -36,6 +37,14 @@ enum {
     BLOCKS_IN_RUN = 64,
     /* Rows that are a power of two apart would fall into the same few sets of a cache. */
     ROW_PADDING = 64,
+    /* A small c leaves room for a taller tree, which is more accurate. */
+    SMALL_C = 128 << 10,
+    SMALL_C_BLOCKS_IN_RUN = 8,
+    /* With a tiny c most of the time goes on packing, so a block can afford several short chains.
+     */
+    TINY_C = 1024,
+    TINY_C_CHAIN = 64,
+    TINY_C_BLOCKS_IN_RUN = 2,
     STREAMED_BLOCK_K = 512,
     LANES_BLOCK_K = 1024,
     SHORTEST_IN_LANES = 4 * VTPU_ISA_LANES,
@@ -57,6 +66,7 @@ struct product {
     bool in_lanes; /* each streamed sum is VTPU_ISA_LANES chains, which are kept in `lanes` */
     struct staged a, b, c;
     int64_t lanes;
+    int64_t chain;   /* the most terms in one chain of a packed product */
     int64_t run;     /* blocks of k in a run */
     int64_t stacked; /* blocks of m in a chunk */
     int64_t panel_rows, panels;
@@ -175,6 +185,31 @@ static int64_t divide_up(int64_t a, int64_t b)
     return a / b + (a % b != 0);
 }
 
+/* Cuts k into blocks and runs, which settles the order of the sums. Shorter is more accurate. */
+static void choose_chains(struct product *p)
+{
+    struct space *space = &p->space;
+
+    if (p->streams) {
+        space_grow(space, GROUP(K), p->in_lanes ? LANES_BLOCK_K : STREAMED_BLOCK_K, GROUP_DIMS);
+        p->run = 1;
+        return;
+    }
+    space_grow_evenly(space, GROUP(K), BLOCK_K, GROUP_DIMS, TILE_ROWS);
+
+    int64_t results = space_bound(space, GROUP(M) | GROUP(N));
+
+    p->chain = BLOCK_K;
+    if (p->type != VTPU_ISA_F32 && p->type != VTPU_ISA_F64) {
+        p->run = INT64_MAX;
+    } else if (results <= TINY_C && space_count_bound(space, GROUP(K)) > 1) {
+        p->chain = TINY_C_CHAIN;
+        p->run = TINY_C_BLOCKS_IN_RUN;
+    } else {
+        p->run = results <= SMALL_C ? SMALL_C_BLOCKS_IN_RUN : BLOCKS_IN_RUN;
+    }
+}
+
 static void choose_blocks(struct product *p)
 {
     struct space *space = &p->space;
@@ -192,16 +227,7 @@ static void choose_blocks(struct product *p)
 
     space_grow_evenly(space, GROUP(M), chunk.rows, GROUP_DIMS, CHUNK_ROW_UNIT);
     space_grow_evenly(space, GROUP(N), chunk.columns, GROUP_DIMS, chunk_column_unit(p->streams));
-    if (p->streams)
-        space_grow(space, GROUP(K), p->in_lanes ? LANES_BLOCK_K : STREAMED_BLOCK_K, GROUP_DIMS);
-    else
-        space_grow_evenly(space, GROUP(K), BLOCK_K, GROUP_DIMS, TILE_ROWS);
-
-    /* A streamed product's c is small, so each block goes to the tree. Integers need no tree. */
-    if (p->type != VTPU_ISA_F32 && p->type != VTPU_ISA_F64)
-        p->run = INT64_MAX;
-    else
-        p->run = p->streams ? 1 : BLOCKS_IN_RUN;
+    choose_chains(p);
 
     /* With several dimensions in m, a block may have fewer rows than were asked for. */
     int64_t blocks = space_count_bound(space, GROUP(M));
@@ -335,6 +361,27 @@ static void stream_b(struct product *p, const struct operand mnk[3], struct bloc
             IMM(VTPU_ISA_LANES * bytes_of(p->type)));
 }
 
+static void multiply_packed(struct product *p, struct operand accumulate,
+                            const struct operand mnk[3], struct block c)
+{
+    struct assembler *a = p->e->a;
+    const int64_t most = space_block_bound(&p->space, GROUP(K)), size = bytes_of(p->type);
+    /* A last panel that is cut short costs time in each instruction, and c's rows have room. */
+    const struct operand n = most > p->chain ? IMM(p->panels * VTPU_ISA_PANEL) : mnk[1];
+    const int taken = a->taken;
+
+    for (int64_t done = 0; done < most; done += p->chain) {
+        struct operand k = mnk[2];
+
+        if (most > p->chain)
+            k = asm_max(a, asm_min(a, asm_sub(a, k, IMM(done)), IMM(p->chain)), IMM(0));
+        ASM(a, MATMUL_ADD, IMM(p->type), done ? IMM(1) : accumulate, mnk[0], n, k, c.address,
+            c.stride, IMM(p->a.address + done * size), IMM(p->a.stride),
+            IMM(p->b.address + done * VTPU_ISA_PANEL * size), IMM(p->b.stride));
+        a->taken = taken;
+    }
+}
+
 /* Makes the product over `count` blocks of k, from block `first` on, in the stack at `slot`. */
 static void multiply_run(struct product *p, struct operand n, struct operand first,
                          struct operand count, struct operand slot)
@@ -363,8 +410,7 @@ static void multiply_run(struct product *p, struct operand n, struct operand fir
     if (p->streams)
         stream_b(p, (struct operand[]){m, n, k}, c);
     else
-        ASM(e->a, MATMUL_ADD, IMM(p->type), accumulate, m, n, k, c.address, c.stride,
-            IMM(p->a.address), IMM(p->a.stride), IMM(p->b.address), IMM(p->b.stride));
+        multiply_packed(p, accumulate, (struct operand[]){m, n, k}, c);
     emit_loop_end(e, &stack);
     emit_loop_end(e, &depth);
 }
