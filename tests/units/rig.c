@@ -108,7 +108,7 @@ int rig_run_tests(const struct CMUnitTest *tests, size_t count)
     const char *only = getenv("VTPU_SIMD");
     char reason[64];
     const struct CMUnitTest skipped[] = {{reason, skip_path}};
-    int failures = 0;
+    int failures = 0, tried = 0;
 
     rig.state.vmem = aligned_alloc(RIG_PAGE, VTPU_ISA_VMEM_SIZE);
     rig.memory = aligned_alloc(RIG_PAGE, RIG_MEMORY_SIZE);
@@ -120,6 +120,7 @@ int rig_run_tests(const struct CMUnitTest *tests, size_t count)
     for (size_t i = 0; i < COUNT(paths); i++) {
         if (only && *only && strcmp(only, paths[i]) != 0)
             continue;
+        tried++;
         seed = 1;
         printf("path: %s\n", paths[i]);
         snprintf(reason, sizeof(reason), "this_host_cannot_run_%s", paths[i]);
@@ -130,5 +131,7 @@ int rig_run_tests(const struct CMUnitTest *tests, size_t count)
     }
     free(rig.state.vmem);
     free(rig.memory);
-    return failures != 0;
+    if (!tried)
+        fprintf(stderr, "VTPU_SIMD=%s names no path of this architecture\n", only);
+    return failures != 0 || !tried;
 }
