@@ -3,7 +3,7 @@
 
 project(
   'vtpu',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>=1.0.0',
   default_options: ['c_std=gnu11', 'optimization=2', 'debug=true', 'warning_level=2', 'werror=true'],
