@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 import numpy as np
-from cases import Array, Case, generator, ints, numbers, one_op, op_cases
+from cases import Array, Case, Run, generator, ints, numbers, one_op, op_cases
 
 T = TypeVar("T")
 RANDOM = generator("capacity")
@@ -174,6 +174,17 @@ def programs_that_run() -> Iterator[Case]:
         )
 
 
+def long_formula() -> Case:
+    """It has more scalars than VMEM has slots."""
+    count = 530_000
+    lines = "\n".join(f"%{i + 1} = stablehlo.add %{i}, %y : !s" for i in range(count))
+    program = f"""!s = s32[] func.func @main(%0: !s, %y: !s) -> !s {{
+        {lines} return %{count} : !s }}"""
+    x, y, total = (np.array(value, "int32") for value in (5, 3, 5 + 3 * count))
+    return Case("a long formula", program, [Run([x, y], [total])])
+
+
 def all_cases() -> Iterator[Case]:
     yield from random_programs()
     yield from programs_that_run()
+    yield long_formula()

@@ -55,6 +55,8 @@ struct home {
 
 struct value_plan {
     int64_t slot;
+    bool keeps_slot; /* for the whole program */
+    int reads_left;  /* by ops that have no slots yet; at 0 its own may be given to another */
     struct view view;
     struct ir_value *root; /* the stored array that this is, or is a view of; or NULL */
     struct home *home;

@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Gives each scalar its slot, and each constant its place among the executable's constants. */
+/*
+ * Gives each scalar its slot, and each constant its place among the executable's constants.
+ *
+ * A scalar that only passes from one piece of arithmetic to others gives its slot back after the
+ * last of them, so a long formula takes few. Any other keeps its slot, because a kernel may read a
+ * size, a start or an operand long after the op that named it.
+ */
 #include "compiler/codegen/plan.h"
 
 #include "support/map.h"
@@ -10,6 +16,7 @@ struct slots {
     struct map by_bits;  /* the plan of the first constant with those bits */
     struct map by_piece; /* the home of an earlier array with those very elements */
     int64_t next;
+    LIST(int64_t) spare; /* slots that were given back */
 };
 
 static int64_t add_piece(struct plan *plan, struct piece piece)
@@ -72,11 +79,45 @@ static void place_constants(struct slots *slots, const struct ir_region *region)
     }
 }
 
+static bool is_arithmetic(const struct ir_op *op)
+{
+    return op && ir_opcode_is(op->code, IR_FLAG_ELEMENTWISE) && is_scalar(op->results[0]);
+}
+
+static void keep_sizes(struct plan *plan, int count, struct ir_value *const *values)
+{
+    for (int i = 0; i < count; i++)
+        for (int d = 0; d < values[i]->type->rank; d++)
+            if (values[i]->type->dims[d].size)
+                plan_value(plan, values[i]->type->dims[d].size)->keeps_slot = true;
+}
+
+static void count_reads(struct plan *plan, const struct ir_region *region)
+{
+    keep_sizes(plan, region->argument_count, region->arguments);
+    IR_FOR_EACH_OP (op, region) {
+        keep_sizes(plan, op->result_count, op->results);
+        for (int i = 0; i < op->operand_count; i++) {
+            const struct ir_op *maker = op->operands[i]->op;
+            struct value_plan *v = plan_value(plan, op->operands[i]);
+
+            v->reads_left++;
+            v->keeps_slot |= !is_arithmetic(op) || !is_arithmetic(maker) || maker->parent != region;
+        }
+        for (int i = 0; i < op->region_count; i++)
+            count_reads(plan, op->regions[i]);
+    }
+}
+
 static int64_t give_slot(struct slots *slots, const struct ir_value *value)
 {
     struct value_plan *v = plan_value(slots->plan, value);
 
-    if (is_scalar(value) && !v->slot) {
+    if (!is_scalar(value) || v->slot)
+        return v->slot;
+    if (is_arithmetic(value->op) && !v->keeps_slot && slots->spare.count) {
+        v->slot = slots->spare.at[--slots->spare.count];
+    } else {
         v->slot = slots->next;
         slots->next += SLOT_SIZE;
     }
@@ -92,6 +133,12 @@ static void give_slots(struct slots *slots, const struct ir_region *region)
 
             for (int r = 0; op->code == IR_WHILE && r < op->region_count; r++)
                 plan_value(slots->plan, op->regions[r]->arguments[i])->slot = slot;
+        }
+        for (int i = 0; i < op->operand_count; i++) {
+            struct value_plan *v = plan_value(slots->plan, op->operands[i]);
+
+            if (--v->reads_left == 0 && !v->keeps_slot)
+                LIST_PUSH(slots->plan->arena, &slots->spare, v->slot);
         }
         for (int i = 0; op->code != IR_REDUCE && i < op->region_count; i++)
             give_slots(slots, op->regions[i]);
@@ -116,9 +163,10 @@ void plan_slots(struct plan *plan)
     slots.next = VMEM_SLOTS + plan->initial_slots_size;
     for (int i = 0; i < body->argument_count; i++)
         give_slot(&slots, body->arguments[i]);
+    count_reads(plan, body);
     give_slots(&slots, body);
     if (slots.next > VTPU_ISA_VMEM_SIZE)
         arena_fail(plan->arena, VTPU_RESOURCE_EXHAUSTED,
-                   "%s: the program is over the limit of %u scalar values", plan->module->file_name,
-                   (VTPU_ISA_VMEM_SIZE - VMEM_SLOTS) / SLOT_SIZE);
+                   "%s: the program is over the limit of %u scalars that are kept at once",
+                   plan->module->file_name, (VTPU_ISA_VMEM_SIZE - VMEM_SLOTS) / SLOT_SIZE);
 }
