@@ -70,6 +70,33 @@ static void a_consumer_inherits_its_arguments_error_and_does_not_run(void **stat
     EQUAL(value_of(unrelated.results[0]), 3);
 }
 
+static void a_launch_that_cannot_run_still_keeps_its_followers_in_order(void **state)
+{
+    REOPEN(.chips = 2);
+
+    vtpu_program *increment = program_of(increment_text);
+    struct gate first, broken;
+
+    gate_launch(&first, NULL, four(0));
+    gate_launch(&broken, NULL, four_on(1, 0));
+
+    struct outcome second =
+        LAUNCH(increment, WITH(.follows = &first.outcome.event, .follow_count = 1), 1,
+               broken.outcome.results[0]);
+    struct outcome third =
+        LAUNCH(increment, WITH(.follows = &second.event, .follow_count = 1), 1, four_on(1, 1));
+
+    gate_break(&broken);
+    FAILS(vtpu_event_wait(broken.outcome.event), VTPU_DATA_LOSS, "the gate broke");
+
+    bool has_overtaken = vtpu_event_poll(third.event, A_WHILE);
+
+    gate_open(&first);
+    FAILS(vtpu_event_wait(second.event), VTPU_DATA_LOSS, "the gate broke");
+    EQUAL(value_of(third.results[0]), 2);
+    assert_false(has_overtaken);
+}
+
 static void a_launch_can_wait_for_more_streams_than_the_chip_can(void **state)
 {
     struct gate gates[7];
@@ -602,6 +629,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         TEST(a_consumer_on_another_stream_waits_for_its_argument),
         TEST(a_consumer_inherits_its_arguments_error_and_does_not_run),
+        TEST(a_launch_that_cannot_run_still_keeps_its_followers_in_order),
         TEST(a_launch_can_wait_for_more_streams_than_the_chip_can),
         TEST(uploads_and_downloads_overlap_with_compute),
         TEST(back_to_back_launches_are_all_with_the_chip_before_the_first_ends),

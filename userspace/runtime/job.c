@@ -224,6 +224,7 @@ vtpu_status *job_follow(struct job *job, vtpu_event *event)
         return NULL;
     for (uint32_t i = 0; i < event->member_count; i++)
         RETURN_IF_FAILED(job_follow(job, event->members[i]));
+    job->keeps_order = true;
     return event->job ? add_dependency(job, event, false) : NULL;
 }
 

@@ -53,7 +53,8 @@ struct job {
     size_t dependency_count, dependency_capacity, use_count, use_capacity;
     struct dependency few_dependencies[2];
     struct use few_uses[6];
-    int sync_file; /* to wait for, or -1 */
+    int sync_file;    /* to wait for, or -1 */
+    bool keeps_order; /* An inherited error ends it only once all its dependencies have ended. */
 
     struct block *control; /* in host memory: its done word, launch block, guards and the like */
     uint64_t code, argument;

@@ -18,8 +18,7 @@ static bool has_ended(const struct job *job)
     return job->seqno <= job->lane->seen || job->lane->broken;
 }
 
-/* Its outcome depends on theirs. They have ended on the chip, but their lanes may not say so yet.
- */
+/* A job's outcome depends on its dependencies', which their lanes may not have reported yet. */
 static bool dependencies_done(const struct job *job)
 {
     for (size_t i = 0; i < job->dependency_count; i++)
@@ -118,13 +117,20 @@ static bool try_submit(struct job *job)
     return true;
 }
 
+/* A job that will never run may be a link in a chain: ending it now would let the next overtake. */
+static bool waits_to_fail(const struct job *job)
+{
+    return job->keeps_order && !job->verdict && !job->lane->stream->client->closed &&
+           job_inherited_error(job) && !dependencies_done(job);
+}
+
 static bool release_held(struct lane *lane)
 {
     bool progress = false, blocked = false;
 
     for (struct job *job = TAILQ_FIRST(&lane->held), *next; job; job = next) {
         next = TAILQ_NEXT(job, link);
-        if (outcome_without_run(job) || (!blocked && try_submit(job))) {
+        if (!waits_to_fail(job) && (outcome_without_run(job) || (!blocked && try_submit(job)))) {
             progress = true;
         } else {
             job->refusable = false;
