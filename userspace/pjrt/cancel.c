@@ -133,8 +133,7 @@ vtpu_status *vtpu_pjrt_cancel(void)
     return NULL;
 }
 
-/* Whether the last cancel was a second interrupt's or an exit's, which the user has been told of.
- */
+/* Whether the last cancel came from a second interrupt or the exit, which have told the user. */
 bool vtpu_pjrt_was_aborted(void)
 {
     struct client *client = newest_client;

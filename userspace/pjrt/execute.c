@@ -22,8 +22,7 @@ struct launch {
     struct callbacks *callbacks;
 };
 
-/* Of the other options, some only describe the launch, and the rest are for FFI or several hosts.
- */
+/* The options that nothing reads only describe the launch, or are for FFI or several hosts. */
 static vtpu_status *read_options(struct launch *l)
 {
     const struct pjrt_execute_options *given = l->call->options;

@@ -10,7 +10,7 @@
 
 #include "runtime/pool.h"
 
-/* `size` is that of a block. */
+/* The bin for a block of `size` bytes, which is at least 4. */
 int bin_of(uint64_t size);
 void bin_add(struct block_bin *bin, struct block *block);
 /* Takes the block out of its bin, if it is in one. */
@@ -18,14 +18,14 @@ void bin_remove(struct block *block);
 
 /* A hole with room for `size` bytes and not for much more than `most`, or NULL. */
 struct block *holes_find(struct pool *pool, enum segment_kind kind, uint64_t size, uint64_t most);
-/* One of those with the most whole pages, and their size. NULL if none has a whole page. */
+/* One of the largest holes, and the bytes of its whole pages. NULL if none has a whole page. */
 struct block *holes_find_largest(struct pool *pool, uint64_t *out_size);
-/* The bytes of all the whole pages in them. */
+/* The bytes of the whole pages in all the pool's holes. */
 uint64_t holes_count_pages(const struct pool *pool);
 
 /* Cuts a block of that size from a hole with room for it. NULL if the host is out of memory. */
 struct block *holes_take(struct block *hole, uint64_t size);
-/* Makes what follows the block's first `size` bytes a block, which is in no bin. NULL likewise. */
+/* Splits off what follows the first `size` bytes, in no bin. NULL if the host is out of memory. */
 struct block *block_split(struct block *block, uint64_t size);
 /* Merges a block that has become free with the holes beside it. Returns the hole, in no bin. */
 struct block *holes_merge(struct block *block);

@@ -103,8 +103,9 @@ static void give_back(struct block *block)
 }
 
 /*
- * This and pool_lose_all() go from the top down, since the chip drops a range faster the fewer
- * there are above it. Removing a gathered segment can leave one idle that has been passed.
+ * Like pool_lose_all(), this goes from the highest address down, since the chip unbinds a range
+ * faster the fewer there are above it. It may go round again: removing a gathered segment frees its
+ * pieces, which can leave idle a segment that the walk has passed.
  */
 void pool_trim(struct pool *pool)
 {
@@ -198,8 +199,7 @@ static int take_pieces(struct pool *pool, uint64_t size, struct block **link)
     return 0;
 }
 
-/* Makes a hole of exactly that size, of the pool's free pages and those that the driver has left.
- */
+/* Makes a hole of exactly `size` bytes, from the pool's free pages and the driver's last ones. */
 static int gather(struct pool *pool, uint64_t size, struct block **out_hole)
 {
     uint64_t pages = round_up_to(size, PAGE);
@@ -319,7 +319,7 @@ static void shed_spare(struct pool *pool, struct block *block)
     }
 }
 
-/* Files the block according to its counts, after a change that it was not held through. */
+/* After its holders or uses have changed, makes the block a hole, recyclable, or neither. */
 static void settle(struct block *block)
 {
     struct pool *pool = pool_of(block);

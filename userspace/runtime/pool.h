@@ -35,7 +35,7 @@ struct block {
     uint32_t lane_uses;
     uint64_t last_call;       /* the last function call that had it among its arguments */
     uint64_t spare;           /* its last bytes, which only uses from before it was recycled need */
-    uint64_t abandoned;       /* what it adds to its pool's */
+    uint64_t abandoned;       /* its share of its pool's `abandoned` */
     bool binned;              /* it is in a list of free or of recyclable blocks */
     struct block *next_piece; /* of the gathered segment that it is a piece of */
     TAILQ_ENTRY(block) neighbours;
@@ -64,7 +64,7 @@ static inline uint64_t round_up_to(uint64_t size, uint64_t multiple)
 
 /*
  * A block with one holder. If `lane` is not NULL, a job of that lane must be the first to touch it.
- * This and the next return 0 or a negated errno.
+ * Returns 0 or a negated errno, as does block_adopt().
  */
 int pool_allocate(struct pool *pool, uint64_t size, const struct lane *lane,
                   struct block **out_block);

@@ -17,7 +17,7 @@ static uint64_t gap_start(const struct segment *segment)
     return end_of(segment->chip, TAILQ_PREV(segment, segment_row, link));
 }
 
-/* Takes NULL. */
+/* Keeps the segment, which may be NULL, in its chip's `after_gaps` if a gap lies just below it. */
 static void note_gap(struct segment *segment)
 {
     if (!segment || segment->after_gap == (gap_start(segment) < segment->address))
@@ -31,7 +31,8 @@ static void note_gap(struct segment *segment)
 
 /*
  * Gives the segment free addresses, and lists it. Filling gaps keeps the page tables few. But the
- * chip loads a range faster the fewer there are above it, so what may have very many goes on top.
+ * chip binds a range faster the fewer there are above it, so a large gathered segment, which may
+ * be very many ranges, goes on top.
  */
 static void place(struct segment *segment)
 {

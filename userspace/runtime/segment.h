@@ -16,9 +16,9 @@
 struct chip;
 
 enum segment_kind {
-    SEGMENT_FOR_LARGE, /* blocks */
-    SEGMENT_FOR_SMALL,
-    SEGMENT_GATHERED, /* It is one block. */
+    SEGMENT_FOR_LARGE, /* Large blocks are cut from it. */
+    SEGMENT_FOR_SMALL, /* Small ones are, so that they pin no large segment. */
+    SEGMENT_GATHERED,  /* It is one block. */
     SEGMENT_KINDS,
 };
 
@@ -32,7 +32,7 @@ struct segment {
     uint64_t address, size;
     vtpu_status *lost;                   /* why it is no longer bound, or NULL */
     TAILQ_HEAD(block_row, block) blocks; /* by address */
-    struct block *pieces;                /* the first; the pool holds them */
+    struct block *pieces;                /* the first of a gathered one's, which the pool holds */
     bool idle;                           /* It is all one hole. */
     bool after_gap;                      /* There are unused addresses just below it. */
     TAILQ_ENTRY(segment) link;

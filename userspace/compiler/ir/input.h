@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The text or bytecode that a module is being read from. Its constants may be most of a process's
- * memory, so the readers copy none that they may borrow, and let its owner drop what they have
- * read.
+ * memory, so the readers copy none that they may borrow, and report their progress so that the
+ * input's owner can drop the pages that they have read.
  */
 #ifndef VTPU_COMPILER_IR_INPUT_H
 #define VTPU_COMPILER_IR_INPUT_H
@@ -17,7 +17,7 @@ enum {
 };
 
 struct arena_input {
-    bool is_lent;                    /* It outlives the arena. */
+    bool is_lent;                    /* The input outlives the arena. */
     void (*progress)(void *context); /* or NULL */
     void *context;
     const char *noted; /* where reading was at the last report */
