@@ -11,6 +11,7 @@ vtpu-y := \
 	vtpu_gate.o \
 	vtpu_gem.o \
 	vtpu_hbm.o \
+	vtpu_ioctl.o \
 	vtpu_mmap.o \
 	vtpu_monitor.o \
 	vtpu_page_table.o \

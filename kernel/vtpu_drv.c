@@ -16,6 +16,7 @@
 #include "vtpu_drv.h"
 #include "vtpu_fdinfo.h"
 #include "vtpu_gem.h"
+#include "vtpu_ioctl.h"
 #include "vtpu_prime.h"
 #include "vtpu_query.h"
 #include "vtpu_queue.h"
@@ -46,13 +47,13 @@ static const struct drm_ioctl_desc vtpu_ioctls[] = {
 	DRM_IOCTL_DEF_DRV(VTPU_HEARTBEAT_STOP, vtpu_heartbeat_stop_ioctl, 0),
 };
 
-/* DRM_ACCEL_FOPS, but with our own poll and read. */
+/* DRM_ACCEL_FOPS, but with our own ioctl, poll and read. */
 const struct file_operations vtpu_fops = {
 	.owner = THIS_MODULE,
 	.open = accel_open,
 	.release = drm_release,
-	.unlocked_ioctl = drm_ioctl,
-	.compat_ioctl = drm_compat_ioctl,
+	.unlocked_ioctl = vtpu_ioctl,
+	.compat_ioctl = vtpu_compat_ioctl,
 	.poll = vtpu_poll,
 	.read = vtpu_read,
 	.llseek = noop_llseek,

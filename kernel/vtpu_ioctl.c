@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+/*
+ * Which ioctls reach the DRM core.
+ *
+ * The core keeps its display and authentication ioctls from render nodes, but not from accel
+ * nodes, although some of them follow a pointer to a master that only a primary node has. So the
+ * driver names those that it wants, and refuses the rest as a render node would.
+ */
+
+#include <drm/drm.h>
+#include <drm/drm_ioctl.h>
+
+#include "vtpu_ioctl.h"
+
+/* The core goes by an ioctl's number alone, whatever its size and direction, and so must this. */
+static int vtpu_ioctl_permit(unsigned int cmd)
+{
+	if (_IOC_TYPE(cmd) != DRM_IOCTL_BASE)
+		return -ENOTTY;
+
+	switch (_IOC_NR(cmd)) {
+	case DRM_COMMAND_BASE ... DRM_COMMAND_END - 1:
+	case _IOC_NR(DRM_IOCTL_VERSION):
+	case _IOC_NR(DRM_IOCTL_GET_CAP):
+	case _IOC_NR(DRM_IOCTL_GEM_CLOSE):
+	case _IOC_NR(DRM_IOCTL_PRIME_HANDLE_TO_FD):
+	case _IOC_NR(DRM_IOCTL_PRIME_FD_TO_HANDLE):
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_CREATE):
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_DESTROY):
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_HANDLE_TO_FD):
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_FD_TO_HANDLE):
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_WAIT):
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_RESET):
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_SIGNAL):
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT):
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_QUERY):
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_TRANSFER):
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_TIMELINE_SIGNAL):
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_EVENTFD):
+		return 0;
+	default:
+		return -EACCES;
+	}
+}
+
+long vtpu_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
+{
+	return vtpu_ioctl_permit(cmd) ?: drm_ioctl(filp, cmd, arg);
+}
+
+#ifdef CONFIG_COMPAT
+/* Of the permitted ioctls, only VERSION has another layout for 32-bit callers. */
+long vtpu_compat_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
+{
+	if (_IOC_NR(cmd) != _IOC_NR(DRM_IOCTL_VERSION))
+		return vtpu_ioctl(filp, cmd, arg);
+
+	return vtpu_ioctl_permit(cmd) ?: drm_compat_ioctl(filp, cmd, arg);
+}
+#endif
