@@ -19,10 +19,12 @@ vtpu-y := \
 	vtpu_query.o \
 	vtpu_queue.o \
 	vtpu_recovery.o \
+	vtpu_relay.o \
 	vtpu_report.o \
 	vtpu_ring.o \
 	vtpu_sched.o \
 	vtpu_submit.o \
+	vtpu_syncobj.o \
 	vtpu_sysfs.o \
 	vtpu_system.o \
 	vtpu_trace.o \

@@ -7,10 +7,13 @@
  * driver names those that it wants, and refuses the rest as a render node would.
  */
 
+#include <linux/uaccess.h>
+
 #include <drm/drm.h>
 #include <drm/drm_ioctl.h>
 
 #include "vtpu_ioctl.h"
+#include "vtpu_syncobj.h"
 
 /* The core goes by an ioctl's number alone, whatever its size and direction, and so must this. */
 static int vtpu_ioctl_permit(unsigned int cmd)
@@ -43,9 +46,38 @@ static int vtpu_ioctl_permit(unsigned int cmd)
 	}
 }
 
+/* Calls @handler in place of the core's. Like the core, this zero-extends a short argument. */
+static long vtpu_ioctl_override(struct file *filp, unsigned int cmd, unsigned long arg,
+				drm_ioctl_t *handler)
+{
+	union {
+		struct drm_syncobj_transfer transfer;
+		struct drm_syncobj_timeline_array signal;
+	} args;
+	size_t size = cmd & IOC_IN ? min_t(size_t, _IOC_SIZE(cmd), sizeof(args)) : 0;
+
+	memset(&args, 0, sizeof(args));
+	if (copy_from_user(&args, (void __user *)arg, size))
+		return -EFAULT;
+
+	return drm_ioctl_kernel(filp, handler, &args, 0);
+}
+
 long vtpu_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
 {
-	return vtpu_ioctl_permit(cmd) ?: drm_ioctl(filp, cmd, arg);
+	int ret = vtpu_ioctl_permit(cmd);
+
+	if (ret)
+		return ret;
+
+	switch (_IOC_NR(cmd)) {
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_TRANSFER):
+		return vtpu_ioctl_override(filp, cmd, arg, vtpu_syncobj_transfer_ioctl);
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_TIMELINE_SIGNAL):
+		return vtpu_ioctl_override(filp, cmd, arg, vtpu_syncobj_timeline_signal_ioctl);
+	default:
+		return drm_ioctl(filp, cmd, arg);
+	}
 }
 
 #ifdef CONFIG_COMPAT

@@ -23,7 +23,7 @@
 /**
  * struct vtpu_sched - A fenced queue's scheduler.
  *
- * An exported fence reads its name through @base, and holds our fence as its parent. So each of
+ * drm_sched's fence reads its name through @base, and holds our fence as its parent. So each of
  * our fences keeps this structure, and it keeps the module.
  */
 struct vtpu_sched {
@@ -174,7 +174,7 @@ struct vtpu_sched_job *vtpu_sched_job_create(struct vtpu_sched *sched, struct vt
 	return new;
 }
 
-/* Hands the job to drm_sched, and gives a reference to the fence that userspace may see. */
+/* Hands the job to drm_sched, and gives a reference to the fence that syncobjs are to follow. */
 struct dma_fence *vtpu_sched_job_push(struct vtpu_sched_job *job)
 {
 	struct dma_fence *finished;

@@ -8,7 +8,6 @@
  * Next in the life of a launch: kernel/vtpu_ring.c.
  */
 
-#include <linux/dma-fence-chain.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
@@ -19,6 +18,7 @@
 #include "vtpu_device.h"
 #include "vtpu_gate.h"
 #include "vtpu_queue.h"
+#include "vtpu_relay.h"
 #include "vtpu_sched.h"
 #include "vtpu_submit.h"
 #include "vtpu_wait.h"
@@ -30,8 +30,8 @@ struct vtpu_out_sync {
 	/** @syncobj: A reference. */
 	struct drm_syncobj *syncobj;
 
-	/** @chain: For a timeline, the link that will hold the fence. */
-	struct dma_fence_chain *chain;
+	/** @relay: What will stand for the fence there. */
+	struct vtpu_relay *relay;
 
 	/** @point: The point on the timeline. */
 	u64 point;
@@ -203,11 +203,9 @@ static int vtpu_submit_read_out_syncs(struct vtpu_submit *submit)
 			return -ENOENT;
 
 		out->point = sync.point;
-		if (out->point) {
-			out->chain = dma_fence_chain_alloc();
-			if (!out->chain)
-				return -ENOMEM;
-		}
+		out->relay = vtpu_relay_create(out->point);
+		if (!out->relay)
+			return -ENOMEM;
 	}
 	return 0;
 }
@@ -217,11 +215,7 @@ static void vtpu_submit_install_fence(struct vtpu_submit *submit, struct dma_fen
 	for (u32 i = 0; i < submit->args->out_syncs.count; i++) {
 		struct vtpu_out_sync *out = &submit->out_syncs[i];
 
-		if (out->point)
-			drm_syncobj_add_point(out->syncobj, out->chain, fence, out->point);
-		else
-			drm_syncobj_replace_fence(out->syncobj, fence);
-		out->chain = NULL;
+		vtpu_relay_install(no_free_ptr(out->relay), fence, out->syncobj, out->point);
 	}
 }
 
@@ -297,7 +291,7 @@ static void vtpu_submit_fini(struct vtpu_submit *submit)
 	for (u32 i = 0; submit->out_syncs && i < submit->args->out_syncs.count; i++) {
 		if (submit->out_syncs[i].syncobj)
 			drm_syncobj_put(submit->out_syncs[i].syncobj);
-		dma_fence_chain_free(submit->out_syncs[i].chain);
+		vtpu_relay_discard(submit->out_syncs[i].relay);
 	}
 	kfree(submit->out_syncs);
 

@@ -57,6 +57,7 @@ foreach name : [
   'sharing',
   'queues',
   'fences',
+  'fence_errors',
   'cancel',
   'isolation',
   'recovery',

@@ -249,6 +249,22 @@ TEST_F(no_memory, submit)
     EXPECT_EQ(1, sync_file_finish(syncobj_export(CLIENT, out[0].handle)));
 }
 
+static int signal_and_transfer(struct attempt *attempt)
+{
+    int fd = attempt->rig->client.fd;
+    uint32_t timeline = attempt->argument;
+    if (drmSyncobjTimelineSignal(fd, &timeline, &(uint64_t){1}, 1) ||
+        drmSyncobjTransfer(fd, timeline, 2, timeline, 1, 0))
+        return -errno;
+    return 0;
+}
+
+TEST_F(no_memory, timeline)
+{
+    self->attempt.argument = (int)syncobj_create(CLIENT);
+    EXPECT_GE(fail_each_step(&self->attempt, signal_and_transfer, keep), 9);
+}
+
 static int join_alone(struct attempt *attempt)
 {
     return try_system_join(&attempt->rig->client, 1);

@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: MIT
+// A failed job's error, after each way in which its fence can travel.
+#include <linux/sync_file.h>
+
+#include "selftest.h"
+
+FIXTURE(travel)
+{
+    struct rig rig;
+    struct queue fenced;
+    uint32_t timeline;
+};
+
+// Whether the jobs end before their fences set out, or after they have arrived.
+FIXTURE_VARIANT(travel)
+{
+    bool ended;
+};
+
+FIXTURE_VARIANT_ADD(travel, pending){.ended = false};
+FIXTURE_VARIANT_ADD(travel, ended){.ended = true};
+
+FIXTURE_SETUP(travel)
+{
+    rig_open(RIG, 0);
+    self->fenced = queue_create(CLIENT, DRM_VTPU_QUEUE_FENCED);
+    self->timeline = syncobj_create(CLIENT);
+    if (!variant->ended)
+        rig_spin_with(RIG, &self->fenced, 0, JOB(.cores = 1));
+}
+
+FIXTURE_TEARDOWN(travel)
+{
+}
+
+// The status that a job's fence is to have.
+enum outcome {
+    SUCCEEDS = 1,
+    TRAPS = -EDOM,
+};
+
+static void submit_to(struct rig *rig, const struct queue *queue, enum outcome outcome,
+                      struct drm_vtpu_sync out, bool wait)
+{
+    uint64_t code = outcome == TRAPS ? rig->programs.peek : rig->programs.halt;
+    submit_with(queue,
+                JOB(.code = code, .argument = rig->data.address, .out_syncs = ARRAY(&out, 1)));
+    if (wait)
+        REQUIRE(try_syncobj_wait(&rig->client, out.handle, out.point, PATIENCE) == 0);
+}
+
+#define SUBMIT(outcome, handle, point) \
+    submit_to(RIG, &self->fenced, outcome, (struct drm_vtpu_sync){handle, 0, point}, variant->ended)
+#define LET_JOBS_RUN() (DATA.words[0] = 1)
+
+// Gives a new syncobj that has the fence at `to_point`.
+static uint32_t transfer(const struct client *client, uint32_t from, uint64_t from_point,
+                         uint64_t to_point)
+{
+    uint32_t to = syncobj_create(client);
+    REQUIRE(drmSyncobjTransfer(client->fd, to, to_point, from, from_point, 0) == 0);
+    return to;
+}
+
+static int export_point(const struct client *client, uint32_t timeline, uint64_t point)
+{
+    return syncobj_export(client, transfer(client, timeline, point, 0));
+}
+
+// The kernel works a status out in one way with the fences' details, and in another without.
+static int status_of(int sync_file)
+{
+    struct sync_fence_info fences[4];
+    struct sync_file_info brief = {0};
+    struct sync_file_info full = {.num_fences = 4, .sync_fence_info = (uintptr_t)fences};
+    REQUIRE(poll(&(struct pollfd){sync_file, POLLIN}, 1, PATIENCE / MILLISECOND) == 1);
+    REQUIRE(drmIoctl(sync_file, SYNC_IOC_FILE_INFO, &brief) == 0);
+    REQUIRE(drmIoctl(sync_file, SYNC_IOC_FILE_INFO, &full) == 0);
+    REQUIRE(brief.status == full.status);
+    return brief.status;
+}
+
+static int merge(int first, int second)
+{
+    struct sync_merge_data data = {.fd2 = second};
+    REQUIRE(drmIoctl(first, SYNC_IOC_MERGE, &data) == 0);
+    return data.fence;
+}
+
+TEST_F(travel, out_of_a_timeline)
+{
+    SUBMIT(TRAPS, self->timeline, 1);
+    int whole = syncobj_export(CLIENT, self->timeline);
+    int copy = export_point(CLIENT, self->timeline, 0);
+    int point = export_point(CLIENT, self->timeline, 1);
+    LET_JOBS_RUN();
+    EXPECT_EQ(TRAPS, status_of(whole));
+    EXPECT_EQ(TRAPS, status_of(copy));
+    EXPECT_EQ(TRAPS, status_of(point));
+}
+
+TEST_F(travel, each_point_keeps_its_own_outcome_when_later_ones_follow)
+{
+    // Job i has the points 2i + 1 and 2i + 2.
+    int fences[40];
+#define OUTCOME_OF(job) ((job) % 3 ? SUCCEEDS : TRAPS)
+    for (unsigned job = 0; job < ARRAY_SIZE(fences) / 2; job++)
+        SUBMIT(OUTCOME_OF(job), self->timeline, 2 * job + 2);
+    ASSERT_EQ(0, drmSyncobjTimelineSignal(CLIENT->fd, &self->timeline, &(uint64_t){100}, 1));
+    SUBMIT(SUCCEEDS, self->timeline, 101);
+
+    for (unsigned i = 0; i < ARRAY_SIZE(fences); i++)
+        fences[i] = export_point(CLIENT, self->timeline, i + 1);
+    int signalled = export_point(CLIENT, self->timeline, 100);
+    LET_JOBS_RUN();
+    for (unsigned i = 0; i < ARRAY_SIZE(fences); i++)
+        EXPECT_EQ(OUTCOME_OF(i / 2), status_of(fences[i]));
+    EXPECT_EQ(SUCCEEDS, status_of(signalled));
+}
+
+TEST_F(travel, from_a_point_that_ends_before_an_earlier_one)
+{
+    struct queue other = queue_create(CLIENT, DRM_VTPU_QUEUE_FENCED);
+    SUBMIT(SUCCEEDS, self->timeline, 1);
+    submit_to(RIG, &other, TRAPS, (struct drm_vtpu_sync){self->timeline, .point = 2}, false);
+    finish(&other, submit(&other, PROGRAMS.halt, 0));
+    SUBMIT(SUCCEEDS, self->timeline, 3);
+
+    int fence = export_point(CLIENT, self->timeline, 2);
+    EXPECT_EQ(variant->ended ? TRAPS : 0, sync_file_status(fence));
+    LET_JOBS_RUN();
+    EXPECT_EQ(TRAPS, status_of(fence));
+}
+
+TEST_F(travel, through_timelines_sync_files_and_another_file)
+{
+    struct client other = client_open(chip_count() - 1);
+    uint32_t binary = syncobj_create(CLIENT), shared;
+    int fd;
+    SUBMIT(TRAPS, binary, 0);
+
+    uint32_t timeline = transfer(CLIENT, transfer(CLIENT, binary, 0, 7), 7, 1ULL << 40);
+    SUBMIT(SUCCEEDS, timeline, 1ULL << 41);
+    ASSERT_EQ(0, drmSyncobjHandleToFD(CLIENT->fd, timeline, &fd));
+    ASSERT_EQ(0, drmSyncobjFDToHandle(other.fd, fd, &shared));
+    uint32_t imported = syncobj_import(CLIENT, export_point(&other, shared, 1ULL << 40));
+    int fence = export_point(CLIENT, transfer(CLIENT, imported, 0, 3), 3);
+    LET_JOBS_RUN();
+    EXPECT_EQ(TRAPS, status_of(fence));
+}
+
+TEST_F(travel, through_a_long_string_of_timelines)
+{
+    uint32_t binary = syncobj_create(CLIENT);
+    SUBMIT(TRAPS, binary, 0);
+    int fence = syncobj_export(CLIENT, binary);
+
+    // A merge takes a pending fence out of its timeline, so that the next one waits for it alone.
+    for (unsigned i = 0; i < 500; i++) {
+        int linked = syncobj_export(CLIENT, transfer(CLIENT, syncobj_import(CLIENT, fence), 0, 1));
+        close(fence);
+        fence = variant->ended ? dup(linked) : merge(linked, linked);
+        close(linked);
+    }
+    LET_JOBS_RUN();
+    EXPECT_EQ(TRAPS, status_of(fence));
+}
+
+TEST_F(travel, a_timeline_that_is_reset_forgets)
+{
+    SUBMIT(TRAPS, self->timeline, 1);
+    ASSERT_EQ(0, drmSyncobjReset(CLIENT->fd, &self->timeline, 1));
+    SUBMIT(SUCCEEDS, self->timeline, 1);
+    SUBMIT(SUCCEEDS, self->timeline, 2);
+    LET_JOBS_RUN();
+    EXPECT_EQ(SUCCEEDS, status_of(export_point(CLIENT, self->timeline, 1)));
+}
+
+RIG_FIXTURE(syncobjs)
+
+TEST_F(syncobjs, a_merge_keeps_the_error_of_the_earlier_of_two_pending_jobs)
+{
+    struct queue queue = queue_create(CLIENT, DRM_VTPU_QUEUE_FENCED);
+    struct drm_vtpu_sync first = {syncobj_create(CLIENT)}, second = {syncobj_create(CLIENT)};
+    rig_spin_with(RIG, &queue, 0, JOB(.cores = 1));
+    submit_to(RIG, &queue, TRAPS, first, false);
+    submit_to(RIG, &queue, SUCCEEDS, second, false);
+
+    int both = merge(syncobj_export(CLIENT, first.handle), syncobj_export(CLIENT, second.handle));
+    int onward = export_point(CLIENT, transfer(CLIENT, syncobj_import(CLIENT, both), 0, 1), 1);
+    LET_JOBS_RUN();
+    EXPECT_EQ(TRAPS, status_of(both));
+    EXPECT_EQ(TRAPS, status_of(onward));
+}
+
+TEST_F(syncobjs, refusals_change_nothing)
+{
+    uint32_t handles[] = {syncobj_create(CLIENT), 1000}, empty = syncobj_create(CLIENT);
+    uint64_t points[] = {5, 6}, reached = 0;
+#define SIGNAL(...)                                         \
+    client_ioctl(CLIENT, DRM_IOCTL_SYNCOBJ_TIMELINE_SIGNAL, \
+                 &(struct drm_syncobj_timeline_array){__VA_ARGS__})
+#define TRANSFER(...) \
+    client_ioctl(CLIENT, DRM_IOCTL_SYNCOBJ_TRANSFER, &(struct drm_syncobj_transfer){__VA_ARGS__})
+
+    EXPECT_EQ(-ENOENT, SIGNAL((uintptr_t)handles, (uintptr_t)points, 2));
+    EXPECT_EQ(-EINVAL, SIGNAL((uintptr_t)handles, (uintptr_t)points, 0));
+    EXPECT_EQ(-EINVAL, SIGNAL((uintptr_t)handles, (uintptr_t)points, 1, .flags = 1));
+    EXPECT_EQ(-EFAULT, SIGNAL(BAD_POINTER, (uintptr_t)points, 1));
+    EXPECT_EQ(-EFAULT, SIGNAL((uintptr_t)handles, BAD_POINTER, 1));
+    EXPECT_EQ(-ENOMEM, SIGNAL((uintptr_t)handles, (uintptr_t)points, UINT32_MAX));
+    EXPECT_EQ(-EINVAL, try_syncobj_wait(CLIENT, handles[0], 0, 0));
+
+    ASSERT_EQ(0, SIGNAL((uintptr_t)handles, (uintptr_t)points, 1));
+    ASSERT_EQ(0, drmSyncobjQuery(CLIENT->fd, handles, &reached, 1));
+    EXPECT_EQ(5, reached);
+
+    EXPECT_EQ(-ENOENT, TRANSFER(1000, empty, .dst_point = 1));
+    EXPECT_EQ(-ENOENT, TRANSFER(handles[0], 1000, .dst_point = 1));
+    EXPECT_EQ(-EINVAL, TRANSFER(handles[0], empty, .src_point = 6));
+    EXPECT_EQ(-EINVAL, TRANSFER(handles[0], empty, .pad = 1));
+    EXPECT_EQ(-EINVAL, TRANSFER(empty, handles[0], .dst_point = 6));
+    EXPECT_EQ(-EFAULT, client_ioctl(CLIENT, DRM_IOCTL_SYNCOBJ_TRANSFER, (void *)BAD_POINTER));
+    EXPECT_EQ(-EINVAL, try_syncobj_wait(CLIENT, empty, 0, 0));
+}
+
+TEST_HARNESS_MAIN
