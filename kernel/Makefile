@@ -6,6 +6,7 @@ vtpu-y := \
 	vtpu_coredump.o \
 	vtpu_debugfs.o \
 	vtpu_device.o \
+	vtpu_dma.o \
 	vtpu_drv.o \
 	vtpu_fdinfo.o \
 	vtpu_gate.o \
@@ -18,6 +19,7 @@ vtpu-y := \
 	vtpu_prime.o \
 	vtpu_query.o \
 	vtpu_queue.o \
+	vtpu_quota.o \
 	vtpu_recovery.o \
 	vtpu_relay.o \
 	vtpu_report.o \

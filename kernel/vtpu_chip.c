@@ -60,6 +60,7 @@ static int vtpu_chip_identify(struct vtpu_device *vdev)
 		return dev_err_probe(vdev->drm.dev, -ENODEV, "not a vtpu chip of version %u\n",
 				     VTPU_HW_VERSION);
 
+	info->features = DRM_VTPU_FEATURE_REFUSAL;
 	info->hbm_size = vtpu_chip_read64(vdev, VTPU_REG_HBM_SIZE);
 	info->vmem_size = vtpu_chip_read(vdev, VTPU_REG_VMEM_SIZE);
 	info->va_start = VTPU_HW_PAGE_SIZE;

@@ -180,22 +180,29 @@ static int vtpu_client_init(struct vtpu_client *client)
 	struct vtpu_device *vdev = client->vdev;
 	int ret;
 
-	ret = vtpu_vm_init(client);
+	ret = vtpu_quota_enter(client);
 	if (ret)
 		return ret;
+
+	ret = vtpu_vm_init(client);
+	if (ret)
+		goto err_give;
 
 	ret = xa_alloc(&vdev->clients, &client->id, client, XA_LIMIT(0, VTPU_HW_CONTEXTS - 1),
 		       GFP_KERNEL);
 	if (ret) {
 		vtpu_vm_fini(client);
-		return ret == -EBUSY ? -ENOSPC : ret;
+		goto err_give;
 	}
 
 	ret = vtpu_client_restore(client) ?: vtpu_system_enter(client);
-	if (ret) {
-		vtpu_client_retire(client, DRM_VTPU_CAUSE_LEFT);
-		xa_erase(&vdev->clients, client->id);
-	}
+	if (!ret)
+		return 0;
+
+	vtpu_client_retire(client, DRM_VTPU_CAUSE_LEFT);
+	xa_erase(&vdev->clients, client->id);
+err_give:
+	vtpu_quota_give(vdev, client->user, VTPU_RESOURCE_CONTEXTS, 1);
 	return ret;
 }
 
@@ -229,6 +236,7 @@ void vtpu_client_postclose(struct drm_device *drm, struct drm_file *file)
 
 	/* Only now, so that an unplug finds the client, and waits for its DMA memory to go. */
 	xa_erase(&client->vdev->clients, client->id);
+	vtpu_quota_give(client->vdev, client->user, VTPU_RESOURCE_CONTEXTS, 1);
 	vtpu_client_put(client);
 }
 

@@ -39,6 +39,15 @@ struct vtpu_client {
 	/** @limits: Its caps. */
 	struct drm_vtpu_limits limits;
 
+	/** @user: The index of its opener's account in &vtpu_quota.users. */
+	u32 user;
+
+	/** @rationed: Its opener lacked CAP_SYS_RESOURCE. */
+	bool rationed;
+
+	/** @refusal: The last limit that refused it. Protected by &vtpu_quota.lock. */
+	struct drm_vtpu_refusal refusal;
+
 	/** @lock: Protects @retired, @epoch, @vm and @queue_count. */
 	struct mutex lock;
 

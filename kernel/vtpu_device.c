@@ -11,6 +11,7 @@
 
 #include "vtpu_client.h"
 #include "vtpu_device.h"
+#include "vtpu_dma.h"
 #include "vtpu_gem.h"
 #include "vtpu_system.h"
 
@@ -20,6 +21,7 @@ static void vtpu_device_release(struct drm_device *drm, void *unused)
 
 	drm_WARN_ON(drm, !xa_empty(&vdev->clients));
 	drm_WARN_ON(drm, !xa_empty(&vdev->queues));
+	drm_WARN_ON(drm, memchr_inv(vdev->quota.used, 0, sizeof(vdev->quota.used)));
 	vtpu_hbm_fini(&vdev->hbm);
 	mutex_destroy(&vdev->bo_lock);
 }
@@ -37,6 +39,7 @@ static int vtpu_device_init_pci(struct vtpu_device *vdev)
 	if (ret)
 		return ret;
 	dma_set_max_seg_size(&pdev->dev, UINT_MAX);
+	vdev->translated = vtpu_dma_is_translated(&pdev->dev);
 
 	ret = pcim_iomap_regions(pdev, BIT(VTPU_BAR_REGISTERS), "vtpu");
 	if (ret)
@@ -88,6 +91,7 @@ int vtpu_device_init(struct vtpu_device *vdev)
 
 	xa_init_flags(&vdev->clients, XA_FLAGS_ALLOC);
 	xa_init_flags(&vdev->queues, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ);
+	spin_lock_init(&vdev->quota.lock);
 	mutex_init(&vdev->bo_lock);
 	INIT_LIST_HEAD(&vdev->dma_bos);
 	vtpu_hbm_init(&vdev->hbm, vdev->info.hbm_size);

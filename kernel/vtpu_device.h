@@ -13,6 +13,7 @@
  *   vtpu_system_lock        all systems: their members, and whether they are open
  *   vtpu_chip.lock          the command ring, and resets
  *   vtpu_ring.lock          one queue's jobs (a spinlock that the interrupt takes)
+ *   vtpu_quota.lock         the users' accounts (likewise)
  */
 #ifndef __VTPU_DEVICE_H__
 #define __VTPU_DEVICE_H__
@@ -29,6 +30,7 @@
 #include "vtpu_coredump.h"
 #include "vtpu_hbm.h"
 #include "vtpu_monitor.h"
+#include "vtpu_quota.h"
 #include "vtpu_recovery.h"
 
 /**
@@ -53,8 +55,14 @@ struct vtpu_device {
 	/** @coredump: The state that the last reset destroyed. */
 	struct vtpu_coredump coredump;
 
+	/** @quota: Who holds its contexts, queues and TLB. */
+	struct vtpu_quota quota;
+
 	/** @hbm: Which HBM is free. */
 	struct vtpu_hbm hbm;
+
+	/** @translated: The chip is behind an IOMMU. */
+	bool translated;
 
 	/** @hbm_base: Physical address of HBM. */
 	phys_addr_t hbm_base;

@@ -306,6 +306,15 @@ static int vtpu_bo_get_shmem(struct vtpu_bo *bo)
 	return 0;
 }
 
+/* A client with no limit of its own is told that the chip is full. */
+static int vtpu_bo_refuse_hbm(struct vtpu_client *client, u64 limit)
+{
+	if (limit < client->vdev->hbm.size)
+		return vtpu_refuse(client, -EDQUOT, DRM_VTPU_LIMIT_HBM_BYTES, limit);
+
+	return vtpu_refuse(client, -ENOSPC, DRM_VTPU_LIMIT_CHIP_HBM_BYTES, limit);
+}
+
 /* Free HBM is always zero: the chip clears it in a reset, and when a buffer is freed. */
 static int vtpu_bo_get_hbm(struct vtpu_bo *bo, struct vtpu_client *client)
 {
@@ -319,17 +328,16 @@ static int vtpu_bo_get_hbm(struct vtpu_bo *bo, struct vtpu_client *client)
 	if (ret)
 		return ret;
 
-	/* A client with no limit of its own is told that the chip is full. */
 	do {
 		if (size > client->limits.hbm_bytes - used)
-			return client->limits.hbm_bytes < vdev->hbm.size ? -EDQUOT : -ENOSPC;
+			return vtpu_bo_refuse_hbm(client, client->limits.hbm_bytes);
 	} while (!atomic64_try_cmpxchg(&client->hbm_used, &used, used + size));
 	bo->owner = vtpu_client_get(client);
 
 	/* Again, because a chip that has failed meanwhile did not clear what was freed. */
 	ret = vtpu_hbm_alloc(&vdev->hbm, size, &bo->blocks) ?: vtpu_chip_check(vdev);
 	if (ret)
-		return ret;
+		return ret == -ENOSPC ? vtpu_bo_refuse_hbm(client, vdev->hbm.size) : ret;
 
 	ret = vtpu_bo_alloc_extents(bo, list_count_nodes(&bo->blocks));
 	if (ret)

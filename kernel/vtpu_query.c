@@ -46,6 +46,13 @@ static int vtpu_query_system(struct vtpu_client *client, struct drm_vtpu_query *
 	return vtpu_system_query(client, &info) ?: vtpu_query_answer(args, &info, sizeof(info));
 }
 
+static int vtpu_query_refusal(struct vtpu_client *client, struct drm_vtpu_query *args)
+{
+	const struct drm_vtpu_refusal refusal = vtpu_last_refusal(client);
+
+	return vtpu_query_answer(args, &refusal, sizeof(refusal));
+}
+
 int vtpu_query_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct vtpu_client *client = file->driver_priv;
@@ -60,6 +67,8 @@ int vtpu_query_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 		return vtpu_query_usage(client, args);
 	case DRM_VTPU_QUERY_SYSTEM:
 		return vtpu_query_system(client, args);
+	case DRM_VTPU_QUERY_REFUSAL:
+		return vtpu_query_refusal(client, args);
 	default:
 		return -EINVAL;
 	}

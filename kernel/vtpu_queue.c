@@ -34,6 +34,7 @@ static void vtpu_queue_free(struct kref *ref)
 		xa_unlock_irqrestore(queues, flags);
 	}
 
+	vtpu_quota_give(queue->vdev, queue->user, VTPU_RESOURCE_QUEUES, 1);
 	kfree_rcu(queue, rcu);
 }
 
@@ -128,7 +129,7 @@ static int vtpu_queue_init(struct vtpu_queue *queue)
 				  XA_LIMIT(1, VTPU_HW_QUEUES - 1), &vdev->next_queue, GFP_KERNEL);
 	if (ret < 0) {
 		queue->id = 0;
-		return ret == -EBUSY ? -ENOSPC : ret;
+		return ret;
 	}
 
 	return vtpu_system_add_queue(queue);
@@ -142,17 +143,24 @@ static int vtpu_queue_create(struct vtpu_client *client, struct drm_vtpu_queue_c
 	lockdep_assert_held(&client->lock);
 
 	if (client->queue_count == client->limits.queues)
-		return -EDQUOT;
+		return vtpu_refuse(client, -EDQUOT, DRM_VTPU_LIMIT_QUEUES, client->limits.queues);
 
 	queue = kzalloc(sizeof(*queue), GFP_KERNEL_ACCOUNT);
 	if (!queue)
 		return -ENOMEM;
+
+	ret = vtpu_quota_take(client, VTPU_RESOURCE_QUEUES, 1);
+	if (ret) {
+		kfree(queue);
+		return ret;
+	}
 
 	kref_init(&queue->ref);
 	mutex_init(&queue->submit_lock);
 	queue->vdev = client->vdev;
 	queue->client = client;
 	queue->owner_id = client->file->client_id;
+	queue->user = client->user;
 	queue->depth = args->depth ?: client->limits.queue_depth;
 	queue->weight = vtpu_queue_weights[args->priority];
 	queue->fenced = args->type == DRM_VTPU_QUEUE_FENCED;
@@ -200,7 +208,8 @@ int vtpu_queue_create_ioctl(struct drm_device *drm, void *data, struct drm_file 
 	    args->priority >= ARRAY_SIZE(vtpu_queue_weights))
 		return -EINVAL;
 	if (args->depth > client->limits.queue_depth)
-		return -EDQUOT;
+		return vtpu_refuse(client, -EDQUOT, DRM_VTPU_LIMIT_QUEUE_DEPTH,
+				   client->limits.queue_depth);
 	if (args->priority == DRM_VTPU_PRIORITY_HIGH && !capable(CAP_SYS_NICE))
 		return -EACCES;
 

@@ -40,6 +40,9 @@ struct vtpu_queue {
 	/** @owner_id: &drm_file.client_id of the owner, which is never used again. */
 	u64 owner_id;
 
+	/** @user: The account that is charged for @id, for as long as the number is taken. */
+	u32 user;
+
 	/** @link: In &vtpu_client.queues. */
 	struct list_head link;
 

@@ -87,7 +87,7 @@ static int vtpu_array_read_sync(const struct drm_vtpu_array *array, u32 index,
 
 static int vtpu_submit_check(struct vtpu_submit *submit)
 {
-	const struct vtpu_client *client = submit->file->driver_priv;
+	struct vtpu_client *client = submit->file->driver_priv;
 	const struct drm_vtpu_limits *limits = &client->limits;
 	const struct drm_vtpu_submit *args = submit->args;
 	bool fenced = submit->queue->fenced;
@@ -99,10 +99,13 @@ static int vtpu_submit_check(struct vtpu_submit *submit)
 	if (fenced ? args->waits.count : args->out_syncs.count || args->time_limit_ms)
 		return -EINVAL;
 
-	if (args->waits.count > limits->job_waits || args->in_syncs.count > limits->job_syncs ||
-	    args->out_syncs.count > limits->job_syncs ||
-	    args->time_limit_ms > limits->time_limit_ms)
-		return -EDQUOT;
+	if (args->waits.count > limits->job_waits)
+		return vtpu_refuse(client, -EDQUOT, DRM_VTPU_LIMIT_JOB_WAITS, limits->job_waits);
+	if (max(args->in_syncs.count, args->out_syncs.count) > limits->job_syncs)
+		return vtpu_refuse(client, -EDQUOT, DRM_VTPU_LIMIT_JOB_SYNCS, limits->job_syncs);
+	if (args->time_limit_ms > limits->time_limit_ms)
+		return vtpu_refuse(client, -EDQUOT, DRM_VTPU_LIMIT_TIME_LIMIT_MS,
+				   limits->time_limit_ms);
 
 	submit->slot = (struct vtpu_hw_job) {
 		.code = args->code,

@@ -529,7 +529,8 @@ int vtpu_system_join_ioctl(struct drm_device *drm, void *data, struct drm_file *
 	if (!args->count || args->pad)
 		return -EINVAL;
 	if (args->count > ARRAY_SIZE(fds))
-		return -EDQUOT;
+		return vtpu_refuse(file->driver_priv, -EDQUOT, DRM_VTPU_LIMIT_MEMBERS,
+				   ARRAY_SIZE(fds));
 	if (copy_from_user(fds, u64_to_user_ptr(args->fds), args->count * sizeof(*fds)))
 		return -EFAULT;
 

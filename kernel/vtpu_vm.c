@@ -26,7 +26,29 @@ struct vtpu_binding {
 
 	/** @bo: The buffer, to which it holds a reference. */
 	struct vtpu_bo *bo;
+
+	/** @tlb_ranges: What the client's user is charged for it. */
+	u32 tlb_ranges;
 };
+
+/*
+ * The most ranges of the TLB that a binding can take. This is worked out, and not asked of the
+ * chip, so that the charge also holds while a reset has emptied the TLB.
+ */
+static u64 vtpu_vm_count_ranges(struct vtpu_device *vdev, const struct vtpu_bo *bo,
+				const struct drm_vtpu_bind *args)
+{
+	u64 last = args->size - 1;
+	u64 extents, cuts;
+
+	if (bo->kind != VTPU_BO_HBM && vdev->translated)
+		return args->size >> PAGE_SHIFT;
+
+	extents = vtpu_bo_extent_at(bo, args->offset + last) -
+		  vtpu_bo_extent_at(bo, args->offset) + 1;
+	cuts = (args->address + last) / VTPU_HW_MAX_RANGE - args->address / VTPU_HW_MAX_RANGE;
+	return extents + cuts;
+}
 
 static int vtpu_vm_load_tlb(struct vtpu_client *client, u64 epoch, const struct drm_mm_node *node)
 {
@@ -80,9 +102,27 @@ static int vtpu_vm_write_tables(struct vtpu_vm *vm, struct vtpu_bo *bo,
 	return 0;
 }
 
+/* Gives the chip the binding, or nothing. */
+static int vtpu_vm_map(struct vtpu_client *client, struct vtpu_bo *bo,
+		       const struct drm_vtpu_bind *args, const struct drm_mm_node *node)
+{
+	int ret = vtpu_vm_write_tables(&client->vm, bo, args) ?:
+		  vtpu_vm_load_tlb(client, client->epoch, node);
+
+	if (!ret || ret == -ESTALE)
+		return 0;
+
+	vtpu_vm_revoke(client, args->address, args->size);
+	if (ret == -EDQUOT)
+		vtpu_refuse(client, ret, DRM_VTPU_LIMIT_PAGE_TABLE_BYTES,
+			    client->limits.page_table_bytes);
+	return ret;
+}
+
 static int vtpu_vm_bind(struct vtpu_client *client, struct vtpu_bo *bo,
 			const struct drm_vtpu_bind *args)
 {
+	u64 tlb_ranges = vtpu_vm_count_ranges(client->vdev, bo, args);
 	struct vtpu_vm *vm = &client->vm;
 	struct vtpu_binding *binding;
 	int ret;
@@ -90,7 +130,7 @@ static int vtpu_vm_bind(struct vtpu_client *client, struct vtpu_bo *bo,
 	lockdep_assert_held(&client->lock);
 
 	if (vm->mappings == client->limits.mappings)
-		return -EDQUOT;
+		return vtpu_refuse(client, -EDQUOT, DRM_VTPU_LIMIT_MAPPINGS, vm->mappings);
 
 	binding = kzalloc(sizeof(*binding), GFP_KERNEL_ACCOUNT);
 	if (!binding)
@@ -99,24 +139,32 @@ static int vtpu_vm_bind(struct vtpu_client *client, struct vtpu_bo *bo,
 	binding->node.start = args->address;
 	binding->node.size = args->size;
 	if (drm_mm_reserve_node(&vm->ranges, &binding->node)) {
-		kfree(binding);
-		return -EEXIST;
+		ret = -EEXIST;
+		goto err_free;
 	}
 
-	ret = vtpu_vm_write_tables(vm, bo, args) ?:
-	      vtpu_vm_load_tlb(client, client->epoch, &binding->node);
-	if (ret && ret != -ESTALE) {
-		vtpu_vm_revoke(client, args->address, args->size);
-		drm_mm_remove_node(&binding->node);
-		kfree(binding);
-		return ret;
-	}
+	ret = vtpu_quota_take(client, VTPU_RESOURCE_TLB_RANGES, tlb_ranges);
+	if (ret)
+		goto err_remove;
+
+	ret = vtpu_vm_map(client, bo, args, &binding->node);
+	if (ret)
+		goto err_give;
 
 	drm_gem_object_get(&bo->base);
 	binding->bo = bo;
+	binding->tlb_ranges = tlb_ranges;
 	vm->mappings++;
 	trace_vtpu_bind(client, args->address, args->size);
 	return 0;
+
+err_give:
+	vtpu_quota_give(client->vdev, client->user, VTPU_RESOURCE_TLB_RANGES, tlb_ranges);
+err_remove:
+	drm_mm_remove_node(&binding->node);
+err_free:
+	kfree(binding);
+	return ret;
 }
 
 /* The chip can no longer reach the range, so the buffer may be freed. */
@@ -126,6 +174,7 @@ static void vtpu_vm_drop(struct vtpu_client *client, struct drm_mm_node *node)
 
 	trace_vtpu_unbind(client, node->start, node->size);
 	drm_mm_remove_node(node);
+	vtpu_quota_give(client->vdev, client->user, VTPU_RESOURCE_TLB_RANGES, binding->tlb_ranges);
 	vtpu_bo_put(binding->bo);
 	kfree(binding);
 	client->vm.mappings--;

@@ -71,8 +71,8 @@ foreach name : [
   )
 endforeach
 
-# One would take minutes on the debug kernel, and the other needs its fault injection.
-foreach name, suite : {'caps': 'guest', 'no_memory': 'guest-debug'}
+# Two would take minutes on the debug kernel, and the last needs its fault injection.
+foreach name, suite : {'caps': 'guest', 'hogs': 'guest', 'no_memory': 'guest-debug'}
   test(
     'selftest-' + name,
     executable('selftest-' + name, name + '.c', dependencies: selftest, build_by_default: false),

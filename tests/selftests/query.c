@@ -32,6 +32,7 @@ TEST(each_chip_describes_itself)
         EXPECT_EQ(chip_counter(index, "hbm_size"), chip.hbm_size);
         EXPECT_EQ(chip_counter(index, "cores"), chip.cores);
         EXPECT_EQ(VTPU_ISA_VMEM_SIZE, chip.vmem_size);
+        EXPECT_EQ(DRM_VTPU_FEATURE_REFUSAL, chip.features);
         EXPECT_EQ(PAGE, chip.va_start);
         EXPECT_EQ(1ULL << 48, chip.va_end);
         EXPECT_EQ(0, chip.pad);
@@ -116,7 +117,7 @@ TEST_F(query, refusals)
     const struct client *client = CLIENT;
     uintptr_t room = (uintptr_t)against_a_guard_page(128);
     EXPECT_EQ(0, CALL(client, QUERY, query, DRM_VTPU_QUERY_SYSTEM, 128, room));
-    EXPECT_EQ(-EINVAL, CALL(client, QUERY, query, DRM_VTPU_QUERY_SYSTEM + 1, 128, room));
+    EXPECT_EQ(-EINVAL, CALL(client, QUERY, query, DRM_VTPU_QUERY_REFUSAL + 1, 128, room));
     EXPECT_EQ(-EFAULT, CALL(client, QUERY, query, DRM_VTPU_QUERY_SYSTEM, 129, room));
     EXPECT_EQ(-EFAULT, CALL(client, QUERY, query, DRM_VTPU_QUERY_SYSTEM, 128, BAD_POINTER));
 }

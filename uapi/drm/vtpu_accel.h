@@ -38,8 +38,9 @@ extern "C" {
  *
  * EINVAL: a bad argument. EFAULT: a bad pointer. ENOENT: a handle or queue that
  * does not exist. ENOMEM: out of host memory. ENOSPC: out of HBM or of another
- * resource of the chip. EDQUOT: over one of this file's &drm_vtpu_limits.
- * ENODEV: the chip is gone. A call that fails has changed nothing.
+ * resource of the chip. EDQUOT: over one of this file's &drm_vtpu_limits, or over
+ * its user's share of the chip. After either, &struct drm_vtpu_refusal names the
+ * limit. ENODEV: the chip is gone. A call that fails has changed nothing.
  */
 
 /**
@@ -109,6 +110,9 @@ enum drm_vtpu_query_type {
 
 	/** @DRM_VTPU_QUERY_SYSTEM: &struct drm_vtpu_system_info. */
 	DRM_VTPU_QUERY_SYSTEM = 3,
+
+	/** @DRM_VTPU_QUERY_REFUSAL: &struct drm_vtpu_refusal. Needs DRM_VTPU_FEATURE_REFUSAL. */
+	DRM_VTPU_QUERY_REFUSAL = 4,
 };
 
 /**
@@ -128,11 +132,14 @@ struct drm_vtpu_query {
 	__u64 pointer;
 };
 
+/* The driver answers DRM_VTPU_QUERY_REFUSAL. */
+#define DRM_VTPU_FEATURE_REFUSAL	0x1u
+
 /**
  * struct drm_vtpu_chip_info - What the chip is, and where it sits in its pod.
  */
 struct drm_vtpu_chip_info {
-	/** @features: One bit for each addition to this interface. There are none yet. */
+	/** @features: DRM_VTPU_FEATURE_* flags, one for each addition to this interface. */
 	__u64 features;
 
 	/** @hbm_size: Bytes of HBM. */
@@ -205,6 +212,81 @@ struct drm_vtpu_limits {
 
 	/** @pad: Zero. */
 	__u32 pad;
+};
+
+/**
+ * enum drm_vtpu_limit - What a call can be refused by.
+ *
+ * A file's own limits give EDQUOT, and the chip's give ENOSPC. The chip's contexts,
+ * queues and TLB ranges are also rationed: with a file that was opened without
+ * CAP_SYS_RESOURCE, a call fails with EDQUOT if the user would then hold more than
+ * stays free. So one user gets half at most, and the next one half of the rest.
+ */
+enum drm_vtpu_limit {
+	/** @DRM_VTPU_LIMIT_NONE: No call of this file has been refused. */
+	DRM_VTPU_LIMIT_NONE = 0,
+
+	/** @DRM_VTPU_LIMIT_HBM_BYTES: &drm_vtpu_limits.hbm_bytes. */
+	DRM_VTPU_LIMIT_HBM_BYTES = 1,
+
+	/** @DRM_VTPU_LIMIT_PAGE_TABLE_BYTES: &drm_vtpu_limits.page_table_bytes. */
+	DRM_VTPU_LIMIT_PAGE_TABLE_BYTES = 2,
+
+	/** @DRM_VTPU_LIMIT_MAPPINGS: &drm_vtpu_limits.mappings. */
+	DRM_VTPU_LIMIT_MAPPINGS = 3,
+
+	/** @DRM_VTPU_LIMIT_QUEUES: &drm_vtpu_limits.queues. */
+	DRM_VTPU_LIMIT_QUEUES = 4,
+
+	/** @DRM_VTPU_LIMIT_QUEUE_DEPTH: &drm_vtpu_limits.queue_depth. */
+	DRM_VTPU_LIMIT_QUEUE_DEPTH = 5,
+
+	/** @DRM_VTPU_LIMIT_JOB_WAITS: &drm_vtpu_limits.job_waits. */
+	DRM_VTPU_LIMIT_JOB_WAITS = 6,
+
+	/** @DRM_VTPU_LIMIT_JOB_SYNCS: &drm_vtpu_limits.job_syncs. */
+	DRM_VTPU_LIMIT_JOB_SYNCS = 7,
+
+	/** @DRM_VTPU_LIMIT_TIME_LIMIT_MS: &drm_vtpu_limits.time_limit_ms. */
+	DRM_VTPU_LIMIT_TIME_LIMIT_MS = 8,
+
+	/** @DRM_VTPU_LIMIT_MEMBERS: &drm_vtpu_limits.members. */
+	DRM_VTPU_LIMIT_MEMBERS = 9,
+
+	/** @DRM_VTPU_LIMIT_CHIP_HBM_BYTES: The chip's HBM. */
+	DRM_VTPU_LIMIT_CHIP_HBM_BYTES = 10,
+
+	/** @DRM_VTPU_LIMIT_CHIP_CONTEXTS: The chip's contexts. Only open() is refused by it. */
+	DRM_VTPU_LIMIT_CHIP_CONTEXTS = 11,
+
+	/** @DRM_VTPU_LIMIT_CHIP_QUEUES: The chip's queues. */
+	DRM_VTPU_LIMIT_CHIP_QUEUES = 12,
+
+	/**
+	 * @DRM_VTPU_LIMIT_CHIP_TLB_RANGES: The chip's TLB. A binding takes a range for each
+	 * contiguous piece, and behind an IOMMU for each page of host memory.
+	 */
+	DRM_VTPU_LIMIT_CHIP_TLB_RANGES = 13,
+};
+
+/**
+ * struct drm_vtpu_refusal - The last limit that refused a call of this file.
+ */
+struct drm_vtpu_refusal {
+	/** @limit: An &enum drm_vtpu_limit. */
+	__u32 limit;
+
+	/** @error: The errno that the call failed with. */
+	__u32 error;
+
+	/** @value: The limit's value. */
+	__u64 value;
+
+	/** @held: If the limit is rationed, how much the file's user held. Otherwise 0. */
+	__u64 held;
+
+	/** @free: If the limit is rationed, how much was free. Otherwise 0. */
+	__u64 free;
 };
 
 /**

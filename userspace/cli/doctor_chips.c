@@ -2,6 +2,7 @@
 // `vtpu doctor` on the way to a chip: the bus, the driver, each node, and then a whole launch.
 #include "cli/doctor.h"
 #include "transport/nodes.h"
+#include "transport/refusal.h"
 
 #include <drm/vtpu_accel.h>
 #include <vtpu/hw.h>
@@ -40,7 +41,7 @@ static void report_unopened(struct doctor *doctor, const struct chip_node *node,
                      node->path);
     }
     doctor_report(doctor, "chip", VERDICT_PROBLEM, fix, "chip %u: cannot open %s: %s",
-                  node->chip_index, node->path, strerror(error));
+                  node->chip_index, node->path, refusal_explain_open(error));
 }
 
 static void check_node(struct doctor *doctor, const struct chip_node *node)

@@ -10,6 +10,7 @@
 #include "runtime/scheduler.h"
 #include "runtime/system.h"
 #include "support/thread.h"
+#include "transport/refusal.h"
 
 enum {
     LISTED_BUFFERS = 5,
@@ -72,16 +73,20 @@ static uint64_t free_bytes(const struct pool *pool)
     return pool_headroom(pool) + pool->reserved - pool->in_use;
 }
 
+#define MISFIT_TEXT (LINE_TEXT + REFUSAL_TEXT)
+
 /* Why `size` bytes cannot be had although so many are free. */
-static void explain_misfit(const struct pool *pool, uint64_t size, char line[LINE_TEXT])
+static void explain_misfit(const struct pool *pool, uint64_t size, int error,
+                           char line[MISFIT_TEXT])
 {
     uint64_t pages = pool_headroom(pool) + holes_count_pages(pool);
-    char text[SIZE_TEXT];
+    char text[REFUSAL_TEXT];
 
     if (pages >= size)
-        snprintf(line, LINE_TEXT, ", but in more pieces than the driver will map");
+        snprintf(line, MISFIT_TEXT, ", but in more pieces than the driver will map (%s)",
+                 refusal_explain(pool->chip->client->transport, pool->chip->index, error, text));
     else
-        snprintf(line, LINE_TEXT, ", but only %s in whole pages", format_size(pages, text));
+        snprintf(line, MISFIT_TEXT, ", but only %s in whole pages", format_size(pages, text));
 }
 
 static uint64_t capacity(const struct pool *pool)
@@ -93,10 +98,11 @@ static uint64_t capacity(const struct pool *pool)
     return pool->limit < limits.hbm_bytes ? pool->limit : limits.hbm_bytes;
 }
 
-static vtpu_status *report_shortage(struct pool *pool, uint64_t size, const char *purpose)
+static vtpu_status *report_shortage(struct pool *pool, uint64_t size, int error,
+                                    const char *purpose)
 {
     struct chip *chip = pool->chip;
-    char texts[5][SIZE_TEXT], misfit[LINE_TEXT] = "";
+    char texts[5][SIZE_TEXT], misfit[MISFIT_TEXT] = "";
     char largest[LISTED_BUFFERS * (LINE_TEXT + SIZE_TEXT)];
     uint64_t available = free_bytes(pool);
 
@@ -104,7 +110,7 @@ static vtpu_status *report_shortage(struct pool *pool, uint64_t size, const char
     if (pool->abandoned && available + pool->abandoned >= size)
         chip->client->short_pool = pool;
     if (available >= size)
-        explain_misfit(pool, size, misfit);
+        explain_misfit(pool, size, error, misfit);
     list_largest(chip, largest, sizeof(largest));
     return status_new(VTPU_RESOURCE_EXHAUSTED,
                       "chip %u is out of memory: asked for %s for %s, and %s of %s is free%s. This "
@@ -126,7 +132,8 @@ vtpu_status *memory_allocate(struct pool *pool, uint64_t size, const struct lane
         return NULL;
     if (pool->host || (error != -ENOSPC && error != -EDQUOT))
         return system_error(pool->chip, error, "allocate memory");
-    return report_shortage(pool, size, purpose ? purpose : format_array(shape, layout, size, line));
+    return report_shortage(pool, size, error,
+                           purpose ? purpose : format_array(shape, layout, size, line));
 }
 
 /* A launch on several chips will ask the same of each, so those that are as short count too. */

@@ -10,6 +10,7 @@
 #include "runtime/scheduler.h"
 #include "runtime/stream.h"
 #include "runtime/token.h"
+#include "transport/refusal.h"
 
 static bool is_hardware_cause(uint32_t cause)
 {
@@ -118,6 +119,7 @@ vtpu_status *system_error(struct chip *chip, int error, const char *what)
     }
 
     enum vtpu_code code = VTPU_UNAVAILABLE;
+    char text[REFUSAL_TEXT];
 
     if (error == -ENOMEM || error == -ENOSPC || error == -EDQUOT)
         code = VTPU_RESOURCE_EXHAUSTED;
@@ -127,7 +129,8 @@ vtpu_status *system_error(struct chip *chip, int error, const char *what)
         code = VTPU_INVALID_ARGUMENT;
     else if (error == -EOPNOTSUPP)
         code = VTPU_UNIMPLEMENTED;
-    return status_new(code, "chip %u: cannot %s: %s", chip->index, what, strerror(-error));
+    return status_new(code, "chip %u: cannot %s: %s", chip->index, what,
+                      refusal_explain(chip->client->transport, chip->index, error, text));
 }
 
 static void take_system_lock(vtpu_client *client)

@@ -4,6 +4,7 @@
 #include "transport/kernel.h"
 
 #include "support/status.h"
+#include "transport/refusal.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -594,7 +595,7 @@ static struct vtpu_status *open_members(struct kernel_transport *kernel,
         chip->fd = open(nodes[i].path, O_RDWR | O_CLOEXEC);
         if (chip->fd < 0)
             return status_new(VTPU_UNAVAILABLE, "cannot open %s: %s", nodes[i].path,
-                              strerror(errno));
+                              refusal_explain_open(errno));
     }
     int error = join_members(kernel);
     if (error)

@@ -3,6 +3,7 @@
 library_sources += files(
   'kernel.c',
   'nodes.c',
+  'refusal.c',
   'sim.c',
   'sim_bind.c',
   'sim_chip.c',

@@ -66,7 +66,7 @@ static void keep_fd(struct caller *caller, int fd, int first)
 static void query(struct caller *caller)
 {
     call(caller, DRM_IOCTL_VTPU_QUERY,
-         &(struct drm_vtpu_query){below(caller, 4), below(caller, 128),
+         &(struct drm_vtpu_query){below(caller, 5), below(caller, 128),
                                   (uintptr_t)caller->worker->scratch});
 }
 

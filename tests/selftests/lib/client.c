@@ -93,6 +93,13 @@ struct drm_vtpu_system_info system_info(const struct client *client)
     return info;
 }
 
+struct drm_vtpu_refusal last_refusal(const struct client *client)
+{
+    struct drm_vtpu_refusal refusal = {0};
+    REQUIRE(query(client, DRM_VTPU_QUERY_REFUSAL, &refusal, sizeof refusal) == 0);
+    return refusal;
+}
+
 int try_system_close(const struct client *client)
 {
     return CALL(client, SYSTEM_CLOSE, system_close, .flags = 0);

@@ -55,6 +55,7 @@ int client_ioctl(const struct client *client, unsigned long request, void *argum
 
 struct drm_vtpu_usage client_usage(const struct client *client);
 struct drm_vtpu_system_info system_info(const struct client *client);
+struct drm_vtpu_refusal last_refusal(const struct client *client);
 int try_system_close(const struct client *client);
 int try_system_init(const struct client *client);
 int try_system_join(const struct client *members, unsigned count);

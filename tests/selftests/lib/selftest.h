@@ -47,6 +47,16 @@
 
 #define JOB(...) ((struct drm_vtpu_submit){__VA_ARGS__})
 
+// Expects a call to fail with `errno_`, and the client then to be told that limit and its value.
+#define EXPECT_REFUSAL(client, result, errno_, LIMIT, limit_value) \
+    do {                                                           \
+        EXPECT_EQ(-(errno_), result);                              \
+        struct drm_vtpu_refusal refusal_ = last_refusal(client);   \
+        EXPECT_EQ(DRM_VTPU_LIMIT_##LIMIT, refusal_.limit);         \
+        EXPECT_EQ(errno_, refusal_.error);                         \
+        EXPECT_EQ(limit_value, refusal_.value);                    \
+    } while (0)
+
 #define NEEDS_CHIPS(count)                                   \
     do {                                                     \
         if (chip_count() < (count))                          \

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: MIT
+// Unprivileged users take all that they can of each of a chip's resources, and leave room for more.
+#include <sched.h>
+#include <vtpu/hw.h>
+
+#include "selftest.h"
+
+// A hog is a child that has taken all that it could, and stays until the test ends.
+struct hog {
+    pid_t child;
+    volatile uint64_t taken;
+    volatile bool sated;
+};
+
+static struct hog *hog_start(uid_t user, uint64_t (*take)(void))
+{
+    struct hog *hog = shared_memory(sizeof *hog);
+    pid_t child = child_fork();
+    if (child == 0) {
+        become_user(user);
+        hog->taken = take();
+        hog->sated = true;
+        for (;;)
+            pause();
+    }
+    hog->child = child;
+    while (!hog->sated) {
+        REQUIRE(waitpid(child, NULL, WNOHANG) == 0);
+        sleep_ns(10 * MILLISECOND);
+    }
+    return hog;
+}
+
+static void hog_stop(struct hog *hog)
+{
+    REQUIRE(child_kill(hog->child, SIGKILL));
+}
+
+static bool a_newcomer_works(void)
+{
+    pid_t child = child_fork();
+    if (child == 0) {
+        struct rig rig;
+        become_user(2000);
+        rig_open(&rig, 0);
+        _exit(!rig_works(&rig, NULL));
+    }
+    return child_succeeds(child);
+}
+
+// Whether `vtpu run` fails for that user, with those words. The user can read root's checkout.
+static bool the_library_says(uid_t user, const char *words)
+{
+    char command[512], said[1024] = "";
+    snprintf(command, sizeof command,
+             "echo 'func.func @main() -> tensor<f32> {"
+             "%%0 = stablehlo.constant dense<1.0> : tensor<f32> return %%0 : tensor<f32> }' | "
+             "setpriv --reuid=%u --inh-caps=+dac_override --ambient-caps=+dac_override "
+             "vtpu run /dev/stdin 2>&1",
+             user);
+
+    // NOLINTNEXTLINE(cert-env33-c): the command is the test's own.
+    FILE *run = popen(command, "r");
+    REQUIRE(run && fread(said, 1, sizeof said - 1, run) > 0);
+    printf("# %s", said);
+    return pclose(run) != 0 && strstr(said, words);
+}
+
+static uint64_t take_contexts(void)
+{
+    struct chip_paths paths = chip_paths(0);
+    uint64_t files = 0;
+    while (open(paths.node, O_RDWR) >= 0)
+        files++;
+    REQUIRE(errno == EDQUOT);
+    return files;
+}
+
+static uint64_t take_contexts_in_a_namespace(void)
+{
+    REQUIRE(unshare(CLONE_NEWUSER) == 0);
+    return take_contexts();
+}
+
+TEST(each_user_gets_half_of_the_contexts_that_are_left)
+{
+    struct hog *first = hog_start(1001, take_contexts), *second = hog_start(1002, take_contexts);
+    EXPECT_EQ(256, first->taken);
+    EXPECT_EQ(128, second->taken);
+    EXPECT_TRUE(a_newcomer_works());
+    EXPECT_TRUE(the_library_says(1001, "512 contexts"));
+
+    // Neither another process nor the capabilities of a namespace bring a user more.
+    struct hog *again = hog_start(1001, take_contexts_in_a_namespace);
+    EXPECT_EQ(0, again->taken);
+    hog_stop(again);
+
+    hog_stop(first);
+    again = hog_start(1001, take_contexts);
+    EXPECT_EQ(192, again->taken);
+    hog_stop(again);
+    hog_stop(second);
+}
+
+static uint64_t take_queues(void)
+{
+    for (uint64_t queues = 0;;) {
+        struct client client = client_open(0);
+        while (CALL(&client, QUEUE_CREATE, queue_create, .depth = 1) == 0)
+            queues++;
+
+        struct drm_vtpu_refusal refusal = last_refusal(&client);
+        if (refusal.limit != DRM_VTPU_LIMIT_QUEUES) {
+            REQUIRE(refusal.limit == DRM_VTPU_LIMIT_CHIP_QUEUES && refusal.error == EDQUOT);
+            REQUIRE(refusal.held == queues && refusal.free == 1023 - queues);
+            return queues;
+        }
+    }
+}
+
+TEST(a_user_gets_half_of_the_queues_over_all_files)
+{
+    struct hog *hog = hog_start(1001, take_queues);
+    EXPECT_EQ(511, hog->taken);
+    EXPECT_TRUE(a_newcomer_works());
+    EXPECT_TRUE(the_library_says(1001, "holds 511 of the chip's 1023 queues"));
+    hog_stop(hog);
+}
+
+// A destroyed queue keeps its number while a job names it among those that it waits for.
+static uint64_t take_the_numbers_of_destroyed_queues(void)
+{
+    static struct rig rig;
+    rig_open(&rig, 0);
+    submit(&rig.queue, rig.programs.call, rig.data.address);
+
+    for (uint64_t numbers = 1;;) {
+        struct drm_vtpu_job_id jobs[4];
+        for (unsigned i = 0; i < ARRAY_SIZE(jobs); i++, numbers++) {
+            struct drm_vtpu_queue_create create = {.depth = 1};
+            if (client_ioctl(&rig.client, DRM_IOCTL_VTPU_QUEUE_CREATE, &create))
+                return numbers;
+            jobs[i] = (struct drm_vtpu_job_id){create.queue, .seqno = 1};
+            submit(&(struct queue){&rig.client, create.queue}, rig.programs.call, rig.data.address);
+        }
+        submit_with(&rig.queue, JOB(.code = rig.programs.halt, .waits = ARRAY(jobs, 4)));
+        for (unsigned i = 0; i < ARRAY_SIZE(jobs); i++)
+            REQUIRE(CALL(&rig.client, QUEUE_DESTROY, queue_destroy, jobs[i].queue) == 0);
+    }
+}
+
+TEST(a_destroyed_queue_counts_while_its_number_is_taken)
+{
+    struct hog *hog = hog_start(1001, take_the_numbers_of_destroyed_queues);
+    EXPECT_EQ(511, hog->taken);
+    hog_stop(hog);
+}
+
+#define SCATTERED_PAGES 2048
+
+// Gives a buffer in which no page follows the one before it: each is the same page of a file.
+static uint32_t scattered_buffer(const struct client *client)
+{
+    char *pages = shared_memory(SCATTERED_PAGES * PAGE);
+    int file = memfd_create("page", 0);
+    REQUIRE(ftruncate(file, PAGE) == 0);
+    for (size_t i = 0; i < SCATTERED_PAGES; i++)
+        REQUIRE(mmap(pages + i * PAGE, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
+                     0) != MAP_FAILED);
+
+    struct drm_vtpu_bo_from_user user = {(uintptr_t)pages, SCATTERED_PAGES * PAGE};
+    REQUIRE(client_ioctl(client, DRM_IOCTL_VTPU_BO_FROM_USER, &user) == 0);
+    return user.handle;
+}
+
+static uint64_t take_tlb_ranges(void)
+{
+    struct client client = client_open(0);
+    uint32_t handle = scattered_buffer(&client);
+    const uint64_t size = SCATTERED_PAGES * PAGE;
+    uint64_t bound = 0;
+    while (CALL(&client, BIND, bind, UNBOUND + bound * size, 0, size, handle) == 0)
+        bound++;
+
+    struct drm_vtpu_refusal refusal = last_refusal(&client);
+    REQUIRE(refusal.limit == DRM_VTPU_LIMIT_CHIP_TLB_RANGES && refusal.error == EDQUOT);
+    REQUIRE(refusal.value == VTPU_HW_TLB_RANGES && refusal.held == bound * SCATTERED_PAGES);
+
+    // What is unbound can be had again.
+    REQUIRE(CALL(&client, UNBIND, unbind, UNBOUND, size) == 0);
+    REQUIRE(CALL(&client, BIND, bind, UNBOUND, 0, size, handle) == 0);
+    return refusal.held;
+}
+
+TEST(a_user_gets_half_of_the_tlb_even_when_a_reset_has_emptied_it)
+{
+    struct hog *hog = hog_start(1001, take_tlb_ranges);
+    EXPECT_EQ(VTPU_HW_TLB_RANGES / 2, hog->taken);
+    EXPECT_TRUE(a_newcomer_works());
+
+    chip_reset(0);
+    EXPECT_TRUE(the_library_says(1001, "2097152 TLB ranges"));
+    hog_stop(hog);
+}
+
+TEST_HARNESS_MAIN
