@@ -86,6 +86,7 @@ static int vtpu_client_create_context(struct vtpu_client *client, u64 epoch)
 		.opcode = VTPU_HW_CMD_CREATE_CONTEXT,
 		.id = client->id,
 		.context.page_table = client->vm.page_table.root->dma,
+		.context.user = client->user,
 	};
 	int ret;
 

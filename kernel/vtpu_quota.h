@@ -40,8 +40,8 @@ struct vtpu_quota {
 	/** @used: The sums of all accounts. */
 	u32 used[VTPU_RESOURCE_COUNT];
 
-	/** @users: The accounts. Every context can have a user of its own. */
-	struct vtpu_user users[VTPU_HW_CONTEXTS];
+	/** @users: The accounts, by the number that the chip knows the user by. */
+	struct vtpu_user users[VTPU_HW_USERS];
 };
 
 int vtpu_quota_enter(struct vtpu_client *client);

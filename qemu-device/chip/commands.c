@@ -18,10 +18,8 @@ static enum vtpu_hw_result run_context_command(struct vtpu_chip *chip,
     if (command->id >= VTPU_HW_CONTEXTS)
         return VTPU_HW_BAD_ID;
     struct context *context = chip->contexts[command->id];
-    if (command->opcode == VTPU_HW_CMD_CREATE_CONTEXT) {
-        return context ? VTPU_HW_BAD_ID
-                       : chip_context_create(chip, command->id, command->context.page_table);
-    }
+    if (command->opcode == VTPU_HW_CMD_CREATE_CONTEXT)
+        return context ? VTPU_HW_BAD_ID : chip_context_create(chip, command);
     if (!context)
         return VTPU_HW_BAD_ID;
 

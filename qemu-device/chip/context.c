@@ -20,9 +20,11 @@ static void leave_system(struct context *context)
     context->member_chips[0] = context->chip->index;
 }
 
-enum vtpu_hw_result chip_context_create(struct vtpu_chip *chip, unsigned id, uint64_t page_table)
+enum vtpu_hw_result chip_context_create(struct vtpu_chip *chip,
+                                        const struct vtpu_hw_command *command)
 {
-    if (page_table % VTPU_HW_PAGE_SIZE)
+    unsigned id = command->id;
+    if (command->context.page_table % VTPU_HW_PAGE_SIZE || command->context.user >= VTPU_HW_USERS)
         return VTPU_HW_BAD_VALUE;
     struct context *context = calloc(1, sizeof *context);
     if (!context)
@@ -30,7 +32,8 @@ enum vtpu_hw_result chip_context_create(struct vtpu_chip *chip, unsigned id, uin
 
     context->chip = chip;
     context->id = id;
-    context->page_table = page_table;
+    context->user = &chip->users[command->context.user];
+    context->page_table = command->context.page_table;
     context->event = chip_event_for(VTPU_HW_EVENT_CONTEXT, id);
     TAILQ_INIT(&context->queues);
     leave_system(context);

@@ -5,8 +5,9 @@
 
 #include "chip/model.h"
 
-/* `id` is in range and free. */
-enum vtpu_hw_result chip_context_create(struct vtpu_chip *chip, unsigned id, uint64_t page_table);
+/* The command's `id` is in range and free. */
+enum vtpu_hw_result chip_context_create(struct vtpu_chip *chip,
+                                        const struct vtpu_hw_command *command);
 void chip_context_destroy(struct context *context);
 
 /* The host's close, which returns once the context is quiet. */

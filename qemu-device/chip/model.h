@@ -52,6 +52,17 @@ struct barrier {
     atomic_uint_fast64_t claims;
 };
 
+/* The place of a user, a context or a queue among its rivals for the cores. See scheduler.c. */
+struct share {
+    uint64_t virtual_ns; /* its time on the cores, each turn over the weight of its queue */
+    uint64_t front_ns;   /* the greatest virtual_ns at which any of its own parts has been picked */
+};
+
+/* Contexts that the host has said belong together. */
+struct user {
+    struct share share;
+};
+
 struct queue {
     struct context *context;
     TAILQ_ENTRY(queue) context_link;
@@ -78,7 +89,7 @@ struct queue {
     uint64_t call;
 
     TAILQ_ENTRY(queue) ready_link; /* while `ready` is not 0 */
-    uint64_t virtual_ns;           /* its time on the cores, over its weight */
+    struct share share;
 
     struct barrier barrier;
     struct strand strands[]; /* one for each of the chip's cores */
@@ -88,6 +99,8 @@ struct context {
     struct vtpu_chip *chip;
     TAILQ_ENTRY(context) link;
     unsigned id;
+    struct user *user;
+    struct share share;
     uint64_t page_table;
     TAILQ_HEAD(, queue) queues;
     struct chip_event event;
@@ -181,11 +194,12 @@ struct vtpu_chip {
     struct vtpu_hw_dump dump;
 
     TAILQ_HEAD(, context) context_list;
+    struct user users[VTPU_HW_USERS];
     struct context *contexts[VTPU_HW_CONTEXTS];
     struct queue *queues[VTPU_HW_QUEUES];
 
     TAILQ_HEAD(, queue) ready_queues;
-    uint64_t virtual_ns; /* the greatest of any queue that has been picked */
+    struct share share; /* the whole, whose parts are the users */
     unsigned pauses;
     bool paused_by_shell;
     bool powering_off;

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Weighted fair time-slicing: the ready queue that has had the least time for its weight is next.
+ * Weighted fair time-slicing, at three levels, so that more queues or contexts bring nobody more
+ * time. Of the users with work, the one that has had the least goes next; of its contexts,
+ * likewise; and then of that context's queues. At every level a turn counts for its length over the
+ * weight of its queue.
  *
  * A strand is only registers and VMEM, so any core can run it. A core that reaches a barrier takes
  * up a strand that has not got there yet, and so a job never waits for a thread that the host has
@@ -55,15 +58,29 @@ static void forget_wait(struct strand *strand)
     strand->wait = 0;
 }
 
+/* Time spent idle earns one slice, which lets the part in next, and no more. */
+static void catch_up(struct share *part, const struct share *whole, unsigned weight)
+{
+    uint64_t credit = CHIP_SLICE_NS / weight;
+    if (part->virtual_ns + credit < whole->front_ns)
+        part->virtual_ns = whole->front_ns - credit;
+}
+
+static void note_pick(const struct share *part, struct share *whole)
+{
+    if (whole->front_ns < part->virtual_ns)
+        whole->front_ns = part->virtual_ns;
+}
+
 void chip_strand_ready(struct strand *strand)
 {
     struct queue *queue = strand->queue;
-    struct vtpu_chip *chip = queue->context->chip;
+    struct context *context = queue->context;
+    struct vtpu_chip *chip = context->chip;
 
-    /* Time spent idle earns a queue one slice, which lets it in next, and no more. */
-    uint64_t credit = CHIP_SLICE_NS / queue->weight;
-    if (queue->virtual_ns + credit < chip->virtual_ns)
-        queue->virtual_ns = chip->virtual_ns - credit;
+    catch_up(&context->user->share, &chip->share, queue->weight);
+    catch_up(&context->share, &context->user->share, queue->weight);
+    catch_up(&queue->share, &context->share, queue->weight);
 
     forget_wait(strand);
     if (!queue->ready)
@@ -93,12 +110,22 @@ void chip_unschedule_queue(struct queue *queue)
     }
 }
 
+/* Two queues are compared at the level where they part. */
+static bool deserves_more(const struct queue *a, const struct queue *b)
+{
+    if (a->context->user != b->context->user)
+        return a->context->user->share.virtual_ns < b->context->user->share.virtual_ns;
+    if (a->context != b->context)
+        return a->context->share.virtual_ns < b->context->share.virtual_ns;
+    return a->share.virtual_ns < b->share.virtual_ns;
+}
+
 static struct queue *most_deserving_queue(const struct vtpu_chip *chip)
 {
     struct queue *best = NULL;
     struct queue *queue;
     TAILQ_FOREACH (queue, &chip->ready_queues, ready_link) {
-        if (runnable_strands(queue) && (!best || queue->virtual_ns < best->virtual_ns))
+        if (runnable_strands(queue) && (!best || deserves_more(queue, best)))
             best = queue;
     }
     return best;
@@ -136,8 +163,9 @@ struct strand *chip_core_take_strand(struct core *core)
         TAILQ_REMOVE(&chip->ready_queues, queue, ready_link);
     queue->running++;
     queue->result.flags |= VTPU_HW_RESULT_STARTED;
-    if (chip->virtual_ns < queue->virtual_ns)
-        chip->virtual_ns = queue->virtual_ns;
+    note_pick(&queue->share, &queue->context->share);
+    note_pick(&queue->context->share, &queue->context->user->share);
+    note_pick(&queue->context->user->share, &chip->share);
 
     core->strand = strand;
     core->last_strand = strand;
@@ -156,7 +184,10 @@ void chip_core_release_strand(struct core *core, uint64_t run_ns)
 
     core->strand = NULL;
     queue->running--;
-    queue->virtual_ns += run_ns / queue->weight;
+    uint64_t virtual_ns = run_ns / queue->weight;
+    queue->share.virtual_ns += virtual_ns;
+    queue->context->share.virtual_ns += virtual_ns;
+    queue->context->user->share.virtual_ns += virtual_ns;
     chip_job_charge(strand, run_ns);
     atomic_fetch_sub_explicit(&chip->pod->busy_cores, 1, memory_order_relaxed);
     if (queue->context->held || chip->pauses)

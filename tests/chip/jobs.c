@@ -348,6 +348,46 @@ static void weights_share_a_core_and_idleness_earns_nothing(void **state)
     assert_in_range(share_after(heavy, light, 200000000), 70, 80);
 }
 
+/* The percentage of the chip's time that a queue gets. */
+static uint64_t share_of_chip(struct rig_queue *queue)
+{
+    struct rig_chip *chip = queue->context->chip;
+    uint64_t own = PEEK(queue->status->busy_ns), all = rig_read64(chip, VTPU_REG_BUSY_NS);
+    AWAIT(rig_read64(chip, VTPU_REG_BUSY_NS) > all + 200000000);
+    vtpu_chip_set_paused(chip->chip, true);
+    own = PEEK(queue->status->busy_ns) - own;
+    all = rig_read64(chip, VTPU_REG_BUSY_NS) - all;
+    vtpu_chip_set_paused(chip->chip, false);
+    return 100 * own / all;
+}
+
+static struct rig_queue *spin_in(struct rig_context *context, unsigned queues)
+{
+    struct rig_queue *queue = NULL;
+    while (queues--) {
+        queue = rig_queue(context);
+        LAUNCH(queue, SPIN);
+    }
+    return queue;
+}
+
+static void users_share_first_then_contexts_then_queues(void **state)
+{
+    struct rig_chip *chip = rig_start(1, 1);
+    spin_in(rig_context_of(chip, 1), 20);
+    struct rig_queue *sibling = spin_in(rig_context_of(chip, 1), 1);
+    assert_in_range(share_of_chip(sibling), 40, 60);
+
+    struct rig_queue *stranger = spin_in(rig_context_of(chip, VTPU_HW_USERS - 1), 1);
+    assert_in_range(share_of_chip(sibling), 18, 32);
+    for (unsigned i = 0; i < 10; i++)
+        spin_in(rig_context_of(chip, 1), 1);
+    assert_in_range(share_of_chip(stranger), 40, 60);
+
+    assert_int_equal(TRY(chip, CREATE_CONTEXT, 100, .context.user = VTPU_HW_USERS),
+                     VTPU_HW_BAD_VALUE);
+}
+
 static void a_core_that_never_waits_starves_no_other_of_its_job(void **state)
 {
     struct rig_queue *queue = start();
@@ -381,6 +421,7 @@ int main(void)
         RIG_TEST(bad_descriptors_fault_unstarted),
         RIG_TEST(a_doorbell_that_overruns_or_goes_back_closes_the_context),
         RIG_TEST(weights_share_a_core_and_idleness_earns_nothing),
+        RIG_TEST(users_share_first_then_contexts_then_queues),
         RIG_TEST(a_core_that_never_waits_starves_no_other_of_its_job),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

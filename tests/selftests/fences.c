@@ -214,7 +214,7 @@ TEST_F(fences, a_starved_job_is_not_taken_for_a_hung_one)
         rig_spin_with(&hog, &high, 8 * i, JOB(.cores = CLIENT->chip.cores));
     }
 
-    // It gets a fiftieth of a core, and is on the chip for three times its limit.
+    // It gets a seventeenth of the cores, and is on the chip for three times its limit.
     struct queue low = queue_create_with(
         CLIENT, (struct drm_vtpu_queue_create){DRM_VTPU_QUEUE_FENCED, DRM_VTPU_PRIORITY_LOW});
     uint64_t job = rig_spin_with(RIG, &low, 0, JOB(.time_limit_ms = 400));

@@ -203,4 +203,43 @@ TEST(a_user_gets_half_of_the_tlb_even_when_a_reset_has_emptied_it)
     hog_stop(hog);
 }
 
+static uint64_t take_the_cores(void)
+{
+    static struct rig rigs[4];
+    for (struct rig *rig = rigs; rig < rigs + ARRAY_SIZE(rigs); rig++) {
+        rig_open(rig, 0);
+        // They all start when the host call is cancelled.
+        struct drm_vtpu_job_id start = {
+            rig->queue.id, .seqno = submit(&rig->queue, rig->programs.call, rig->data.address)};
+        for (unsigned i = 0; i < 62; i++) {
+            struct queue queue = queue_create(&rig->client, DRM_VTPU_QUEUE_LONG_RUNNING);
+            submit_with(&queue, JOB(.code = rig->programs.spin, .argument = rig->data.address + 64,
+                                    .cores = rig->client.chip.cores, .waits = ARRAY(&start, 1)));
+        }
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(rigs); i++)
+        REQUIRE(try_abort(&rigs[i].queue, 1) == 0);
+    return ARRAY_SIZE(rigs) * 62;
+}
+
+TEST(a_user_with_many_files_and_queues_gets_no_more_time_than_another)
+{
+    struct rig rig;
+    rig_open(&rig, 0);
+    struct queue queue = queue_create(&rig.client, DRM_VTPU_QUEUE_FENCED);
+    struct hog *hog = hog_start(1001, take_the_cores);
+
+    // These are the chip's own accounts, and the job is there for all of the time between them.
+    uint64_t job = rig_spin_with(&rig, &queue, 0, JOB(.cores = rig.client.chip.cores));
+    uint64_t before = chip_counter(0, "busy_ns");
+    ASSERT_TRUE(EVENTUALLY(chip_counter(0, "busy_ns") > before + SECOND / 2));
+    rig.data.words[0] = 1;
+
+    // It is owed half of that. A share for each file would be a fifth.
+    struct drm_vtpu_job_end end = finish(&queue, job);
+    EXPECT_EQ(DRM_VTPU_END_DONE, end.reason);
+    EXPECT_GT(end.run_ns, SECOND / 5);
+    hog_stop(hog);
+}
+
 TEST_HARNESS_MAIN

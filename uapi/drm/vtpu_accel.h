@@ -511,6 +511,9 @@ enum drm_vtpu_queue_type {
 
 /**
  * enum drm_vtpu_priority - A queue's weight in time-slicing. No queue starves.
+ *
+ * The cores are shared among users, then among a user's files, then among a file's
+ * queues. The weight counts at each of those levels.
  */
 enum drm_vtpu_priority {
 	/** @DRM_VTPU_PRIORITY_NORMAL: The default. */

@@ -32,6 +32,7 @@
 #define VTPU_HW_MAX_CHIPS 16
 #define VTPU_HW_MAX_CORES 16
 #define VTPU_HW_CONTEXTS 512
+#define VTPU_HW_USERS 512
 #define VTPU_HW_QUEUES 1024
 #define VTPU_HW_COMMAND_SLOTS 64
 #define VTPU_HW_JOB_SLOTS 256
@@ -258,6 +259,7 @@ struct vtpu_hw_command {
     union {
         struct {
             __u64 page_table; /* the root */
+            __u32 user;       /* below VTPU_HW_USERS; the cores are shared among users first */
         } context;
         struct {
             __u32 cause;  /* VTPU_HW_CLOSE_REQUESTED or VTPU_HW_CLOSE_PEER_LOST */
@@ -282,7 +284,7 @@ struct vtpu_hw_command {
             __u64 status;    /* a struct vtpu_hw_queue_status; the chip fills in its first page */
             __u64 completed; /* the first job has the next sequence number */
             __u32 context;
-            __u32 weight; /* 1 to VTPU_HW_MAX_WEIGHT: its share of contended cores */
+            __u32 weight; /* 1 to VTPU_HW_MAX_WEIGHT: how cheaply its time counts */
             __u32 flags;  /* VTPU_HW_QUEUE_* */
         } queue;
         struct {
