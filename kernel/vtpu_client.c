@@ -87,6 +87,7 @@ static int vtpu_client_create_context(struct vtpu_client *client, u64 epoch)
 		.id = client->id,
 		.context.page_table = client->vm.page_table.root->dma,
 		.context.user = client->user,
+		.context.flags = client->rationed ? VTPU_HW_CONTEXT_RATIONED : 0,
 	};
 	int ret;
 

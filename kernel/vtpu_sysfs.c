@@ -81,6 +81,7 @@ static struct attribute *vtpu_attrs[] = {
 	&dev_attr_jobs_completed.attr,
 	&dev_attr_jobs_failed.attr,
 	&dev_attr_faults.attr,
+	VTPU_REGISTER_ATTR(vmem_pool, VTPU_REG_VMEM_POOL, 64),
 	VTPU_REGISTER_ATTR(heartbeat, VTPU_REG_CHIP_BEAT, 32),
 	VTPU_REGISTER_ATTR(busy_ns, VTPU_REG_BUSY_NS, 64),
 	VTPU_REGISTER_ATTR(interrupts, VTPU_REG_INTERRUPTS, 64),

@@ -31,6 +31,8 @@ OBJECT_DECLARE_SIMPLE_TYPE(VtpuState, VTPU)
 
 #define VTPU_EXPRESS_CAP_OFFSET 0x80
 #define VTPU_MAX_HBM (256 * GiB)
+/* Unless it is given, the VMEM pool is as large as HBM, and at least this. */
+#define VTPU_VMEM_PER_CORE (256 * MiB)
 
 struct VtpuState {
     PCIDevice parent_obj;
@@ -40,6 +42,7 @@ struct VtpuState {
     uint32_t cores;
     char *simd; /* the host's path for all chips, or NULL for the best */
     uint64_t hbm_size;
+    uint64_t vmem_pool;
 
     struct vtpu_chip *chip;
     MemoryRegion registers;
@@ -257,6 +260,8 @@ static bool vtpu_create_chip(VtpuState *s, Error **errp)
         .hbm_size = s->hbm_size,
         .shell = &vtpu_shell,
         .opaque = s,
+        .vmem_pool = s->vmem_pool ?:
+                     MAX(s->hbm_size, s->cores * VTPU_VMEM_PER_CORE),
     };
     const char *refusal = "out of memory";
 
@@ -343,6 +348,7 @@ static VTPU_PROPERTIES_CONST Property vtpu_properties[] = {
     DEFINE_PROP_UINT32("cores", VtpuState, cores, 2),
     DEFINE_PROP_SIZE("hbm", VtpuState, hbm_size, 4 * GiB),
     DEFINE_PROP_STRING("simd", VtpuState, simd),
+    DEFINE_PROP_SIZE("vmem", VtpuState, vmem_pool, 0),
     VTPU_PROPERTIES_END
 };
 

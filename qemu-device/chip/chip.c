@@ -23,6 +23,9 @@ static const char *check_config(const struct vtpu_pod *pod, const struct vtpu_ch
         return "a chip has 1 to 16 cores";
     if (!config->hbm_size || config->hbm_size % VTPU_HW_LARGE_PAGE_SIZE)
         return "the size of HBM must be a multiple of 2 MiB";
+    /* A rationed user gets half, which must do for one job on all cores. */
+    if (config->vmem_pool && config->vmem_pool < 2ULL * config->cores * VTPU_ISA_VMEM_SIZE)
+        return "the VMEM pool must have 32 MiB for each core";
     return NULL;
 }
 
@@ -43,6 +46,7 @@ static struct vtpu_chip *allocate(struct vtpu_pod *pod, const struct vtpu_chip_c
     chip->index = config->index;
     chip->core_count = config->cores;
     chip->hbm_size = config->hbm_size;
+    chip->vmem_pool = config->vmem_pool;
     chip->power_on_ns = chip_host_now_ns();
     chip->error_event = chip_event_for(VTPU_HW_EVENT_CHIP, 0);
     TAILQ_INIT(&chip->events);

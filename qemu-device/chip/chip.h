@@ -39,6 +39,8 @@ struct vtpu_chip_config {
     uint64_t hbm_size; /* a multiple of 2 MiB */
     const struct vtpu_chip_shell *shell;
     void *opaque;
+    /* The VMEM that all queues together can have touched: 0 for any, or 32 MiB a core at least. */
+    uint64_t vmem_pool;
 };
 
 /* For 1 to VTPU_HW_MAX_CHIPS chips, as near square as their number allows. NULL on failure. */

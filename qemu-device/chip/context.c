@@ -24,7 +24,8 @@ enum vtpu_hw_result chip_context_create(struct vtpu_chip *chip,
                                         const struct vtpu_hw_command *command)
 {
     unsigned id = command->id;
-    if (command->context.page_table % VTPU_HW_PAGE_SIZE || command->context.user >= VTPU_HW_USERS)
+    if (command->context.page_table % VTPU_HW_PAGE_SIZE || command->context.user >= VTPU_HW_USERS ||
+        command->context.flags & ~VTPU_HW_CONTEXT_RATIONED)
         return VTPU_HW_BAD_VALUE;
     struct context *context = calloc(1, sizeof *context);
     if (!context)
@@ -33,6 +34,7 @@ enum vtpu_hw_result chip_context_create(struct vtpu_chip *chip,
     context->chip = chip;
     context->id = id;
     context->user = &chip->users[command->context.user];
+    context->rationed = command->context.flags & VTPU_HW_CONTEXT_RATIONED;
     context->page_table = command->context.page_table;
     context->event = chip_event_for(VTPU_HW_EVENT_CONTEXT, id);
     TAILQ_INIT(&context->queues);

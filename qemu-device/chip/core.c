@@ -11,7 +11,6 @@
 
 #include "chip/barrier.h"
 #include "chip/events.h"
-#include "chip/hbm.h"
 #include "chip/host_cpu.h"
 #include "chip/job.h"
 #include "chip/mmu.h"
@@ -19,6 +18,7 @@
 #include "chip/rest.h"
 #include "chip/scheduler.h"
 #include "chip/stamp.h"
+#include "chip/vmem.h"
 
 #define WORK_BETWEEN_CLOCK_READS (50 * UNIT_WORK_PER_MICROSECOND)
 /* A turn this short cannot hide much time during which the host ran something else. */
@@ -86,11 +86,6 @@ static enum outcome run_strand(struct core *core, uint64_t slice_end_ns)
 {
     struct strand *strand = core->strand;
     const struct unit_memory memory = {.find = chip_mmu_find, .opaque = core};
-
-    if (!strand->state.vmem)
-        strand->state.vmem = chip_hbm_allocate(VTPU_ISA_VMEM_SIZE);
-    if (!strand->state.vmem)
-        return fault(strand, VTPU_FAULT_NO_VMEM);
 
     enum outcome outcome = OUTCOME_NONE;
     do {
@@ -179,9 +174,11 @@ static bool take_turn(struct core *core, struct strand *strand)
     struct vtpu_chip *chip = core->chip;
     struct queue *queue = strand->queue;
 
+    bool has_vmem = chip_vmem_reserve(strand);
     chip_unlock(chip);
     uint64_t began_ns = begin_turn(core);
-    enum outcome outcome = run_strand(core, began_ns + CHIP_SLICE_NS);
+    enum outcome outcome =
+        has_vmem ? run_strand(core, began_ns + CHIP_SLICE_NS) : fault(strand, VTPU_FAULT_NO_VMEM);
     uint64_t run_ns = end_turn(core, began_ns);
     chip_lock(chip);
 

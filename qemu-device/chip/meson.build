@@ -27,6 +27,7 @@ chip_archive = static_library(
   'scheduler.c',
   'stamp.c',
   'tlb.c',
+  'vmem.c',
   objects: units_objects,
   include_directories: chip_includes,
   dependencies: [threads, units_deps],

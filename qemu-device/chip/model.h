@@ -41,6 +41,12 @@ struct strand {
     uint64_t run_ns;
     bool sending; /* parked in a push or a signal, and so among the pod's senders */
     LIST_ENTRY(strand) sender_link;
+
+    /* See vmem.c. */
+    uint64_t vmem_charged;
+    unsigned vmem_touched; /* a bit for each huge page, as last measured */
+    bool vmem_unmeasured;
+    LIST_ENTRY(strand) unmeasured_link;
 };
 
 /* What the strands of a job share without the lock. */
@@ -61,6 +67,7 @@ struct share {
 /* Contexts that the host has said belong together. */
 struct user {
     struct share share;
+    uint64_t vmem_charged;
 };
 
 struct queue {
@@ -100,6 +107,7 @@ struct context {
     TAILQ_ENTRY(context) link;
     unsigned id;
     struct user *user;
+    bool rationed;
     struct share share;
     uint64_t page_table;
     TAILQ_HEAD(, queue) queues;
@@ -175,6 +183,7 @@ struct vtpu_chip {
     unsigned core_count;
     uint8_t *hbm;
     uint64_t hbm_size;
+    uint64_t vmem_pool;
     uint64_t power_on_ns;
 
     uint32_t status;
@@ -185,6 +194,8 @@ struct vtpu_chip {
     uint32_t command_tail;
     uint64_t calls;
     size_t tlb_ranges;
+    uint64_t vmem_charged;
+    LIST_HEAD(, strand) unmeasured_strands;
     struct chip_counters counters;
     struct injected_faults faults;
     TAILQ_HEAD(, chip_event) events;

@@ -8,10 +8,10 @@
 
 #include "chip/context.h"
 #include "chip/events.h"
-#include "chip/hbm.h"
 #include "chip/host_cpu.h"
 #include "chip/job.h"
 #include "chip/scheduler.h"
+#include "chip/vmem.h"
 
 #define NO_QUEUE UINT16_MAX
 
@@ -80,7 +80,7 @@ void chip_queue_free(struct queue *queue)
     for (unsigned i = 0; i < chip->core_count; i++) {
         if (chip->cores[i].last_strand && chip->cores[i].last_strand->queue == queue)
             chip->cores[i].last_strand = NULL;
-        chip_hbm_free(queue->strands[i].state.vmem, VTPU_ISA_VMEM_SIZE);
+        chip_vmem_free(&queue->strands[i]);
     }
     chip_event_withdraw(chip, &queue->event);
     chip_window_close(&chip->bus, &queue->ring);

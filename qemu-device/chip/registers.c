@@ -33,6 +33,8 @@ static const void *wide_register(const struct vtpu_chip *chip, uint64_t offset)
     switch (offset) {
     case VTPU_REG_HBM_SIZE:
         return &chip->hbm_size;
+    case VTPU_REG_VMEM_POOL:
+        return &chip->vmem_pool;
     case VTPU_REG_COMMAND_RING:
         return &chip->command_ring;
     case VTPU_REG_BUSY_NS:

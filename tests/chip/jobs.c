@@ -374,14 +374,14 @@ static struct rig_queue *spin_in(struct rig_context *context, unsigned queues)
 static void users_share_first_then_contexts_then_queues(void **state)
 {
     struct rig_chip *chip = rig_start(1, 1);
-    spin_in(rig_context_of(chip, 1), 20);
-    struct rig_queue *sibling = spin_in(rig_context_of(chip, 1), 1);
+    spin_in(rig_context_of(chip, 1, 0), 20);
+    struct rig_queue *sibling = spin_in(rig_context_of(chip, 1, 0), 1);
     assert_in_range(share_of_chip(sibling), 40, 60);
 
-    struct rig_queue *stranger = spin_in(rig_context_of(chip, VTPU_HW_USERS - 1), 1);
+    struct rig_queue *stranger = spin_in(rig_context_of(chip, VTPU_HW_USERS - 1, 0), 1);
     assert_in_range(share_of_chip(sibling), 18, 32);
     for (unsigned i = 0; i < 10; i++)
-        spin_in(rig_context_of(chip, 1), 1);
+        spin_in(rig_context_of(chip, 1, 0), 1);
     assert_in_range(share_of_chip(stranger), 40, 60);
 
     assert_int_equal(TRY(chip, CREATE_CONTEXT, 100, .context.user = VTPU_HW_USERS),

@@ -56,7 +56,8 @@ static void give_command_ring(struct rig_chip *chip)
 void rig_plug(unsigned index)
 {
     struct rig_chip *chip = &rig_chips[index];
-    const struct vtpu_chip_config config = {index, core_count, RIG_HBM_SIZE, &shell, chip};
+    const struct vtpu_chip_config config = {index,  core_count, RIG_HBM_SIZE,
+                                            &shell, chip,       core_count * RIG_VMEM_POOL};
     const char *error;
     vtpu_chip_destroy(chip->chip);
     chip->chip = vtpu_chip_create(pod, &config, &error);
@@ -169,7 +170,7 @@ enum vtpu_hw_result rig_map(struct rig_context *context, uint64_t address, uint6
     return TRY(context->chip, TLB_LOAD, context->id, .range = {address, size});
 }
 
-struct rig_context *rig_context_of(struct rig_chip *chip, unsigned user)
+struct rig_context *rig_context_of(struct rig_chip *chip, unsigned user, uint32_t flags)
 {
     struct rig_context *context = rig_pages(sizeof *context);
     uint64_t hbm_offset = (uint64_t)chip->contexts * DATA_SIZE;
@@ -180,7 +181,7 @@ struct rig_context *rig_context_of(struct rig_chip *chip, unsigned user)
         .code = rig_pages(CODE_SIZE),
         .data = (uint64_t *)((uint8_t *)vtpu_chip_hbm(chip->chip) + hbm_offset),
     };
-    DO(chip, CREATE_CONTEXT, context->id, .context = {rig_dma(context->root), user});
+    DO(chip, CREATE_CONTEXT, context->id, .context = {rig_dma(context->root), user, flags});
     assert_int_equal(rig_map(context, CODE, CODE_SIZE, rig_dma(context->code) | VTPU_HW_PTE_HOST),
                      VTPU_HW_OK);
     assert_int_equal(rig_map(context, DATA, DATA_SIZE, hbm_offset | VTPU_HW_PTE_WRITABLE),
@@ -190,7 +191,7 @@ struct rig_context *rig_context_of(struct rig_chip *chip, unsigned user)
 
 struct rig_context *rig_context(struct rig_chip *chip)
 {
-    return rig_context_of(chip, 0);
+    return rig_context_of(chip, 0, 0);
 }
 
 uint64_t rig_load(struct rig_context *context, const uint32_t *words, size_t size)

@@ -17,7 +17,8 @@
 
 #define PAGE VTPU_HW_PAGE_SIZE
 #define RIG_HBM_SIZE (64 << 20)
-#define RIG_RAM_BASE (1ULL << 32) /* the DMA address of its RAM */
+#define RIG_VMEM_POOL (256ULL << 20) /* for each core */
+#define RIG_RAM_BASE (1ULL << 32)    /* the DMA address of its RAM */
 #define RIG_RAM_SIZE (32 << 20)
 
 /* Every context has code in host RAM, read-only, and data in HBM. */
@@ -80,7 +81,7 @@ enum vtpu_hw_result rig_command(struct rig_chip *chip, struct vtpu_hw_command co
     rig_command(chip, (struct vtpu_hw_command){VTPU_HW_CMD_##name, .id = (number), __VA_ARGS__})
 #define DO(...) assert_int_equal(TRY(__VA_ARGS__), VTPU_HW_OK)
 
-struct rig_context *rig_context_of(struct rig_chip *chip, unsigned user);
+struct rig_context *rig_context_of(struct rig_chip *chip, unsigned user, uint32_t flags);
 struct rig_context *rig_context(struct rig_chip *chip);
 /* The entry for an address in a table of that level, which is made if need be. */
 uint64_t *rig_entry(struct rig_context *context, uint64_t address, unsigned level);

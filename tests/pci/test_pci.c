@@ -203,6 +203,7 @@ static void identifies_itself(void **state)
     assert_int_equal(config_read(CHIP, PCI_CLASS_DEVICE, 2), VTPU_PCI_CLASS);
     assert_int_equal(get(VTPU_REG_MAGIC), VTPU_HW_MAGIC);
     assert_int_equal(get(VTPU_REG_HBM_SIZE), HBM_SIZE);
+    assert_int_equal(get(VTPU_REG_VMEM_POOL), 512 << 20);
     config_write(CHIP, hbm_bar, 4, ~0U);
     assert_int_equal(config_read(CHIP, hbm_bar, 4),
                      -(8U << 20) | PCI_BASE_ADDRESS_MEM_TYPE_64 | PCI_BASE_ADDRESS_MEM_PREFETCH);
@@ -217,6 +218,7 @@ static void bad_properties_are_refused(void **state)
     qmp_fails("device_add", SPARE "'pod-size': 2, 'index': 0", "cannot make chip 0");
     qmp_fails("device_add", SPARE "'pod-size': 2, 'index': 1, 'cores': 0", "cores must be");
     qmp_fails("device_add", SPARE "'pod-size': 2, 'index': 1, 'hbm': 4096", "hbm must be");
+    qmp_fails("device_add", SPARE "'pod-size': 2, 'index': 1, 'vmem': 33554432", "VMEM pool must");
     qmp_fails("device_add", SPARE "'inject-fail-dma': 0", "plugged in");
     qmp_succeeds("device_add", SPARE "'pod-size': 2, 'index': 1");
     assert_fresh_chip_works();

@@ -203,6 +203,38 @@ TEST(a_user_gets_half_of_the_tlb_even_when_a_reset_has_emptied_it)
     hog_stop(hog);
 }
 
+// Queue after queue, over as many files as it takes, writes to each 2 MiB of all its VMEM.
+static uint64_t take_vmem(void)
+{
+    for (uint64_t bytes = 0;;) {
+        struct rig rig;
+        rig_open(&rig, 0);
+        uint64_t fill = code_here(&rig.programs.code);
+        for (uint32_t at = 0; at < VTPU_ISA_VMEM_SIZE; at += 2 * MIB)
+            EMIT(&rig.programs.code, STORE, IMM(1), IMM(VTPU_ISA_U64), IMM(VTPU_SPACE_VMEM),
+                 IMM(at), IMM(0));
+        EMIT(&rig.programs.code, HALT);
+
+        for (uint32_t i = 1; i < rig.client.limits.queues; i++, bytes += VTPU_ISA_VMEM_SIZE) {
+            struct queue queue = queue_create(&rig.client, DRM_VTPU_QUEUE_LONG_RUNNING);
+            struct drm_vtpu_job_end end = run(&queue, fill, 0);
+            if (end.reason != DRM_VTPU_END_DONE) {
+                REQUIRE(end.reason == DRM_VTPU_END_FAULT && end.code == VTPU_FAULT_NO_VMEM);
+                return bytes;
+            }
+        }
+    }
+}
+
+TEST(a_user_gets_half_of_the_vmem_pool)
+{
+    struct hog *hog = hog_start(1001, take_vmem);
+    EXPECT_EQ(chip_counter(0, "vmem_pool") / 2, hog->taken);
+    EXPECT_TRUE(a_newcomer_works());
+    EXPECT_TRUE(the_library_says(1001, "VMEM"));
+    hog_stop(hog);
+}
+
 static uint64_t take_the_cores(void)
 {
     static struct rig rigs[4];

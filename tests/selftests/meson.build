@@ -71,8 +71,9 @@ foreach name : [
   )
 endforeach
 
-# Two would take minutes on the debug kernel, and the last needs its fault injection.
-foreach name, suite : {'caps': 'guest', 'hogs': 'guest', 'no_memory': 'guest-debug'}
+# Two would take minutes on the debug kernel, and the last needs its fault injection. The pod's
+# chips have the smaller VMEM pools, which the hogs fill.
+foreach name, suite : {'caps': 'guest', 'hogs': 'guest-pod', 'no_memory': 'guest-debug'}
   test(
     'selftest-' + name,
     executable('selftest-' + name, name + '.c', dependencies: selftest, build_by_default: false),

@@ -75,6 +75,9 @@
 #define VTPU_REG_COMMAND_TAIL 0x058 /* RW: commands written since reset; a doorbell */
 #define VTPU_REG_COMMAND_HEAD 0x05c /* R: commands finished since reset */
 
+/* R 64: the VMEM that all queues together can have touched, or 0 if that has no limit. */
+#define VTPU_REG_VMEM_POOL 0x060
+
 /* Counters, all R 64. They run from power-on, through resets. */
 #define VTPU_REG_BUSY_NS 0x080        /* summed over the cores */
 #define VTPU_REG_JOBS_DONE 0x088      /* that ended as VTPU_HW_END_DONE */
@@ -250,6 +253,9 @@ enum vtpu_hw_close {
     VTPU_HW_CLOSE_PEER_LOST = 6, /* the host lost another member of the system */
 };
 
+/* Its jobs fault rather than take their user beyond as much of the VMEM pool as stays free. */
+#define VTPU_HW_CONTEXT_RATIONED (1U << 0)
+
 #define VTPU_HW_QUEUE_FENCED (1U << 0) /* host_call, push, signal and wait fault */
 
 struct vtpu_hw_command {
@@ -260,6 +266,7 @@ struct vtpu_hw_command {
         struct {
             __u64 page_table; /* the root */
             __u32 user;       /* below VTPU_HW_USERS; the cores are shared among users first */
+            __u32 flags;      /* VTPU_HW_CONTEXT_RATIONED */
         } context;
         struct {
             __u32 cause;  /* VTPU_HW_CLOSE_REQUESTED or VTPU_HW_CLOSE_PEER_LOST */

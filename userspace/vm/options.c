@@ -15,10 +15,11 @@
 
 #define MIB (1ULL << 20)
 #define GIB (1ULL << 30)
+#define LEAST_VMEM_PER_CORE (32 * MIB)
 
 /* The options that need more work once they are all read. */
 struct given {
-    char *chips, *cores, *cpus, *boot_seconds, *hbm, *memory;
+    char *chips, *cores, *cpus, *boot_seconds, *hbm, *vmem, *memory;
     gboolean debug_kernel, no_module;
 };
 
@@ -40,6 +41,8 @@ static void read_arguments(struct options *options, struct given *given, char **
     const GOptionEntry entries[] = {
         {"chips", 0, 0, text, &given->chips, "Chips, 1 to 16 (1)", "N"},
         {"hbm", 0, 0, text, &given->hbm, "Each chip's memory, such as 512M (4G)", "SIZE"},
+        {"vmem", 0, 0, text, &given->vmem, "Each chip's pool of VMEM (as --hbm, or 256M a core)",
+         "SIZE"},
         {"cores", 0, 0, text, &given->cores, "Each chip's cores (2)", "N"},
         {"cpus", 0, 0, text, &given->cpus, "The guest's CPUs (2)", "N"},
         {"memory", 0, 0, text, &given->memory, "The guest's memory (4G)", "SIZE"},
@@ -185,6 +188,9 @@ void options_parse(struct options *options, char **argv)
     options->cpus = parse_count("--cpus", given.cpus, 2, 64);
     options->boot_seconds = parse_count("--boot-timeout", given.boot_seconds, 300, 86400);
     options->hbm_size = parse_size("--hbm", given.hbm ? given.hbm : "4G", 2 * MIB, 256 * GIB);
+    if (given.vmem)
+        options->vmem_pool =
+            parse_size("--vmem", given.vmem, options->cores * LEAST_VMEM_PER_CORE, 256 * GIB);
     options->memory_size =
         parse_size("--memory", given.memory ? given.memory : "4G", 256 * MIB, 512 * GIB);
 

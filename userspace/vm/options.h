@@ -12,6 +12,7 @@
 struct options {
     unsigned chips, cores, cpus, boot_seconds;
     guint64 hbm_size, memory_size;
+    guint64 vmem_pool; /* or 0 for the device's default */
     gboolean iommu, kvm, allow_reboot;
     const char *simd;   /* or NULL */
     char *qmp_socket;   /* or NULL */

@@ -108,6 +108,7 @@ static void add_chips(GPtrArray *words, const struct options *options)
     add(words, "-global", "vtpu.hbm=%" G_GUINT64_FORMAT, options->hbm_size);
     if (options->simd)
         add(words, "-global", "vtpu.simd=%s", options->simd);
+    add(words, "-global", "vtpu.vmem=%" G_GUINT64_FORMAT, options->vmem_pool);
     for (unsigned i = 0; i < options->chips; i++) {
         /* The reserve leaves room for a chip in a slot that was empty at boot. */
         add(words, "-device",
