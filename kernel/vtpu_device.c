@@ -91,7 +91,7 @@ int vtpu_device_init(struct vtpu_device *vdev)
 
 	xa_init_flags(&vdev->clients, XA_FLAGS_ALLOC);
 	xa_init_flags(&vdev->queues, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ);
-	spin_lock_init(&vdev->quota.lock);
+	vtpu_quota_init(vdev);
 	mutex_init(&vdev->bo_lock);
 	INIT_LIST_HEAD(&vdev->dma_bos);
 	vtpu_hbm_init(&vdev->hbm, vdev->info.hbm_size);

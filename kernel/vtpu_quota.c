@@ -16,16 +16,26 @@
 #include "vtpu_device.h"
 #include "vtpu_quota.h"
 
-static const struct vtpu_resource_info {
+static const struct {
 	const char *name;
 	enum drm_vtpu_limit limit;
-	u32 total;
 } vtpu_resources[VTPU_RESOURCE_COUNT] = {
-	{ "contexts", DRM_VTPU_LIMIT_CHIP_CONTEXTS, VTPU_HW_CONTEXTS },
-	/* No queue has the number 0. */
-	{ "queues", DRM_VTPU_LIMIT_CHIP_QUEUES, VTPU_HW_QUEUES - 1 },
-	{ "TLB ranges", DRM_VTPU_LIMIT_CHIP_TLB_RANGES, VTPU_HW_TLB_RANGES },
+	[VTPU_RESOURCE_CONTEXTS] = { "contexts", DRM_VTPU_LIMIT_CHIP_CONTEXTS },
+	[VTPU_RESOURCE_QUEUES] = { "queues", DRM_VTPU_LIMIT_CHIP_QUEUES },
+	[VTPU_RESOURCE_TLB_RANGES] = { "TLB ranges", DRM_VTPU_LIMIT_CHIP_TLB_RANGES },
 };
+
+void vtpu_quota_init(struct vtpu_device *vdev)
+{
+	struct vtpu_quota *quota = &vdev->quota;
+
+	spin_lock_init(&quota->lock);
+	quota->total[VTPU_RESOURCE_CONTEXTS] = VTPU_HW_CONTEXTS;
+	/* No queue has the number 0. */
+	quota->total[VTPU_RESOURCE_QUEUES] = VTPU_HW_QUEUES - 1;
+	quota->total[VTPU_RESOURCE_TLB_RANGES] =
+		min_t(u64, VTPU_HW_TLB_SIZE(vdev->info.hbm_size), U32_MAX);
+}
 
 /* Whoever makes a user namespace can have many ids in it, and answers for them all. */
 static kuid_t vtpu_quota_current_uid(void)
@@ -64,9 +74,8 @@ static struct vtpu_user *vtpu_quota_find_user(struct vtpu_quota *quota, kuid_t u
 static int vtpu_quota_take_locked(struct vtpu_client *client, struct vtpu_user *user,
 				  enum vtpu_resource resource, u64 count)
 {
-	const struct vtpu_resource_info *info = &vtpu_resources[resource];
 	struct vtpu_quota *quota = &client->vdev->quota;
-	u32 free = info->total - quota->used[resource];
+	u32 free = quota->total[resource] - quota->used[resource];
 	u32 held = user ? user->held[resource] : 0;
 	int error;
 
@@ -83,9 +92,9 @@ static int vtpu_quota_take_locked(struct vtpu_client *client, struct vtpu_user *
 	}
 
 	client->refusal = (struct drm_vtpu_refusal) {
-		.limit = info->limit,
+		.limit = vtpu_resources[resource].limit,
 		.error = error,
-		.value = info->total,
+		.value = quota->total[resource],
 		.held = held,
 		.free = free,
 	};

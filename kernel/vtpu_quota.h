@@ -37,6 +37,9 @@ struct vtpu_quota {
 	/** @lock: Protects the rest, and each &vtpu_client.refusal. The interrupt takes it. */
 	spinlock_t lock;
 
+	/** @total: How much of each &enum vtpu_resource the chip has. */
+	u32 total[VTPU_RESOURCE_COUNT];
+
 	/** @used: The sums of all accounts. */
 	u32 used[VTPU_RESOURCE_COUNT];
 
@@ -44,6 +47,7 @@ struct vtpu_quota {
 	struct vtpu_user users[VTPU_HW_USERS];
 };
 
+void vtpu_quota_init(struct vtpu_device *vdev);
 int vtpu_quota_enter(struct vtpu_client *client);
 int vtpu_quota_take(struct vtpu_client *client, enum vtpu_resource resource, u64 count);
 void vtpu_quota_give(struct vtpu_device *vdev, u32 user, enum vtpu_resource resource, u32 count);

@@ -50,7 +50,7 @@ static void remove_range(struct context *context, uint64_t start, uint64_t end)
         return;
 
     chip_hold_context(context);
-    bool may_grow = chip->tlb_ranges < VTPU_HW_TLB_RANGES;
+    bool may_grow = chip->tlb_ranges < VTPU_HW_TLB_SIZE(chip->hbm_size);
     chip->tlb_ranges -= context->tlb.count;
     chip_tlb_remove(&context->tlb, &chip->bus, start, end, may_grow);
     chip->tlb_ranges += context->tlb.count;
@@ -61,7 +61,7 @@ static bool insert_ranges(struct context *context, struct tlb *found)
 {
     struct vtpu_chip *chip = context->chip;
     size_t count = found->count;
-    if (count > VTPU_HW_TLB_RANGES - chip->tlb_ranges)
+    if (count > VTPU_HW_TLB_SIZE(chip->hbm_size) - chip->tlb_ranges)
         return false;
 
     for (unsigned i = 0; i < chip->core_count; i++)

@@ -184,7 +184,8 @@ static uint64_t take_tlb_ranges(void)
 
     struct drm_vtpu_refusal refusal = last_refusal(&client);
     REQUIRE(refusal.limit == DRM_VTPU_LIMIT_CHIP_TLB_RANGES && refusal.error == EDQUOT);
-    REQUIRE(refusal.value == VTPU_HW_TLB_RANGES && refusal.held == bound * SCATTERED_PAGES);
+    REQUIRE(refusal.value == VTPU_HW_TLB_SIZE(client.chip.hbm_size) &&
+            refusal.held == bound * SCATTERED_PAGES);
 
     // What is unbound can be had again.
     REQUIRE(CALL(&client, UNBIND, unbind, UNBOUND, size) == 0);
@@ -195,11 +196,11 @@ static uint64_t take_tlb_ranges(void)
 TEST(a_user_gets_half_of_the_tlb_even_when_a_reset_has_emptied_it)
 {
     struct hog *hog = hog_start(1001, take_tlb_ranges);
-    EXPECT_EQ(VTPU_HW_TLB_RANGES / 2, hog->taken);
+    EXPECT_EQ(VTPU_HW_TLB_SIZE(chip_counter(0, "hbm_size")) / 2, hog->taken);
     EXPECT_TRUE(a_newcomer_works());
 
     chip_reset(0);
-    EXPECT_TRUE(the_library_says(1001, "2097152 TLB ranges"));
+    EXPECT_TRUE(the_library_says(1001, " TLB ranges, "));
     hog_stop(hog);
 }
 
