@@ -40,6 +40,9 @@ static int vtpu_device_init_pci(struct vtpu_device *vdev)
 		return ret;
 	dma_set_max_seg_size(&pdev->dev, UINT_MAX);
 	vdev->translated = vtpu_dma_is_translated(&pdev->dev);
+	vdev->may_bounce = vtpu_dma_may_bounce(&pdev->dev);
+	if (vdev->may_bounce)
+		drm_notice(&vdev->drm, "DMA may bounce through swiotlb: no host buffers\n");
 
 	ret = pcim_iomap_regions(pdev, BIT(VTPU_BAR_REGISTERS), "vtpu");
 	if (ret)

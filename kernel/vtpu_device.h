@@ -64,6 +64,9 @@ struct vtpu_device {
 	/** @translated: The chip is behind an IOMMU. */
 	bool translated;
 
+	/** @may_bounce: Only coherent memory, and so no buffer, can be shared with the chip. */
+	bool may_bounce;
+
 	/** @hbm_base: Physical address of HBM. */
 	phys_addr_t hbm_base;
 

@@ -8,5 +8,6 @@
 struct device;
 
 bool vtpu_dma_is_translated(struct device *dev);
+bool vtpu_dma_may_bounce(struct device *dev);
 
 #endif

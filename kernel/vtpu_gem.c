@@ -26,7 +26,7 @@
 /* A size that a client chooses must fail quietly, and not wake the OOM killer. */
 #define VTPU_GFP_MAY_FAIL	(__GFP_RETRY_MAYFAIL | __GFP_NOWARN)
 
-/* The chip snoops the CPU's caches, so nothing is ever synchronised. */
+/* The chip snoops the CPU's caches, and no buffer is bounced, so nothing is ever synchronised. */
 #define VTPU_DMA_ATTRS		(DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN)
 
 static_assert(PAGE_SIZE == DRM_VTPU_PAGE_SIZE && PAGE_SIZE == VTPU_HW_PAGE_SIZE);
@@ -407,6 +407,15 @@ struct vtpu_bo *vtpu_bo_lookup(struct drm_file *file, u32 handle)
 	return obj ? to_vtpu_bo(obj) : NULL;
 }
 
+/* Gives 0 if the chip and the CPU would see the same pages of host memory. */
+static int vtpu_bo_check_host(struct vtpu_client *client)
+{
+	if (client->vdev->may_bounce)
+		return vtpu_refuse(client, -EOPNOTSUPP, DRM_VTPU_LIMIT_BOUNCED_DMA, 0);
+
+	return 0;
+}
+
 int vtpu_bo_create_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 {
 	struct drm_vtpu_bo_create *args = data;
@@ -424,7 +433,8 @@ int vtpu_bo_create_ioctl(struct drm_device *drm, void *data, struct drm_file *fi
 		return PTR_ERR(bo);
 
 	if (host)
-		ret = vtpu_bo_get_shmem(bo) ?: vtpu_bo_map_dma(bo);
+		ret = vtpu_bo_check_host(file->driver_priv) ?: vtpu_bo_get_shmem(bo) ?:
+		      vtpu_bo_map_dma(bo);
 	else
 		ret = vtpu_bo_get_hbm(bo, file->driver_priv);
 	if (!ret)
@@ -457,7 +467,8 @@ int vtpu_bo_from_user_ioctl(struct drm_device *drm, void *data, struct drm_file 
 		return PTR_ERR(bo);
 
 	bo->read_only = args->flags & DRM_VTPU_BO_READ_ONLY;
-	ret = vtpu_bo_pin_user(bo, args->pointer) ?: vtpu_bo_map_dma(bo);
+	ret = vtpu_bo_check_host(file->driver_priv) ?: vtpu_bo_pin_user(bo, args->pointer) ?:
+	      vtpu_bo_map_dma(bo);
 	if (!ret)
 		ret = drm_gem_handle_create(file, &bo->base, &args->handle);
 

@@ -13,13 +13,17 @@
 #include <drm/drm_prime.h>
 
 #include "vtpu_device.h"
+#include "vtpu_dma.h"
 #include "vtpu_gem.h"
 #include "vtpu_prime.h"
 
-/* No other device can reach HBM. Its own chip imports it without attaching. */
 static int vtpu_prime_attach(struct dma_buf *dma_buf, struct dma_buf_attachment *attachment)
 {
-	return to_vtpu_bo(dma_buf->priv)->kind == VTPU_BO_HOST ? 0 : -EOPNOTSUPP;
+	/* No other device can reach HBM. Its own chip imports it without attaching. */
+	if (to_vtpu_bo(dma_buf->priv)->kind != VTPU_BO_HOST)
+		return -EOPNOTSUPP;
+
+	return vtpu_dma_may_bounce(attachment->dev) ? -EOPNOTSUPP : 0;
 }
 
 static const struct dma_buf_ops vtpu_dma_buf_ops = {
@@ -86,6 +90,8 @@ struct drm_gem_object *vtpu_prime_import(struct drm_device *drm, struct dma_buf 
 
 	if (!dma_buf->size || !PAGE_ALIGNED(dma_buf->size))
 		return ERR_PTR(-EINVAL);
+	if (to_vtpu_device(drm)->may_bounce)
+		return ERR_PTR(-EOPNOTSUPP);
 
 	bo = vtpu_bo_alloc(to_vtpu_device(drm), VTPU_BO_IMPORTED, dma_buf->size);
 	if (IS_ERR(bo))

@@ -48,24 +48,6 @@ static bool a_newcomer_works(void)
     return child_succeeds(child);
 }
 
-// Whether `vtpu run` fails for that user, with those words. The user can read root's checkout.
-static bool the_library_says(uid_t user, const char *words)
-{
-    char command[512], said[1024] = "";
-    snprintf(command, sizeof command,
-             "echo 'func.func @main() -> tensor<f32> {"
-             "%%0 = stablehlo.constant dense<1.0> : tensor<f32> return %%0 : tensor<f32> }' | "
-             "setpriv --reuid=%u --inh-caps=+dac_override --ambient-caps=+dac_override "
-             "vtpu run /dev/stdin 2>&1",
-             user);
-
-    // NOLINTNEXTLINE(cert-env33-c): the command is the test's own.
-    FILE *run = popen(command, "r");
-    REQUIRE(run && fread(said, 1, sizeof said - 1, run) > 0);
-    printf("# %s", said);
-    return pclose(run) != 0 && strstr(said, words);
-}
-
 static uint64_t take_contexts(void)
 {
     struct chip_paths paths = chip_paths(0);
@@ -88,7 +70,7 @@ TEST(each_user_gets_half_of_the_contexts_that_are_left)
     EXPECT_EQ(256, first->taken);
     EXPECT_EQ(128, second->taken);
     EXPECT_TRUE(a_newcomer_works());
-    EXPECT_TRUE(the_library_says(1001, "512 contexts"));
+    EXPECT_TRUE(vtpu_run_fails_saying(1001, "512 contexts"));
 
     // Neither another process nor the capabilities of a namespace bring a user more.
     struct hog *again = hog_start(1001, take_contexts_in_a_namespace);
@@ -123,7 +105,7 @@ TEST(a_user_gets_half_of_the_queues_over_all_files)
     struct hog *hog = hog_start(1001, take_queues);
     EXPECT_EQ(511, hog->taken);
     EXPECT_TRUE(a_newcomer_works());
-    EXPECT_TRUE(the_library_says(1001, "holds 511 of the chip's 1023 queues"));
+    EXPECT_TRUE(vtpu_run_fails_saying(1001, "holds 511 of the chip's 1023 queues"));
     hog_stop(hog);
 }
 
@@ -200,7 +182,7 @@ TEST(a_user_gets_half_of_the_tlb_even_when_a_reset_has_emptied_it)
     EXPECT_TRUE(a_newcomer_works());
 
     chip_reset(0);
-    EXPECT_TRUE(the_library_says(1001, " TLB ranges, "));
+    EXPECT_TRUE(vtpu_run_fails_saying(1001, " TLB ranges, "));
     hog_stop(hog);
 }
 
@@ -232,7 +214,7 @@ TEST(a_user_gets_half_of_the_vmem_pool)
     struct hog *hog = hog_start(1001, take_vmem);
     EXPECT_EQ(chip_counter(0, "vmem_pool") / 2, hog->taken);
     EXPECT_TRUE(a_newcomer_works());
-    EXPECT_TRUE(the_library_says(1001, "VMEM"));
+    EXPECT_TRUE(vtpu_run_fails_saying(1001, "VMEM"));
     hog_stop(hog);
 }
 

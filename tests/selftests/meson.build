@@ -89,3 +89,13 @@ foreach name : ['join', 'links', 'stuck']
     suite: ['guest', 'guest-debug'] + (name == 'stuck' ? [] : ['guest-pod']),
   )
 endforeach
+
+test(
+  'selftest-bounce',
+  find_program('sh'),
+  args: [
+    '-c', 'exec vtpu-vm --append swiotlb=force -- "$(realpath "$0")"',
+    executable('selftest-bounce', 'bounce.c', dependencies: selftest, build_by_default: false),
+  ],
+  suite: 'vm',
+)

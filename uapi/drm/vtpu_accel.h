@@ -267,6 +267,13 @@ enum drm_vtpu_limit {
 	 * contiguous piece, and behind an IOMMU for each page of host memory.
 	 */
 	DRM_VTPU_LIMIT_CHIP_TLB_RANGES = 13,
+
+	/**
+	 * @DRM_VTPU_LIMIT_BOUNCED_DMA: The kernel may send the chip's DMA through bounce
+	 * buffers, as with swiotlb=force. A program would see a stale copy, so no buffer can
+	 * be made in host memory or imported. The error is EOPNOTSUPP, and the value 0.
+	 */
+	DRM_VTPU_LIMIT_BOUNCED_DMA = 14,
 };
 
 /**

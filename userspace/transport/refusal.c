@@ -27,8 +27,12 @@ const char *refusal_explain(struct transport *transport, uint32_t chip, int erro
     // The sim and older drivers do not know the query.
     struct drm_vtpu_refusal last;
     if (transport->ops->query(transport, chip, DRM_VTPU_QUERY_REFUSAL, &last, sizeof(last)) ||
-        last.error != (uint32_t)-error || last.limit >= sizeof(UNITS) / sizeof(*UNITS) ||
-        !UNITS[last.limit])
+        last.error != (uint32_t)-error)
+        return strerror(-error);
+    if (last.limit == DRM_VTPU_LIMIT_BOUNCED_DMA)
+        return "the kernel bounces the chip's DMA through swiotlb, so the chip cannot share host "
+               "memory; boot without swiotlb=force, or with an IOMMU";
+    if (last.limit >= sizeof(UNITS) / sizeof(*UNITS) || !UNITS[last.limit])
         return strerror(-error);
 
     const char *unit = UNITS[last.limit];

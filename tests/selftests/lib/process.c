@@ -87,6 +87,24 @@ void become_user(uid_t user)
     REQUIRE(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
 }
 
+bool vtpu_run_fails_saying(uid_t user, const char *words)
+{
+    // The capability lets the user read a checkout in root's home.
+    char command[512], said[1024] = "";
+    snprintf(command, sizeof command,
+             "echo 'func.func @main() -> tensor<f32> {"
+             "%%0 = stablehlo.constant dense<1.0> : tensor<f32> return %%0 : tensor<f32> }' | "
+             "setpriv --reuid=%u --inh-caps=+dac_override --ambient-caps=+dac_override "
+             "vtpu run /dev/stdin 2>&1",
+             user);
+
+    // NOLINTNEXTLINE(cert-env33-c): the command is the test's own.
+    FILE *run = popen(command, "r");
+    REQUIRE(run && fread(said, 1, sizeof said - 1, run) > 0);
+    printf("# %s", said);
+    return pclose(run) != 0 && strstr(said, words);
+}
+
 static void *task_main(void *argument)
 {
     struct task *task = argument;

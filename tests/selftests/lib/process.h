@@ -27,6 +27,9 @@ void *shared_memory(size_t size);
 // Gives up root and all its capabilities, but lets the user open the chips.
 void become_user(uid_t user);
 
+// Whether `vtpu run` of a small program fails for that user, with those words in its message.
+bool vtpu_run_fails_saying(uid_t user, const char *words);
+
 // Runs one call on a thread of its own.
 struct task {
     pthread_t thread;
