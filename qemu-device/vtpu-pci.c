@@ -25,6 +25,7 @@
 #include <vtpu/hw.h>
 #include "chip/chip.h"
 #include "chip/units/units.h"
+#include "vtpu-dma.h"
 
 #define TYPE_VTPU "vtpu"
 OBJECT_DECLARE_SIMPLE_TYPE(VtpuState, VTPU)
@@ -45,6 +46,7 @@ struct VtpuState {
     uint64_t vmem_pool;
 
     struct vtpu_chip *chip;
+    VtpuDma *dma;
     MemoryRegion registers;
     MemoryRegion hbm_bar;
     MemoryRegion hbm;
@@ -63,31 +65,23 @@ static struct {
 static void *vtpu_map(void *opaque, uint64_t address, uint64_t *size,
                       bool write, void **out_reference)
 {
-    AddressSpace *as = pci_get_address_space(opaque);
-    hwaddr offset, length = *size;
-    MemoryRegion *mr;
+    VtpuState *s = opaque;
 
-    RCU_READ_LOCK_GUARD();
-    mr = address_space_translate(as, address, &offset, &length, write,
-                                 MEMTXATTRS_UNSPECIFIED);
-    /*
-     * Cores use the pointer with no lock, so it must be plain memory. A BAR is
-     * refused even if it is RAM, since the reference would pin its device.
-     */
-    if (!memory_region_is_ram(mr) || memory_region_is_ram_device(mr) ||
-        memory_region_is_rom(mr) || !length ||
-        object_dynamic_cast(memory_region_owner(mr), TYPE_PCI_DEVICE)) {
-        return NULL;
-    }
-    memory_region_ref(mr);
-    *out_reference = mr;
-    *size = length;
-    return (uint8_t *)memory_region_get_ram_ptr(mr) + offset;
+    return vtpu_dma_map(s->dma, address, size, write, out_reference);
 }
 
 static void vtpu_unmap(void *opaque, void *reference)
 {
-    memory_region_unref(reference);
+    VtpuState *s = opaque;
+
+    vtpu_dma_unmap(s->dma, reference);
+}
+
+static void vtpu_revoke(void *opaque)
+{
+    VtpuState *s = opaque;
+
+    vtpu_chip_revoke(s->chip, vtpu_dma_is_revoked);
 }
 
 /* Called on any thread. */
@@ -136,6 +130,7 @@ static void vtpu_beat(void *opaque)
 {
     VtpuState *s = opaque;
 
+    vtpu_dma_sweep(s->dma);
     vtpu_chip_tick(s->chip);
     vtpu_schedule_beat(s);
 }
@@ -294,6 +289,7 @@ static void vtpu_realize(PCIDevice *pdev, Error **errp)
         msix_uninit_exclusive_bar(pdev);
         return;
     }
+    s->dma = vtpu_dma_new(pci_get_address_space(pdev), vtpu_revoke, s);
     msix_vector_use(pdev, 0);
     pcie_endpoint_cap_init(pdev, VTPU_EXPRESS_CAP_OFFSET);
     pcie_cap_flr_init(pdev);
@@ -328,6 +324,7 @@ static void vtpu_exit(PCIDevice *pdev)
     qemu_del_vm_change_state_handler(s->run_state);
     /* The cores stop first, so that none schedules the deleted bottom half. */
     vtpu_chip_unplug(s->chip);
+    vtpu_dma_free(s->dma);
     vtpu_leave_board();
     qemu_bh_delete(s->interrupt);
     memory_region_del_subregion(&s->hbm_bar, &s->hbm);

@@ -72,6 +72,13 @@ void vtpu_chip_tick(struct vtpu_chip *chip);
 /* As VTPU_REG_RESET does. Also for a bus reset, and for when bus mastering is turned off. */
 void vtpu_chip_reset(struct vtpu_chip *chip);
 
+/*
+ * Takes back the pointers whose references `is_revoked`, as when an IOMMU has unmapped their pages.
+ * On return the chip has stopped using them, and has unmapped them all. A program that wants such
+ * memory faults, and a queue whose ring or status was there is destroyed, which closes its context.
+ */
+void vtpu_chip_revoke(struct vtpu_chip *chip, bool (*is_revoked)(void *reference));
+
 /* Parks the cores between instructions and returns once they are parked, or lets them go on. */
 void vtpu_chip_set_paused(struct vtpu_chip *chip, bool paused);
 

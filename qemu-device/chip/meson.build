@@ -24,6 +24,7 @@ chip_archive = static_library(
   'registers.c',
   'remote.c',
   'rest.c',
+  'revoke.c',
   'scheduler.c',
   'stamp.c',
   'tlb.c',

@@ -81,6 +81,19 @@ static void keep_from(struct tlb_range *range, uint64_t start)
     range->start = start;
 }
 
+/* The chip caps the ranges in use, so an emptied array must not keep its peak size. */
+static void shrink(struct tlb *tlb)
+{
+    if (tlb->capacity > 4 * tlb->count + 64) {
+        size_t capacity = 2 * tlb->count + 1;
+        struct tlb_range *ranges = reallocarray(tlb->ranges, capacity, sizeof *ranges);
+        if (ranges) {
+            tlb->ranges = ranges;
+            tlb->capacity = capacity;
+        }
+    }
+}
+
 void chip_tlb_remove(struct tlb *tlb, const struct host_bus *bus, uint64_t start, uint64_t end,
                      bool may_grow)
 {
@@ -109,16 +122,22 @@ void chip_tlb_remove(struct tlb *tlb, const struct host_bus *bus, uint64_t start
         return;
     memmove(&tlb->ranges[first], &tlb->ranges[last], (tlb->count - last) * sizeof *tlb->ranges);
     tlb->count -= last - first;
+    shrink(tlb);
+}
 
-    /* The chip caps the ranges in use, so an emptied array must not keep its peak size. */
-    if (tlb->capacity > 4 * tlb->count + 64) {
-        size_t capacity = 2 * tlb->count + 1;
-        struct tlb_range *ranges = reallocarray(tlb->ranges, capacity, sizeof *ranges);
-        if (ranges) {
-            tlb->ranges = ranges;
-            tlb->capacity = capacity;
-        }
+size_t chip_tlb_revoke(struct tlb *tlb, const struct host_bus *bus, bool (*is_revoked)(void *))
+{
+    size_t before = tlb->count;
+    tlb->count = 0;
+    for (size_t i = 0; i < before; i++) {
+        struct host_pin *pin = tlb->ranges[i].pin;
+        if (pin && is_revoked(pin->reference))
+            chip_host_unpin(bus, pin);
+        else
+            tlb->ranges[tlb->count++] = tlb->ranges[i];
     }
+    shrink(tlb);
+    return before - tlb->count;
 }
 
 void chip_tlb_release(struct tlb *tlb, const struct host_bus *bus)

@@ -38,6 +38,9 @@ bool chip_tlb_append(struct tlb *tlb, const struct tlb_range *range);
 void chip_tlb_remove(struct tlb *tlb, const struct host_bus *bus, uint64_t start, uint64_t end,
                      bool may_grow);
 
+/* Removes the ranges of host memory whose references are revoked, and gives their number. */
+size_t chip_tlb_revoke(struct tlb *tlb, const struct host_bus *bus, bool (*is_revoked)(void *));
+
 /* Moves all of `added`, which must fall in one gap of `tlb`. False if out of memory. */
 bool chip_tlb_insert(struct tlb *tlb, struct tlb *added);
 

@@ -22,7 +22,7 @@ uint8_t *ram;
 static pid_t qemu;
 static FILE *qtest_channel, *qmp_channel;
 
-static _Noreturn void become_qemu(int memory, int qtest_end, int qmp_end)
+static _Noreturn void become_qemu(int memory, int qtest_end, int qmp_end, bool iommu)
 {
     char backend[128], monitor[64], chip[64];
     const char *path = getenv("VTPU_QEMU");
@@ -41,6 +41,7 @@ static _Noreturn void become_qemu(int memory, int qtest_end, int qmp_end)
               "-machine", "q35,memory-backend=ram", "-object", backend,
               "-accel", "qtest", "-qtest", "stdio", "-qtest-log", "/dev/null",
               "-chardev", monitor, "-mon", "qmp,mode=control",
+              iommu ? "-device" : "-name", iommu ? "intel-iommu" : "plain",
               "-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off",
               "-device", "pcie-root-port,id=port0,slot=0,addr=8", "-device", chip,
               "-device", "pcie-root-port,id=spare,slot=1,addr=9", NULL);
@@ -169,7 +170,7 @@ void machine_enable_chip(void)
     config_write(CHIP, PCI_COMMAND, 2, PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER);
 }
 
-int machine_start(void **state)
+static int start(bool iommu)
 {
     int memory = memfd_create("ram", 0), qtest_end, qmp_end;
 
@@ -183,13 +184,23 @@ int machine_start(void **state)
     qemu = fork();
     assert_int_not_equal(qemu, -1);
     if (qemu == 0)
-        become_qemu(memory, qtest_end, qmp_end);
+        become_qemu(memory, qtest_end, qmp_end, iommu);
     close(memory);
     close(qtest_end);
     close(qmp_end);
     qmp_succeeds("qmp_capabilities", "");
     machine_enable_chip();
     return 0;
+}
+
+int machine_start(void **state)
+{
+    return start(false);
+}
+
+int machine_start_with_iommu(void **state)
+{
+    return start(true);
 }
 
 int machine_stop(void **state)

@@ -30,6 +30,7 @@ extern uint8_t *ram;
 
 /* cmocka fixtures. Stopping fails unless QEMU quits in good order. */
 int machine_start(void **state);
+int machine_start_with_iommu(void **state); /* an Intel one, which is still off */
 int machine_stop(void **state);
 
 /* Does what firmware does: numbers the bus, places the BARs and allows DMA. */

@@ -23,6 +23,7 @@ enum {
     COUNTER = 0x150000,
     MESSAGE = 0x160000, /* where interrupts are written */
     NOISE = 0x200000,
+    IOMMU_TABLES = 0x300000,
 };
 
 /* The pages of the context's address space. */
@@ -463,6 +464,123 @@ static void bad_injections_are_refused(void **state)
     assert_fresh_chip_works();
 }
 
+/* The least of Intel's VT-d: one domain, with three levels of tables for the first 2 MiB. */
+#define IOMMU_AT 0xfed90000U
+#define IOMMU_COMMAND (IOMMU_AT + 0x18)
+#define IOMMU_ROOT (IOMMU_AT + 0x20)
+#define IOMMU_INVALIDATE_ADDRESS (IOMMU_AT + 0xf0)
+#define IOMMU_INVALIDATE (IOMMU_AT + 0xf8)
+#define IOMMU_SET_ROOT (1U << 30)
+#define IOMMU_TRANSLATE (1U << 31)
+#define IOMMU_DOMAIN 1ULL
+#define IOMMU_READ 1
+#define IOMMU_READ_WRITE 3
+#define IOMMU_TABLE(number) IN_RAM(uint64_t, IOMMU_TABLES + (number)*PAGE)
+#define IOMMU_ENTRY(address) IOMMU_TABLE(4)[(address) / PAGE]
+
+enum iommu_scope {
+    WHOLE_DOMAIN = 2,
+    SOME_PAGES = 3
+};
+
+static void iommu_enable(void)
+{
+    IOMMU_TABLE(0)[2 * (CHIP >> 8)] = (IOMMU_TABLES + PAGE) | 1;
+    IOMMU_TABLE(1)[0] = (IOMMU_TABLES + 2 * PAGE) | 1;
+    IOMMU_TABLE(1)[1] = IOMMU_DOMAIN << 8 | 1;
+    IOMMU_TABLE(2)[0] = (IOMMU_TABLES + 3 * PAGE) | IOMMU_READ_WRITE;
+    IOMMU_TABLE(3)[0] = (IOMMU_TABLES + 4 * PAGE) | IOMMU_READ_WRITE;
+    for (uint64_t address = 0; address < NOISE; address += PAGE)
+        IOMMU_ENTRY(address) = address | IOMMU_READ_WRITE;
+
+    bus_write(IOMMU_ROOT, 8, IOMMU_TABLES);
+    bus_write(IOMMU_COMMAND, 4, IOMMU_SET_ROOT);
+    bus_write(IOMMU_COMMAND, 4, IOMMU_TRANSLATE);
+}
+
+/* Some pages are the 2 ^ order around the address. */
+static void iommu_invalidate(enum iommu_scope scope, uint64_t address, unsigned order)
+{
+    bus_write(IOMMU_INVALIDATE_ADDRESS, 8, (address & -(PAGE << order)) | order);
+    bus_write(IOMMU_INVALIDATE, 8, 1ULL << 63 | (uint64_t)scope << 60 | IOMMU_DOMAIN << 32);
+}
+
+static void assert_counter_is_lost(void)
+{
+    const uint64_t count = counter();
+
+    assert_int_equal(await_end(), VTPU_HW_END_FAULT);
+    assert_int_equal(counter(), count);
+}
+
+static void a_page_that_the_iommu_takes_away_is_left_alone(void **state)
+{
+    const uint64_t entries[] = {0, COUNTER | IOMMU_READ, NOISE | IOMMU_READ_WRITE};
+
+    iommu_enable();
+    for (unsigned i = 0; i < 2 * COUNT(entries); i++) {
+        start_counting();
+        IOMMU_ENTRY(COUNTER) = entries[i / 2];
+        iommu_invalidate(SOME_PAGES, COUNTER, i % 2 ? 18 : 0);
+        assert_counter_is_lost();
+
+        IOMMU_ENTRY(COUNTER) = COUNTER | IOMMU_READ_WRITE;
+        iommu_invalidate(SOME_PAGES, COUNTER, 0);
+        reset();
+    }
+    assert_fresh_chip_works();
+}
+
+static void invalidating_what_stays_mapped_disturbs_nothing(void **state)
+{
+    iommu_enable();
+    start_counting();
+    iommu_invalidate(SOME_PAGES, COUNTER, 0);
+    iommu_invalidate(SOME_PAGES, 0, 18);
+    iommu_invalidate(WHOLE_DOMAIN, 0, 0);
+    machine_advance_ms(2 * VTPU_HW_BEAT_MS);
+    assert_counting();
+    assert_int_equal(get(VTPU_REG_MISTAKES), 0);
+}
+
+static void a_flush_of_the_whole_domain_counts_by_the_next_beat(void **state)
+{
+    iommu_enable();
+    start_counting();
+    IOMMU_ENTRY(COUNTER) = 0;
+    iommu_invalidate(WHOLE_DOMAIN, 0, 0);
+    machine_advance_ms(VTPU_HW_BEAT_MS);
+    assert_counter_is_lost();
+}
+
+static void assert_queue_is_lost(void)
+{
+    assert_int_equal(get(VTPU_REG_CONTEXT_STATE(1)), VTPU_HW_CLOSE_BAD_RING);
+    memset(ram + STATUS, 0, PAGE);
+    assert_not_counting();
+    assert_int_equal(EXECUTE(DESTROY_QUEUE, .id = 1), VTPU_HW_BAD_ID);
+    for (size_t i = 0; i < PAGE; i++)
+        assert_int_equal(ram[STATUS + i], 0);
+}
+
+static void a_queue_that_loses_its_status_writes_nothing_more(void **state)
+{
+    iommu_enable();
+    start_counting();
+    IOMMU_ENTRY(STATUS) = 0;
+    iommu_invalidate(SOME_PAGES, STATUS, 0);
+    assert_queue_is_lost();
+}
+
+static void turning_the_iommu_on_ends_direct_access(void **state)
+{
+    start_counting();
+    iommu_enable();
+    assert_queue_is_lost();
+}
+
+#define IOMMU_TEST(name) \
+    cmocka_unit_test_setup_teardown(name, machine_start_with_iommu, machine_stop)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, machine_start, machine_stop)
 
 int main(void)
@@ -486,6 +604,11 @@ int main(void)
         TEST(beat_follows_the_guests_clock_until_it_is_stopped),
         TEST(dead_host_has_its_programs_halted),
         TEST(bad_injections_are_refused),
+        IOMMU_TEST(a_page_that_the_iommu_takes_away_is_left_alone),
+        IOMMU_TEST(invalidating_what_stays_mapped_disturbs_nothing),
+        IOMMU_TEST(a_flush_of_the_whole_domain_counts_by_the_next_beat),
+        IOMMU_TEST(a_queue_that_loses_its_status_writes_nothing_more),
+        IOMMU_TEST(turning_the_iommu_on_ends_direct_access),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

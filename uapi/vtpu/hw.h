@@ -250,7 +250,7 @@ enum vtpu_hw_close {
     VTPU_HW_CLOSE_FAULT = 1,     /* one of its jobs faulted */
     VTPU_HW_CLOSE_TIMEOUT = 2,   /* one of its jobs ran out of time */
     VTPU_HW_CLOSE_HOST_BEAT = 3, /* its host's beat stopped */
-    VTPU_HW_CLOSE_BAD_RING = 4,  /* a doorbell went backwards or overran the ring */
+    VTPU_HW_CLOSE_BAD_RING = 4,  /* a doorbell went astray, or a ring was unmapped */
     VTPU_HW_CLOSE_REQUESTED = 5,
     VTPU_HW_CLOSE_PEER_LOST = 6, /* the host lost another member of the system */
 };
