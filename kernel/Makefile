@@ -16,6 +16,7 @@ vtpu-y := \
 	vtpu_mmap.o \
 	vtpu_monitor.o \
 	vtpu_page_table.o \
+	vtpu_pci_error.o \
 	vtpu_prime.o \
 	vtpu_query.o \
 	vtpu_queue.o \

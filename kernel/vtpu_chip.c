@@ -15,13 +15,19 @@
 #define VTPU_RESET_POLL_US	1000
 #define VTPU_RESET_TIMEOUT_US	(10 * USEC_PER_SEC)
 
-/* Once the device is unplugged, reads give all ones, as they do when PCI has lost it. */
+/* Gives whether the registers may be touched, in which case drm_dev_exit() must follow. */
+static bool vtpu_chip_enter(struct vtpu_device *vdev, int *idx)
+{
+	return READ_ONCE(vdev->chip.state) != VTPU_CHIP_CUT_OFF && drm_dev_enter(&vdev->drm, idx);
+}
+
+/* While the chip is out of reach, reads give all ones, as they do when PCI has lost it. */
 u32 vtpu_chip_read(struct vtpu_device *vdev, u32 reg)
 {
 	u32 value = U32_MAX;
 	int idx;
 
-	if (drm_dev_enter(&vdev->drm, &idx)) {
+	if (vtpu_chip_enter(vdev, &idx)) {
 		value = readl(vdev->chip.regs + reg);
 		drm_dev_exit(idx);
 	}
@@ -33,7 +39,7 @@ u64 vtpu_chip_read64(struct vtpu_device *vdev, u32 reg)
 	u64 value = U64_MAX;
 	int idx;
 
-	if (drm_dev_enter(&vdev->drm, &idx)) {
+	if (vtpu_chip_enter(vdev, &idx)) {
 		value = readq(vdev->chip.regs + reg);
 		drm_dev_exit(idx);
 	}
@@ -44,7 +50,7 @@ void vtpu_chip_write(struct vtpu_device *vdev, u32 reg, u32 value)
 {
 	int idx;
 
-	if (drm_dev_enter(&vdev->drm, &idx)) {
+	if (vtpu_chip_enter(vdev, &idx)) {
 		writel(value, vdev->chip.regs + reg);
 		drm_dev_exit(idx);
 	}
@@ -85,6 +91,7 @@ int vtpu_chip_init(struct vtpu_device *vdev)
 	struct vtpu_chip *chip = &vdev->chip;
 	int ret;
 
+	init_waitqueue_head(&chip->state_wait);
 	ret = drmm_mutex_init(&vdev->drm, &chip->lock);
 	if (ret)
 		return ret;
@@ -103,6 +110,29 @@ int vtpu_chip_init(struct vtpu_device *vdev)
 static bool vtpu_chip_answers(struct vtpu_chip *chip)
 {
 	return readl(chip->regs + VTPU_REG_MAGIC) == VTPU_HW_MAGIC;
+}
+
+void vtpu_chip_set_state(struct vtpu_device *vdev, enum vtpu_chip_state state)
+{
+	lockdep_assert_held(&vdev->chip.lock);
+
+	WRITE_ONCE(vdev->chip.state, state);
+	wake_up_all(&vdev->chip.state_wait);
+}
+
+/* The chip has forgotten everything, and is now in @state. */
+static void vtpu_chip_begin_epoch(struct vtpu_device *vdev, enum vtpu_chip_state state)
+{
+	vtpu_chip_set_state(vdev, state);
+	/* Whoever sees the new epoch, and so lets go of memory, finds the chip already quiet. */
+	smp_store_release(&vdev->chip.epoch, vdev->chip.epoch + 1);
+}
+
+/* Stops the chip without its registers: it forgets everything when it loses bus mastering. */
+void vtpu_chip_cut_off_locked(struct vtpu_device *vdev)
+{
+	pci_clear_master(to_pci_dev(vdev->drm.dev));
+	vtpu_chip_begin_epoch(vdev, VTPU_CHIP_CUT_OFF);
 }
 
 /* Makes the chip forget everything, and leaves it in @state if it answers. */
@@ -131,9 +161,7 @@ static int vtpu_chip_wipe(struct vtpu_device *vdev, enum vtpu_chip_state state)
 	else if (ret && state == VTPU_CHIP_RUNNING)
 		state = VTPU_CHIP_FAILED;
 
-	WRITE_ONCE(chip->state, state);
-	/* Whoever sees the new epoch, and so lets go of memory, finds the chip already quiet. */
-	smp_store_release(&chip->epoch, chip->epoch + 1);
+	vtpu_chip_begin_epoch(vdev, state);
 	return ret;
 }
 
@@ -253,21 +281,27 @@ void vtpu_chip_clear(struct vtpu_device *vdev, u64 start, u64 size)
 	}
 }
 
-/* Gives 0 if the chip runs, or else the error for a call that needs it. */
-int vtpu_chip_check(struct vtpu_device *vdev)
+/* Gives 0 for a chip that runs, or else the error for a call that needs it. */
+int vtpu_chip_state_error(enum vtpu_chip_state state)
 {
-	switch (READ_ONCE(vdev->chip.state)) {
+	switch (state) {
 	case VTPU_CHIP_RUNNING:
 		return 0;
 	case VTPU_CHIP_FAILED:
+	case VTPU_CHIP_CUT_OFF:
 		return -EIO;
 	default:
 		return -ENODEV;
 	}
 }
 
+int vtpu_chip_check(struct vtpu_device *vdev)
+{
+	return vtpu_chip_state_error(READ_ONCE(vdev->chip.state));
+}
+
 u64 vtpu_chip_epoch(struct vtpu_device *vdev)
 {
-	/* Pairs with vtpu_chip_wipe(), so that the state is no older than the epoch. */
+	/* Pairs with vtpu_chip_begin_epoch(), so that the state is no older than the epoch. */
 	return smp_load_acquire(&vdev->chip.epoch);
 }

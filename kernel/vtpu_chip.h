@@ -5,6 +5,7 @@
 
 #include <linux/mutex.h>
 #include <linux/types.h>
+#include <linux/wait.h>
 
 #include <vtpu/hw.h>
 
@@ -19,6 +20,8 @@ enum vtpu_chip_state {
 	VTPU_CHIP_RUNNING,
 	/* A reset did not finish. */
 	VTPU_CHIP_FAILED,
+	/* The PCI core is resetting it, or recovering its link. It has forgotten everything. */
+	VTPU_CHIP_CUT_OFF,
 };
 
 /**
@@ -36,6 +39,9 @@ struct vtpu_chip {
 
 	/** @state: Whether the chip takes commands. */
 	enum vtpu_chip_state state;
+
+	/** @state_wait: Woken when @state changes. */
+	wait_queue_head_t state_wait;
 
 	/**
 	 * @epoch: Changes whenever the chip forgets everything. A context exists on the chip
@@ -57,6 +63,8 @@ int vtpu_chip_init(struct vtpu_device *vdev);
 int vtpu_chip_start(struct vtpu_device *vdev);
 void vtpu_chip_stop(struct vtpu_device *vdev);
 int vtpu_chip_reset_locked(struct vtpu_device *vdev);
+void vtpu_chip_cut_off_locked(struct vtpu_device *vdev);
+void vtpu_chip_set_state(struct vtpu_device *vdev, enum vtpu_chip_state state);
 
 u32 vtpu_chip_read(struct vtpu_device *vdev, u32 reg);
 u64 vtpu_chip_read64(struct vtpu_device *vdev, u32 reg);
@@ -65,6 +73,7 @@ void vtpu_chip_write(struct vtpu_device *vdev, u32 reg, u32 value);
 int vtpu_chip_command(struct vtpu_device *vdev, u64 epoch, const struct vtpu_hw_command *command);
 void vtpu_chip_demand(struct vtpu_device *vdev, u64 epoch, const struct vtpu_hw_command *command);
 void vtpu_chip_clear(struct vtpu_device *vdev, u64 start, u64 size);
+int vtpu_chip_state_error(enum vtpu_chip_state state);
 int vtpu_chip_check(struct vtpu_device *vdev);
 u64 vtpu_chip_epoch(struct vtpu_device *vdev);
 

@@ -120,7 +120,7 @@ int vtpu_client_restore(struct vtpu_client *client)
 	do {
 		u64 epoch = vtpu_chip_epoch(client->vdev);
 
-		ret = fatal_signal_pending(current) ? -EINTR : vtpu_chip_check(client->vdev);
+		ret = fatal_signal_pending(current) ? -EINTR : vtpu_recovery_await(client->vdev);
 		if (!ret && client->epoch != epoch)
 			ret = vtpu_client_create_context(client, epoch);
 	} while (ret == -ESTALE);

@@ -13,6 +13,7 @@
 #include "vtpu_device.h"
 #include "vtpu_dma.h"
 #include "vtpu_gem.h"
+#include "vtpu_pci_error.h"
 #include "vtpu_system.h"
 
 static void vtpu_device_release(struct drm_device *drm, void *unused)
@@ -22,6 +23,7 @@ static void vtpu_device_release(struct drm_device *drm, void *unused)
 	drm_WARN_ON(drm, !xa_empty(&vdev->clients));
 	drm_WARN_ON(drm, !xa_empty(&vdev->queues));
 	drm_WARN_ON(drm, memchr_inv(vdev->quota.used, 0, sizeof(vdev->quota.used)));
+	kfree(vdev->pci_state);
 	vtpu_hbm_fini(&vdev->hbm);
 	mutex_destroy(&vdev->bo_lock);
 }
@@ -95,6 +97,7 @@ int vtpu_device_init(struct vtpu_device *vdev)
 	xa_init_flags(&vdev->clients, XA_FLAGS_ALLOC);
 	xa_init_flags(&vdev->queues, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ);
 	vtpu_quota_init(vdev);
+	init_rwsem(&vdev->fault_lock);
 	mutex_init(&vdev->bo_lock);
 	INIT_LIST_HEAD(&vdev->dma_bos);
 	vtpu_hbm_init(&vdev->hbm, vdev->info.hbm_size);
@@ -105,7 +108,7 @@ int vtpu_device_init(struct vtpu_device *vdev)
 	vtpu_coredump_init(vdev);
 	vtpu_recovery_init(vdev);
 
-	ret = vtpu_monitor_init(vdev);
+	ret = vtpu_monitor_init(vdev) ?: vtpu_pci_error_init(vdev);
 	if (ret)
 		return ret;
 

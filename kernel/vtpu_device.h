@@ -10,6 +10,7 @@
  *   vtpu_timeline_lock      adding a point to any timeline
  *   vtpu_device.bo_lock     buffers' DMA mappings
  *   vtpu_hbm.lock           the HBM allocator
+ *   vtpu_device.fault_lock  what CPU mappings of HBM show
  *   vtpu_system_lock        all systems: their members, and whether they are open
  *   vtpu_chip.lock          the command ring, and resets
  *   vtpu_ring.lock          one queue's jobs (a spinlock that the interrupt takes)
@@ -21,6 +22,7 @@
 #include <linux/atomic.h>
 #include <linux/list.h>
 #include <linux/mutex.h>
+#include <linux/rwsem.h>
 #include <linux/xarray.h>
 
 #include <drm/drm_device.h>
@@ -69,6 +71,12 @@ struct vtpu_device {
 
 	/** @hbm_base: Physical address of HBM. */
 	phys_addr_t hbm_base;
+
+	/** @fault_lock: Held for reading by a fault on HBM, and for writing to revoke them all. */
+	struct rw_semaphore fault_lock;
+
+	/** @pci_state: The configuration space after the probe, to restore after an error. */
+	struct pci_saved_state *pci_state;
 
 	/** @clients: Each &struct vtpu_client, by its context's number. Holds no reference. */
 	struct xarray clients;

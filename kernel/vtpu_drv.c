@@ -17,6 +17,7 @@
 #include "vtpu_fdinfo.h"
 #include "vtpu_gem.h"
 #include "vtpu_ioctl.h"
+#include "vtpu_pci_error.h"
 #include "vtpu_prime.h"
 #include "vtpu_query.h"
 #include "vtpu_queue.h"
@@ -112,12 +113,6 @@ static void vtpu_shutdown(struct pci_dev *pdev)
 	vtpu_device_stop(pci_get_drvdata(pdev));
 }
 
-/* A function-level or bus reset has wiped the chip behind our back. */
-static void vtpu_reset_done(struct pci_dev *pdev)
-{
-	vtpu_recovery_force(pci_get_drvdata(pdev));
-}
-
 /* Processes are frozen by now, and no device has yet been suspended for nothing. */
 static int vtpu_prepare(struct device *dev)
 {
@@ -140,10 +135,6 @@ static const struct dev_pm_ops vtpu_pm_ops = {
 	SYSTEM_SLEEP_PM_OPS(vtpu_suspend, vtpu_resume)
 };
 
-static const struct pci_error_handlers vtpu_error_handlers = {
-	.reset_done = vtpu_reset_done,
-};
-
 static const struct pci_device_id vtpu_pci_ids[] = {
 	{ PCI_DEVICE(VTPU_PCI_VENDOR, VTPU_PCI_DEVICE) },
 	{ }
@@ -156,7 +147,7 @@ static struct pci_driver vtpu_pci_driver = {
 	.probe = vtpu_probe,
 	.remove = vtpu_remove,
 	.shutdown = vtpu_shutdown,
-	.err_handler = &vtpu_error_handlers,
+	.err_handler = &vtpu_pci_error_handlers,
 	.dev_groups = vtpu_sysfs_groups,
 	.driver.pm = pm_sleep_ptr(&vtpu_pm_ops),
 };

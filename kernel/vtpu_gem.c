@@ -324,7 +324,7 @@ static int vtpu_bo_get_hbm(struct vtpu_bo *bo, struct vtpu_client *client)
 	u64 size = bo->base.size;
 	int ret;
 
-	ret = vtpu_chip_check(vdev);
+	ret = vtpu_recovery_await(vdev);
 	if (ret)
 		return ret;
 
@@ -334,8 +334,8 @@ static int vtpu_bo_get_hbm(struct vtpu_bo *bo, struct vtpu_client *client)
 	} while (!atomic64_try_cmpxchg(&client->hbm_used, &used, used + size));
 	bo->owner = vtpu_client_get(client);
 
-	/* Again, because a chip that has failed meanwhile did not clear what was freed. */
-	ret = vtpu_hbm_alloc(&vdev->hbm, size, &bo->blocks) ?: vtpu_chip_check(vdev);
+	/* Again, because a chip that has stopped meanwhile did not clear what was freed. */
+	ret = vtpu_hbm_alloc(&vdev->hbm, size, &bo->blocks) ?: vtpu_recovery_await(vdev);
 	if (ret)
 		return ret == -ENOSPC ? vtpu_bo_refuse_hbm(client, vdev->hbm.size) : ret;
 

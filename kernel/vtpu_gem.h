@@ -64,7 +64,7 @@ struct vtpu_bo {
 	/** @owner: HBM: the client that is charged for it. */
 	struct vtpu_client *owner;
 
-	/** @blank_page: HBM: what its mappings show once the chip is gone. Set on first use. */
+	/** @blank_page: HBM: what its mappings show while the chip is away. Set on first use. */
 	struct page *blank_page;
 
 	/** @pages: Host, user, status: its pages. */

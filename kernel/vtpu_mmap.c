@@ -4,6 +4,7 @@
  *
  * Every page comes through the fault handler, so that drm_dev_unplug() can take them all away.
  * It waits for faults inside drm_dev_enter() first, and later faults find the device gone.
+ * While PCI resets the chip they are taken away likewise, under &vtpu_device.fault_lock.
  */
 
 #include <linux/mm.h>
@@ -67,18 +68,29 @@ static vm_fault_t vtpu_mmap_insert_blank(struct vm_fault *vmf, struct vtpu_bo *b
 static vm_fault_t vtpu_mmap_fault(struct vm_fault *vmf)
 {
 	struct vtpu_bo *bo = to_vtpu_bo(vmf->vma->vm_private_data);
+	struct vtpu_device *vdev = to_vtpu_device(bo->base.dev);
 	vm_fault_t ret;
 	int idx;
 
 	if (bo->kind != VTPU_BO_HBM)
 		return vtpu_mmap_insert(vmf, bo);
 
-	if (!drm_dev_enter(bo->base.dev, &idx))
+	guard(rwsem_read)(&vdev->fault_lock);
+
+	if (READ_ONCE(vdev->chip.state) == VTPU_CHIP_CUT_OFF || !drm_dev_enter(&vdev->drm, &idx))
 		return vtpu_mmap_insert_blank(vmf, bo);
 
 	ret = vtpu_mmap_insert(vmf, bo);
 	drm_dev_exit(idx);
 	return ret;
+}
+
+/* Makes every page of every buffer come through the fault handler again. */
+void vtpu_mmap_revoke(struct vtpu_device *vdev)
+{
+	lockdep_assert_held_write(&vdev->fault_lock);
+
+	unmap_mapping_range(vdev->drm.anon_inode->i_mapping, 0, 0, 1);
 }
 
 const struct vm_operations_struct vtpu_mmap_ops = {

@@ -6,9 +6,11 @@
 #include <linux/mm.h>
 
 struct drm_gem_object;
+struct vtpu_device;
 
 extern const struct vm_operations_struct vtpu_mmap_ops;
 
 int vtpu_mmap(struct drm_gem_object *obj, struct vm_area_struct *vma);
+void vtpu_mmap_revoke(struct vtpu_device *vdev);
 
 #endif

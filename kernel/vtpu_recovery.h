@@ -16,6 +16,7 @@ enum vtpu_reset_reason {
 	VTPU_RESET_WEDGED,
 	VTPU_RESET_UNRESPONSIVE,
 	VTPU_RESET_REQUESTED,
+	VTPU_RESET_PCI_ERROR,
 };
 
 /**
@@ -41,6 +42,11 @@ void vtpu_recovery_stop(struct vtpu_device *vdev);
 void vtpu_recover(struct vtpu_device *vdev, u64 epoch, enum vtpu_reset_reason reason);
 void vtpu_recover_locked(struct vtpu_device *vdev, enum vtpu_reset_reason reason);
 int vtpu_recovery_force(struct vtpu_device *vdev);
+
+void vtpu_recovery_cut_off(struct vtpu_device *vdev, enum vtpu_reset_reason reason);
+void vtpu_recovery_reconnect(struct vtpu_device *vdev);
+void vtpu_recovery_abandon(struct vtpu_device *vdev);
+int vtpu_recovery_await(struct vtpu_device *vdev);
 
 enum drm_vtpu_chip_state vtpu_recovery_state(struct vtpu_device *vdev);
 const char *vtpu_recovery_state_name(struct vtpu_device *vdev);

@@ -31,6 +31,7 @@
 OBJECT_DECLARE_SIMPLE_TYPE(VtpuState, VTPU)
 
 #define VTPU_EXPRESS_CAP_OFFSET 0x80
+#define VTPU_AER_CAP_OFFSET 0x100
 #define VTPU_MAX_HBM (256 * GiB)
 /* Unless it is given, the VMEM pool is as large as HBM, and at least this. */
 #define VTPU_VMEM_PER_CORE (256 * MiB)
@@ -179,6 +180,7 @@ static void vtpu_config_write(PCIDevice *pdev, uint32_t address,
 
     pci_default_write_config(pdev, address, value, length);
     pcie_cap_flr_write_config(pdev, address, value, length);
+    pcie_aer_write_config(pdev, address, value, length);
 
     /* The chip holds pointers into guest memory, which it may no longer use. */
     if (was_master && !vtpu_is_bus_master(pdev)) {
@@ -192,6 +194,7 @@ static void vtpu_reset(DeviceState *dev)
 
     vtpu_chip_reset(s->chip);
     qemu_bh_cancel(s->interrupt);
+    pcie_cap_deverr_reset(PCI_DEVICE(s));
 }
 
 /* The setter of the inject-* properties; opaque is the kind of fault. */
@@ -293,6 +296,9 @@ static void vtpu_realize(PCIDevice *pdev, Error **errp)
     msix_vector_use(pdev, 0);
     pcie_endpoint_cap_init(pdev, VTPU_EXPRESS_CAP_OFFSET);
     pcie_cap_flr_init(pdev);
+    pcie_cap_deverr_init(pdev);
+    pcie_aer_init(pdev, PCI_ERR_VER, VTPU_AER_CAP_OFFSET, PCI_ERR_SIZEOF,
+                  &error_abort);
 
     memory_region_init_io(&s->registers, OBJECT(s), &vtpu_register_ops, s,
                           "vtpu-registers", VTPU_REGISTERS_SIZE);
@@ -328,6 +334,7 @@ static void vtpu_exit(PCIDevice *pdev)
     vtpu_leave_board();
     qemu_bh_delete(s->interrupt);
     memory_region_del_subregion(&s->hbm_bar, &s->hbm);
+    pcie_aer_exit(pdev);
     pcie_cap_exit(pdev);
     msix_unuse_all_vectors(pdev);
     msix_uninit_exclusive_bar(pdev);

@@ -185,7 +185,10 @@ TEST_F(recovery, one_thread_blocks_in_a_wait_while_another_resets)
 static int reset_again_and_again(void *done)
 {
     for (int i = 0; i < 30; i++) {
-        chip_reset(0);
+        if (i % 5)
+            chip_reset(0);
+        else
+            write_text(chip_paths(0).sysfs, "reset", "1");
         sleep_ns(i * MILLISECOND / 3);
     }
     *(atomic_bool *)done = true;
@@ -215,19 +218,62 @@ TEST(resets_race_with_every_step_of_a_clients_life)
     EXPECT_STREQ("requested", read_text(chip_paths(0).sysfs, "reset_reason"));
 }
 
-TEST_F(recovery, a_reset_of_the_pci_function_is_recovered_from)
+TEST_F(recovery, a_reset_of_the_pci_function_or_bus_is_recovered_from)
 {
-    uint64_t job = rig_spin(RIG);
-    int error = try_write_text(chip_paths(0).sysfs, "reset", "1");
-    if (error == -ENOENT)
-        SKIP(return, "the PCI function has no reset");
-    ASSERT_EQ(0, error);
+    const char *methods[] = {"bus", "flr"};
+    struct buffer hbm = buffer_create(CLIENT, PAGE, 0);
+    struct chip_paths paths = chip_paths(0);
+    for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
+        uint32_t resets = client_usage(CLIENT).resets;
+        uint64_t job = rig_spin(RIG);
+        int fence = rig_spin_fence(RIG, 8);
+        hbm.words[0] = 7;
+        write_text(paths.sysfs, "reset_method", methods[i]);
+        write_text(paths.sysfs, "reset", "1");
 
+        EXPECT_EQ(-EIO, sync_file_finish(fence));
+        EXPECT_EQ(DRM_VTPU_END_RESET, finish(QUEUE, job).reason);
+        EXPECT_EQ(resets + 1, client_usage(CLIENT).resets);
+        EXPECT_TRUE(is_ready());
+
+        // The dump is from before the reset, when the cores still had their jobs.
+        const char *dump = chip_take_dump(0);
+        EXPECT_TRUE(dump && strstr(dump, "\n  pc: "));
+
+        ASSERT_EQ(0, try_system_init(CLIENT));
+        EXPECT_EQ(0, hbm.words[0]);
+        hbm.words[0] = 8;
+        uint64_t interrupts = chip_counter(0, "interrupts");
+        EXPECT_EQ(8, rig_peek(RIG, hbm.address));
+        EXPECT_TRUE(EVENTUALLY(chip_counter(0, "interrupts") > interrupts));
+    }
+    write_text(paths.sysfs, "reset_method", "default");
+}
+
+static int reset_the_function(void *unused)
+{
+    return try_write_text(chip_paths(0).sysfs, "reset", "1");
+}
+
+TEST_F(recovery, calls_wait_while_the_pci_function_is_being_reset)
+{
+    struct buffer old = buffer_create(CLIENT, PAGE, 0);
+    uint32_t resets = client_usage(CLIENT).resets;
+    uint64_t job = rig_spin(RIG);
+    struct task resetter;
+    task_start(&resetter, reset_the_function, NULL);
+
+    // The job ends as the reset begins, which then takes 100 ms.
     EXPECT_EQ(DRM_VTPU_END_RESET, finish(QUEUE, job).reason);
+    EXPECT_EQ(0, old.words[0]);
+    struct buffer fresh = buffer_create(CLIENT, PAGE, 0);
     ASSERT_EQ(0, try_system_init(CLIENT));
-    uint64_t interrupts = chip_counter(0, "interrupts");
-    EXPECT_TRUE(rig_works(RIG, NULL));
-    EXPECT_TRUE(EVENTUALLY(chip_counter(0, "interrupts") > interrupts));
+    old.words[0] = fresh.words[0] = 9;
+    EXPECT_EQ(9, rig_peek(RIG, old.address));
+    EXPECT_EQ(9, rig_peek(RIG, fresh.address));
+
+    EXPECT_EQ(0, task_join(&resetter));
+    EXPECT_EQ(resets + 1, client_usage(CLIENT).resets);
 }
 
 TEST_F(recovery, lost_interrupts_delay_jobs_and_hang_none)

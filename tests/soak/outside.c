@@ -64,6 +64,13 @@ void outside_inject(unsigned chip, const char *fault, unsigned argument)
                   chip, fault, argument));
 }
 
+void outside_raise_pci_error(unsigned chip, const char *error)
+{
+    expect_ok(
+        ask("qmp human-monitor-command {\"command-line\": \"pcie_aer_inject_error vtpu%u %s\"}",
+            chip, error));
+}
+
 void outside_reset_machine(void)
 {
     ask("reset");

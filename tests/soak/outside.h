@@ -17,6 +17,8 @@ void outside_init(void);
 /* `how` is "pause", "freeze" or "crowd". Returns when it is over. */
 void outside_stall(const char *how, unsigned milliseconds);
 void outside_inject(unsigned chip, const char *fault, unsigned argument);
+/* `error` is one of QEMU's names for an uncorrectable error of PCI Express, such as MALF_TLP. */
+void outside_raise_pci_error(unsigned chip, const char *error);
 _Noreturn void outside_reset_machine(void);
 /* 1 the first time that it is called, and one more each time, across reboots. */
 long outside_count_boot(void);

@@ -34,8 +34,10 @@ static void reset(unsigned chip, bool forced)
     const unsigned resets = client_usage(&witness).resets;
 
     ledger->begun[chip][TROUBLE_RESET]++;
-    if (forced)
+    if (forced && pick(2))
         chip_reset(chip);
+    else if (forced)
+        write_text(chip_paths(chip).sysfs, "reset", "1");
     else
         kill_chip(chip);
     AWAIT(has_recovered(&witness, resets));

@@ -14,6 +14,7 @@
 #include <vtpu/hw.h>
 #include <vtpu/isa.h>
 
+#include "chip.h"
 #include "member.h"
 #include "outside.h"
 
@@ -181,16 +182,33 @@ static void removed_chip_ends_its_jobs_and_comes_back(void **state)
     finish_sum();
 }
 
-static void dead_chip_is_reset(void **state)
+static void assert_victim_comes_through_a_reset(void)
 {
-    get_busy(0);
-    outside_inject(0, *state, 0);
     assert_victim_is_told(DRM_VTPU_END_RESET, DRM_VTPU_CAUSE_RESET, EIO);
     assert_int_equal(try_system_init(&victim->client), 0);
     assert_int_equal(client_usage(&victim->client).resets, resets + 1);
     assert_true(pattern_holds(keepsake(victim), 1, KEY, zeroed));
     sum_submit(&summing, 1, 2, 1);
     finish_sum();
+}
+
+static void dead_chip_is_reset(void **state)
+{
+    get_busy(0);
+    outside_inject(0, *state, 0);
+    assert_victim_comes_through_a_reset();
+}
+
+static void pci_error_resets_its_chip(void **state)
+{
+    if (!try_read_text(chip_paths(0).sysfs, "aer_dev_fatal")) {
+        print_message("# this kernel is built without AER\n");
+        skip();
+    }
+    get_busy(0);
+    outside_raise_pci_error(0, *state);
+    assert_victim_comes_through_a_reset();
+    assert_string_equal(read_text(chip_paths(0).sysfs, "reset_reason"), "pci-error");
 }
 
 static void lost_interrupts_only_delay(void **state)
@@ -255,6 +273,9 @@ static const struct CMUnitTest first_boot[] = {
     SCENARIO("crowded_host", stall_raises_no_alarm, "crowd"),
     SCENARIO("stopped_heartbeat", dead_chip_is_reset, "stop-heartbeat"),
     SCENARIO("wedged_core", dead_chip_is_reset, "wedge-core"),
+    SCENARIO("fatal_pci_error", pci_error_resets_its_chip, "MALF_TLP"),
+    SCENARIO("non_fatal_pci_error", pci_error_resets_its_chip, "POISON_TLP"),
+    SCENARIO("second_fatal_pci_error", pci_error_resets_its_chip, "MALF_TLP"),
     TEST(lost_interrupts_only_delay),
     TEST(failed_dma_costs_only_its_system),
     TEST(cut_links_hold_up_a_sum_until_mended),

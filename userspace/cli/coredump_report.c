@@ -116,6 +116,7 @@ static const char *reason_meaning(const char *reason)
         {"wedged", "a core hung, and the chip was reset"},
         {"unresponsive", "it did not answer a command, and was reset"},
         {"requested", "somebody asked for a reset"},
+        {"pci-error", "PCI Express reported an error"},
     };
     for (size_t i = 0; i < sizeof(MEANINGS) / sizeof(*MEANINGS); i++)
         if (strcmp(reason, MEANINGS[i][0]) == 0)
