@@ -78,9 +78,10 @@ static void vtpu_coredump_print(struct seq_buf *out, struct vtpu_device *vdev)
 	}
 }
 
-/* Hands the captured state, if there is one, to devcoredump. */
-void vtpu_coredump_publish(struct vtpu_device *vdev)
+/* One work item does all the publishing, so that no two dumps race for the device's one place. */
+static void vtpu_coredump_publish_work(struct work_struct *work)
 {
+	struct vtpu_device *vdev = container_of(work, struct vtpu_device, coredump.publish_work);
 	struct vtpu_coredump *dump = &vdev->coredump;
 	char *text = vmalloc(VTPU_COREDUMP_SIZE);
 	bool of_fault = false;
@@ -108,9 +109,11 @@ void vtpu_coredump_publish(struct vtpu_device *vdev)
 	dev_coredumpv(vdev->drm.dev, text, seq_buf_used(&out), GFP_KERNEL);
 }
 
-static void vtpu_coredump_publish_work(struct work_struct *work)
+/* Hands the captured state, if there is one, to devcoredump, and waits for that. */
+void vtpu_coredump_publish(struct vtpu_device *vdev)
 {
-	vtpu_coredump_publish(container_of(work, struct vtpu_device, coredump.publish_work));
+	queue_work(system_unbound_wq, &vdev->coredump.publish_work);
+	flush_work(&vdev->coredump.publish_work);
 }
 
 /* Dumps the chip after a job has faulted, unless an earlier capture is still pending. */

@@ -25,7 +25,7 @@ struct vtpu_coredump {
 	/** @state: What the chip gave. */
 	struct vtpu_hw_dump state;
 
-	/** @publish_work: Publishes the dump of a fault. */
+	/** @publish_work: Publishes @state. */
 	struct work_struct publish_work;
 };
 
