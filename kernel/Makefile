@@ -17,6 +17,7 @@ vtpu-y := \
 	vtpu_monitor.o \
 	vtpu_page_table.o \
 	vtpu_pci_error.o \
+	vtpu_pm.o \
 	vtpu_prime.o \
 	vtpu_query.o \
 	vtpu_queue.o \

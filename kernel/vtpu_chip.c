@@ -18,7 +18,21 @@
 /* Gives whether the registers may be touched, in which case drm_dev_exit() must follow. */
 static bool vtpu_chip_enter(struct vtpu_device *vdev, int *idx)
 {
-	return READ_ONCE(vdev->chip.state) != VTPU_CHIP_CUT_OFF && drm_dev_enter(&vdev->drm, idx);
+	enum vtpu_chip_state state = READ_ONCE(vdev->chip.state);
+
+	return state != VTPU_CHIP_CUT_OFF && state != VTPU_CHIP_ASLEEP &&
+	       drm_dev_enter(&vdev->drm, idx);
+}
+
+/* Takes the lock once the chip is awake. Processes are frozen, so only kernel threads can wait. */
+void vtpu_chip_lock_awake(struct vtpu_chip *chip)
+{
+	mutex_lock(&chip->lock);
+	while (chip->state == VTPU_CHIP_ASLEEP) {
+		mutex_unlock(&chip->lock);
+		wait_event(chip->state_wait, READ_ONCE(chip->state) != VTPU_CHIP_ASLEEP);
+		mutex_lock(&chip->lock);
+	}
 }
 
 /* While the chip is out of reach, reads give all ones, as they do when PCI has lost it. */
@@ -203,6 +217,39 @@ void vtpu_chip_stop(struct vtpu_device *vdev)
 		vtpu_chip_wipe(vdev, VTPU_CHIP_STOPPED);
 }
 
+/* A chip that will not sleep is reset, since it must not use memory while the system is down. */
+void vtpu_chip_sleep(struct vtpu_device *vdev)
+{
+	struct vtpu_chip *chip = &vdev->chip;
+
+	guard(mutex)(&chip->lock);
+
+	if (chip->state != VTPU_CHIP_RUNNING)
+		return;
+
+	writel(1, chip->regs + VTPU_REG_SLEEP);
+	if (readl(chip->regs + VTPU_REG_SLEEP) != 1)
+		vtpu_recover_locked(vdev, VTPU_RESET_UNRESPONSIVE);
+	if (chip->state == VTPU_CHIP_RUNNING)
+		vtpu_chip_set_state(vdev, VTPU_CHIP_ASLEEP);
+}
+
+void vtpu_chip_wake(struct vtpu_device *vdev)
+{
+	struct vtpu_chip *chip = &vdev->chip;
+
+	guard(mutex)(&chip->lock);
+
+	if (chip->state != VTPU_CHIP_ASLEEP)
+		return;
+
+	vtpu_chip_set_state(vdev, VTPU_CHIP_RUNNING);
+	if (readl(chip->regs + VTPU_REG_SLEEP) == 1)
+		writel(0, chip->regs + VTPU_REG_SLEEP);
+	else
+		vtpu_recover_locked(vdev, VTPU_RESET_POWER_LOST);
+}
+
 static int vtpu_chip_result(struct vtpu_device *vdev, const struct vtpu_hw_command *command)
 {
 	u16 result = READ_ONCE(command->result);
@@ -242,7 +289,7 @@ int vtpu_chip_command(struct vtpu_device *vdev, u64 epoch, const struct vtpu_hw_
 	struct vtpu_chip *chip = &vdev->chip;
 	struct vtpu_hw_command *slot;
 
-	guard(mutex)(&chip->lock);
+	guard(vtpu_chip_awake)(chip);
 
 	if (chip->state != VTPU_CHIP_RUNNING || chip->epoch != epoch)
 		return -ESTALE;
@@ -286,6 +333,7 @@ int vtpu_chip_state_error(enum vtpu_chip_state state)
 {
 	switch (state) {
 	case VTPU_CHIP_RUNNING:
+	case VTPU_CHIP_ASLEEP:
 		return 0;
 	case VTPU_CHIP_FAILED:
 	case VTPU_CHIP_CUT_OFF:

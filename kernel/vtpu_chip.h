@@ -3,6 +3,7 @@
 #ifndef __VTPU_CHIP_H__
 #define __VTPU_CHIP_H__
 
+#include <linux/cleanup.h>
 #include <linux/mutex.h>
 #include <linux/types.h>
 #include <linux/wait.h>
@@ -15,13 +16,15 @@ struct vtpu_device;
 #define VTPU_EPOCH_NONE 0
 
 enum vtpu_chip_state {
-	/* Before init, while suspended and after removal. */
+	/* Before init, while hibernating and after removal. */
 	VTPU_CHIP_STOPPED,
 	VTPU_CHIP_RUNNING,
 	/* A reset did not finish. */
 	VTPU_CHIP_FAILED,
 	/* The PCI core is resetting it, or recovering its link. It has forgotten everything. */
 	VTPU_CHIP_CUT_OFF,
+	/* The system is suspended. The chip keeps everything, and cannot be reached. */
+	VTPU_CHIP_ASLEEP,
 };
 
 /**
@@ -59,9 +62,15 @@ struct vtpu_chip {
 	u32 tail;
 };
 
+void vtpu_chip_lock_awake(struct vtpu_chip *chip);
+
+DEFINE_GUARD(vtpu_chip_awake, struct vtpu_chip *, vtpu_chip_lock_awake(_T), mutex_unlock(&_T->lock))
+
 int vtpu_chip_init(struct vtpu_device *vdev);
 int vtpu_chip_start(struct vtpu_device *vdev);
 void vtpu_chip_stop(struct vtpu_device *vdev);
+void vtpu_chip_sleep(struct vtpu_device *vdev);
+void vtpu_chip_wake(struct vtpu_device *vdev);
 int vtpu_chip_reset_locked(struct vtpu_device *vdev);
 void vtpu_chip_cut_off_locked(struct vtpu_device *vdev);
 void vtpu_chip_set_state(struct vtpu_device *vdev, enum vtpu_chip_state state);

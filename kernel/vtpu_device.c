@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* A device's life: init, suspend and resume, stop, unplug. */
+/* A device's life: init, stop, unplug. */
 
 #include <linux/dma-mapping.h>
 #include <linux/io.h>
@@ -112,11 +112,10 @@ int vtpu_device_init(struct vtpu_device *vdev)
 	if (ret)
 		return ret;
 
-	ret = vtpu_device_resume(vdev);
-	if (ret) {
-		vtpu_device_stop(vdev);
+	ret = vtpu_chip_start(vdev);
+	if (ret)
 		return dev_err_probe(vdev->drm.dev, ret, "the chip did not come out of reset\n");
-	}
+	vtpu_monitor_start(vdev);
 
 	drm_info(&vdev->drm, "chip %u at (%u, %u) of %ux%u, %u cores, %llu MiB of HBM\n",
 		 vdev->info.chip_index, vdev->info.x, vdev->info.y, vdev->info.torus_width,
@@ -154,23 +153,4 @@ void vtpu_device_unplug(struct vtpu_device *vdev)
 	vtpu_client_unplug(vdev);
 	vtpu_gem_unplug(vdev);
 	vtpu_coredump_unplug(vdev);
-}
-
-/* HBM and running programs cannot be saved, so only a chip that nobody uses may sleep. */
-int vtpu_device_prepare_suspend(struct vtpu_device *vdev)
-{
-	if (vtpu_client_count(vdev) || vtpu_hbm_used(&vdev->hbm)) {
-		drm_info(&vdev->drm, "refusing to suspend: the chip is in use\n");
-		return -EBUSY;
-	}
-	return 0;
-}
-
-int vtpu_device_resume(struct vtpu_device *vdev)
-{
-	int ret = vtpu_chip_start(vdev);
-
-	/* Even for a chip that has failed, since a later reset may revive it. */
-	vtpu_monitor_start(vdev);
-	return ret;
 }

@@ -114,7 +114,5 @@ static inline struct vtpu_device *to_vtpu_device(struct drm_device *drm)
 int vtpu_device_init(struct vtpu_device *vdev);
 void vtpu_device_stop(struct vtpu_device *vdev);
 void vtpu_device_unplug(struct vtpu_device *vdev);
-int vtpu_device_prepare_suspend(struct vtpu_device *vdev);
-int vtpu_device_resume(struct vtpu_device *vdev);
 
 #endif

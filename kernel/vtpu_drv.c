@@ -18,6 +18,7 @@
 #include "vtpu_gem.h"
 #include "vtpu_ioctl.h"
 #include "vtpu_pci_error.h"
+#include "vtpu_pm.h"
 #include "vtpu_prime.h"
 #include "vtpu_query.h"
 #include "vtpu_queue.h"
@@ -112,28 +113,6 @@ static void vtpu_shutdown(struct pci_dev *pdev)
 {
 	vtpu_device_stop(pci_get_drvdata(pdev));
 }
-
-/* Processes are frozen by now, and no device has yet been suspended for nothing. */
-static int vtpu_prepare(struct device *dev)
-{
-	return vtpu_device_prepare_suspend(dev_get_drvdata(dev));
-}
-
-static int vtpu_suspend(struct device *dev)
-{
-	vtpu_device_stop(dev_get_drvdata(dev));
-	return 0;
-}
-
-static int vtpu_resume(struct device *dev)
-{
-	return vtpu_device_resume(dev_get_drvdata(dev));
-}
-
-static const struct dev_pm_ops vtpu_pm_ops = {
-	.prepare = pm_sleep_ptr(vtpu_prepare),
-	SYSTEM_SLEEP_PM_OPS(vtpu_suspend, vtpu_resume)
-};
 
 static const struct pci_device_id vtpu_pci_ids[] = {
 	{ PCI_DEVICE(VTPU_PCI_VENDOR, VTPU_PCI_DEVICE) },

@@ -145,7 +145,7 @@ static void vtpu_monitor_beat_work(struct work_struct *work)
 		vtpu_client_beat_all(vdev);
 
 		vtpu_monitor_take_events(vdev);
-		vtpu_queue_update_all(vdev);
+		vtpu_queue_for_each(vdev, vtpu_report_update);
 
 		vtpu_monitor_check_chip_beat(vdev);
 	}

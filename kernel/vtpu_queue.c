@@ -12,7 +12,6 @@
 #include "vtpu_device.h"
 #include "vtpu_gem.h"
 #include "vtpu_queue.h"
-#include "vtpu_report.h"
 #include "vtpu_sched.h"
 #include "vtpu_system.h"
 
@@ -75,7 +74,8 @@ int vtpu_queue_missing(struct drm_file *file)
 	return drm_dev_is_unplugged(file->minor->dev) ? -ENODEV : -ENOENT;
 }
 
-void vtpu_queue_update_all(struct vtpu_device *vdev)
+/* Visits everybody's queues, some of which may have been destroyed. */
+void vtpu_queue_for_each(struct vtpu_device *vdev, void (*visit)(struct vtpu_queue *queue))
 {
 	unsigned long id;
 	void *entry;
@@ -84,7 +84,7 @@ void vtpu_queue_update_all(struct vtpu_device *vdev)
 		struct vtpu_queue *queue = vtpu_queue_find(vdev, id);
 
 		if (queue) {
-			vtpu_report_update(queue);
+			visit(queue);
 			vtpu_queue_put(queue);
 		}
 	}

@@ -96,7 +96,7 @@ void vtpu_queue_put(struct vtpu_queue *queue);
 
 DEFINE_FREE(vtpu_queue_put, struct vtpu_queue *, vtpu_queue_put(_T))
 
-void vtpu_queue_update_all(struct vtpu_device *vdev);
+void vtpu_queue_for_each(struct vtpu_device *vdev, void (*visit)(struct vtpu_queue *queue));
 void vtpu_queue_destroy_all(struct vtpu_client *client);
 
 int vtpu_queue_create_ioctl(struct drm_device *drm, void *data, struct drm_file *file);

@@ -31,6 +31,7 @@ const char *vtpu_reset_reason_name(enum vtpu_reset_reason reason)
 		[VTPU_RESET_UNRESPONSIVE] = "unresponsive",
 		[VTPU_RESET_REQUESTED] = "requested",
 		[VTPU_RESET_PCI_ERROR] = "pci-error",
+		[VTPU_RESET_POWER_LOST] = "power-lost",
 	};
 
 	return names[reason];
@@ -117,7 +118,7 @@ void vtpu_recover_locked(struct vtpu_device *vdev, enum vtpu_reset_reason reason
  */
 void vtpu_recover(struct vtpu_device *vdev, u64 epoch, enum vtpu_reset_reason reason)
 {
-	guard(mutex)(&vdev->chip.lock);
+	guard(vtpu_chip_awake)(&vdev->chip);
 
 	if (vdev->chip.state == VTPU_CHIP_RUNNING && vdev->chip.epoch == epoch)
 		vtpu_recover_locked(vdev, reason);

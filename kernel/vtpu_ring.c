@@ -101,6 +101,17 @@ int vtpu_ring_push(struct vtpu_queue *queue, const struct vtpu_hw_job *slot, str
 	return 0;
 }
 
+/* Rings again, for a chip that may have slept through a doorbell. */
+void vtpu_ring_repost(struct vtpu_queue *queue)
+{
+	struct vtpu_ring *ring = &queue->ring;
+
+	spin_lock_irq(&ring->lock);
+	if (ring->state == VTPU_RING_OPEN && ring->epoch == vtpu_chip_epoch(queue->vdev))
+		vtpu_chip_write(queue->vdev, VTPU_REG_QUEUE_DOORBELL(queue->id), ring->posted);
+	spin_unlock_irq(&ring->lock);
+}
+
 /* Lets a fenced queue's job go to the chip, unless it has already been ended. */
 void vtpu_ring_release(struct vtpu_queue *queue, u64 seqno)
 {

@@ -115,6 +115,7 @@ void vtpu_ring_set_state(struct vtpu_queue *queue, enum vtpu_ring_state state);
 
 void vtpu_job_fini(struct vtpu_job *job);
 int vtpu_ring_push(struct vtpu_queue *queue, const struct vtpu_hw_job *slot, struct vtpu_job *job);
+void vtpu_ring_repost(struct vtpu_queue *queue);
 void vtpu_ring_release(struct vtpu_queue *queue, u64 seqno);
 void vtpu_ring_want(struct vtpu_queue *queue, u64 seqno);
 void vtpu_ring_abort(struct vtpu_queue *queue, u64 seqno);

@@ -128,7 +128,10 @@ static void vtpu_system_close(struct vtpu_system *system, enum drm_vtpu_close_ca
 static enum drm_vtpu_close_cause vtpu_member_trouble(struct vtpu_client *member)
 {
 	struct vtpu_device *vdev = member->vdev;
-	u32 state = vtpu_chip_read(vdev, VTPU_REG_CONTEXT_STATE(member->id));
+	u32 state;
+
+	scoped_guard(vtpu_chip_awake, &vdev->chip)
+		state = vtpu_chip_read(vdev, VTPU_REG_CONTEXT_STATE(member->id));
 
 	/* A chip that has lost the context is being reset, or must be. This waits for that. */
 	if (!state || PCI_POSSIBLE_ERROR(state))

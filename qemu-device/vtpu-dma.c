@@ -45,6 +45,7 @@ struct VtpuDma {
     GHashTable *by_address; /* the translated ones */
     GHashTable *by_region;  /* the others */
     bool owes_revoke;
+    bool idle;
 
     MemoryListener listener;
     bool map_changed;
@@ -193,6 +194,9 @@ static void check_range(VtpuDma *dma, hwaddr first, hwaddr last)
     uint64_t pages = (last - first) / DMA_PAGE + 1;
     Mapping *mapping, *next;
 
+    if (dma->idle) {
+        return;
+    }
     if (pages < g_hash_table_size(dma->by_address)) {
         for (uint64_t address = first; pages--; address += DMA_PAGE) {
             mapping = g_hash_table_lookup(dma->by_address, &address);
@@ -218,6 +222,9 @@ void vtpu_dma_sweep(VtpuDma *dma)
 {
     unsigned count = MIN(g_hash_table_size(dma->by_address), SWEEP_LENGTH);
 
+    if (dma->idle) {
+        return;
+    }
     while (count--) {
         Mapping *mapping = QTAILQ_FIRST(&dma->mappings);
 
@@ -226,6 +233,14 @@ void vtpu_dma_sweep(VtpuDma *dma)
         check(dma, mapping);
     }
     tell_chip(dma);
+}
+
+void vtpu_dma_set_idle(VtpuDma *dma, bool idle)
+{
+    if (idle != dma->idle) {
+        dma->idle = idle;
+        check_range(dma, 0, HWADDR_MAX);
+    }
 }
 
 static void iommu_invalidated(IOMMUNotifier *notifier, IOMMUTLBEntry *entry)

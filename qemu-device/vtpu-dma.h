@@ -17,6 +17,9 @@ void *vtpu_dma_map(VtpuDma *dma, hwaddr address, uint64_t *size, bool write,
 void vtpu_dma_unmap(VtpuDma *dma, void *reference);
 bool vtpu_dma_is_revoked(void *reference);
 
+/* While the references are idle none is checked, and afterwards all are. */
+void vtpu_dma_set_idle(VtpuDma *dma, bool idle);
+
 /* Checks a few references, in turn. Call it now and then. */
 void vtpu_dma_sweep(VtpuDma *dma);
 

@@ -54,6 +54,8 @@ struct VtpuState {
     QEMUTimer *beat;
     QEMUBH *interrupt;
     VMChangeStateEntry *run_state;
+    Notifier suspend;
+    bool machine_suspended;
 };
 
 /* All the chips of a machine sit on one board, which carries their links. */
@@ -156,7 +158,16 @@ static void vtpu_register_write(void *opaque, hwaddr offset, uint64_t value,
 {
     VtpuState *s = opaque;
 
+    /* A CPU can still get here for a moment after the device is unplugged. */
+    if (!s->dma) {
+        return;
+    }
+    /* A suspended machine's IOMMU is off, and only what it maps now counts. */
+    if (offset == VTPU_REG_SLEEP) {
+        vtpu_dma_set_idle(s->dma, false);
+    }
     vtpu_chip_write(s->chip, offset, value, size);
+    vtpu_dma_set_idle(s->dma, vtpu_chip_is_asleep(s->chip));
 }
 
 /* Every access reaches the chip as it was made, and the chip judges it. */
@@ -183,16 +194,27 @@ static void vtpu_config_write(PCIDevice *pdev, uint32_t address,
     pcie_aer_write_config(pdev, address, value, length);
 
     /* The chip holds pointers into guest memory, which it may no longer use. */
-    if (was_master && !vtpu_is_bus_master(pdev)) {
+    if (was_master && !vtpu_is_bus_master(pdev) &&
+        !vtpu_chip_is_asleep(VTPU(pdev)->chip)) {
         vtpu_chip_reset(VTPU(pdev)->chip);
     }
+}
+
+static void vtpu_machine_suspended(Notifier *notifier, void *data)
+{
+    container_of(notifier, VtpuState, suspend)->machine_suspended = true;
 }
 
 static void vtpu_reset(DeviceState *dev)
 {
     VtpuState *s = VTPU(dev);
+    /* A machine that wakes is running again by the time it resets its bus. */
+    bool waking = s->machine_suspended && runstate_is_running();
 
-    vtpu_chip_reset(s->chip);
+    s->machine_suspended = false;
+    if (!waking || !vtpu_chip_is_asleep(s->chip)) {
+        vtpu_chip_reset(s->chip);
+    }
     qemu_bh_cancel(s->interrupt);
     pcie_cap_deverr_reset(PCI_DEVICE(s));
 }
@@ -316,6 +338,8 @@ static void vtpu_realize(PCIDevice *pdev, Error **errp)
                      PCI_BASE_ADDRESS_MEM_TYPE_64 |
                      PCI_BASE_ADDRESS_MEM_PREFETCH, &s->hbm_bar);
 
+    s->suspend.notify = vtpu_machine_suspended;
+    qemu_register_suspend_notifier(&s->suspend);
     s->run_state = qemu_add_vm_change_state_handler(vtpu_run_state_changed, s);
     vtpu_chip_set_paused(s->chip, !runstate_is_running());
     s->beat = timer_new_ms(QEMU_CLOCK_VIRTUAL, vtpu_beat, s);
@@ -327,10 +351,11 @@ static void vtpu_exit(PCIDevice *pdev)
     VtpuState *s = VTPU(pdev);
 
     timer_free(s->beat);
+    notifier_remove(&s->suspend);
     qemu_del_vm_change_state_handler(s->run_state);
     /* The cores stop first, so that none schedules the deleted bottom half. */
     vtpu_chip_unplug(s->chip);
-    vtpu_dma_free(s->dma);
+    g_clear_pointer(&s->dma, vtpu_dma_free);
     vtpu_leave_board();
     qemu_bh_delete(s->interrupt);
     memory_region_del_subregion(&s->hbm_bar, &s->hbm);

@@ -124,6 +124,11 @@ void vtpu_chip_reset(struct vtpu_chip *chip)
     chip_unlock(chip);
 }
 
+bool vtpu_chip_is_asleep(const struct vtpu_chip *chip)
+{
+    return chip->asleep;
+}
+
 void vtpu_chip_set_paused(struct vtpu_chip *chip, bool paused)
 {
     if (!chip->pod || paused == chip->paused_by_shell)

@@ -79,6 +79,12 @@ void vtpu_chip_reset(struct vtpu_chip *chip);
  */
 void vtpu_chip_revoke(struct vtpu_chip *chip, bool (*is_revoked)(void *reference));
 
+/*
+ * See VTPU_REG_SLEEP. A shell does not reset a sleeping chip for losing bus mastering, or for the
+ * machine's waking, and need not revoke anything until just before the chip wakes.
+ */
+bool vtpu_chip_is_asleep(const struct vtpu_chip *chip);
+
 /* Parks the cores between instructions and returns once they are parked, or lets them go on. */
 void vtpu_chip_set_paused(struct vtpu_chip *chip, bool paused);
 

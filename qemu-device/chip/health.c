@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Heartbeats, the watchdog, fault injection and reset. */
+/* Heartbeats, the watchdog, fault injection, sleep and reset. */
 #include "chip/health.h"
 
 #include <string.h>
@@ -70,12 +70,33 @@ const char *chip_health_inject(struct vtpu_chip *chip, unsigned kind, uint32_t a
     }
 }
 
+void chip_health_set_asleep(struct vtpu_chip *chip, bool asleep)
+{
+    if (asleep == chip->asleep)
+        return;
+    chip->asleep = asleep;
+    if (!asleep) {
+        chip_resume(chip);
+        chip_remote_retry(chip->pod);
+        return;
+    }
+
+    chip_pause(chip);
+    /* No peer begins a push now, and a hold waits for those that have begun. */
+    struct context *context;
+    TAILQ_FOREACH (context, &chip->context_list, link) {
+        chip_hold_context(context);
+        chip_release_context(context);
+    }
+}
+
 void chip_health_forget(struct vtpu_chip *chip)
 {
     chip_pause(chip);
     while (!TAILQ_EMPTY(&chip->context_list))
         chip_context_destroy(TAILQ_FIRST(&chip->context_list));
     chip_resume(chip);
+    chip_health_set_asleep(chip, false);
 
     chip_event_withdraw(chip, &chip->error_event);
     memset(&chip->faults, 0, sizeof chip->faults);

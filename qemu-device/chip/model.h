@@ -213,6 +213,7 @@ struct vtpu_chip {
     struct share share; /* the whole, whose parts are the users */
     unsigned pauses;
     bool paused_by_shell;
+    bool asleep; /* only the shell's calls change it */
     bool powering_off;
     bool core_is_choosing;   /* the lock's holder is a core that will take a strand next */
     atomic_bool backlog;     /* a strand could run, and no core has taken it yet */

@@ -113,6 +113,8 @@ static int64_t read_narrow(struct vtpu_chip *chip, uint64_t offset)
         return chip->beat;
     case VTPU_REG_BEAT_LIMIT:
         return chip->beat_limit;
+    case VTPU_REG_SLEEP:
+        return chip->asleep;
     case VTPU_REG_COMMAND_TAIL:
         return chip->command_tail;
     case VTPU_REG_COMMAND_HEAD:
@@ -183,6 +185,11 @@ static const char *write_narrow(struct vtpu_chip *chip, uint64_t offset, uint32_
         else
             chip_dump_latch(chip);
         return NULL;
+    case VTPU_REG_SLEEP:
+        if (value > 1)
+            return "the value must be 0 or 1";
+        chip_health_set_asleep(chip, value);
+        return NULL;
     case VTPU_REG_INJECT:
         return chip_health_inject(chip, value & 0xff, value >> 8);
     case VTPU_REG_HOST_BEAT:
@@ -208,7 +215,9 @@ void vtpu_chip_write(struct vtpu_chip *chip, uint64_t offset, uint64_t value, un
 
     const char *mistake = NULL;
     chip_lock(chip);
-    if (is_access(offset, size) && (offset & ~7ULL) == VTPU_REG_COMMAND_RING)
+    if (chip->asleep && offset != VTPU_REG_SLEEP && offset != VTPU_REG_RESET)
+        mistake = "the chip is asleep";
+    else if (is_access(offset, size) && (offset & ~7ULL) == VTPU_REG_COMMAND_RING)
         memcpy((uint8_t *)&chip->command_ring + offset % 8, &value, size);
     else if (is_access(offset, size) && size == 4)
         mistake = write_narrow(chip, offset, (uint32_t)value);

@@ -58,11 +58,16 @@ static struct context *find_target(const struct strand *strand, uint32_t *out_wa
     return find_member(sender, pod->chips[socket], member);
 }
 
-/* Like find_target(), but a context that is held must be waited for too. */
+static bool takes_writes(const struct context *context)
+{
+    return !context->held && !context->chip->asleep;
+}
+
+/* Like find_target(), but a context that is held or asleep must be waited for too. */
 static struct context *find_free_target(const struct strand *strand, uint32_t *out_wait)
 {
     struct context *target = find_target(strand, out_wait);
-    return target && !target->held ? target : NULL;
+    return target && takes_writes(target) ? target : NULL;
 }
 
 static void count_packet(struct vtpu_chip *from, const struct vtpu_chip *to, uint64_t bytes)
@@ -211,7 +216,7 @@ static void park_sender(struct strand *strand)
     uint32_t wait;
     const struct context *target = find_target(strand, &wait);
 
-    if (target && !target->held) {
+    if (target && takes_writes(target)) {
         chip_strand_ready(strand);
         return;
     }
@@ -237,6 +242,9 @@ void chip_remote_retry(struct vtpu_pod *pod)
 {
     for (struct strand *strand = LIST_FIRST(&pod->senders), *next; strand; strand = next) {
         next = LIST_NEXT(strand, sender_link);
+        /* A change in what it waits for would be written to host memory. */
+        if (strand->queue->context->chip->asleep)
+            continue;
         /* Its context may have joined another system since, and then the instruction faults. */
         if (strand->event.operands[MEMBER] >= strand->queue->context->member_count)
             chip_strand_ready(strand);

@@ -153,6 +153,18 @@ void machine_advance_ms(unsigned milliseconds)
     qtest("clock_step %llu\n", milliseconds * 1000000ULL);
 }
 
+void machine_suspend(void)
+{
+    const unsigned lpc = 0x1f << 3, ports = 0x600, control = ports + 4;
+    const unsigned sleep_to_ram = 1 << 13 | 1 << 10;
+
+    config_write(lpc, 0x40, 4, ports | 1);
+    config_write(lpc, 0x44, 1, 0x80);
+    qtest("outw %u %u\n", control, sleep_to_ram);
+    while (!strstr(qmp("query-status", ""), "\"suspended\""))
+        usleep(1000);
+}
+
 void machine_enable_chip(void)
 {
     const unsigned slot = config_find_capability(PORT, PCI_CAP_ID_EXP) + PCI_EXP_SLTCTL;

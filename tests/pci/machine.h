@@ -36,6 +36,8 @@ int machine_stop(void **state);
 /* Does what firmware does: numbers the bus, places the BARs and allows DMA. */
 void machine_enable_chip(void);
 void machine_advance_ms(unsigned milliseconds);
+/* Suspends it to RAM, as ACPI does. */
+void machine_suspend(void);
 
 uint64_t bus_read(uint64_t address, unsigned size);
 void bus_write(uint64_t address, unsigned size, uint64_t value);

@@ -579,6 +579,81 @@ static void turning_the_iommu_on_ends_direct_access(void **state)
     assert_queue_is_lost();
 }
 
+static void fall_asleep_counting(void)
+{
+    start_counting();
+    bus_write(HBM_AT, 8, 41);
+    set(VTPU_REG_SLEEP, 1);
+    assert_not_counting();
+}
+
+/* Either command resets the bus. */
+static void come_back_by(const char *command)
+{
+    qmp_succeeds(command, "");
+    EVENTUALLY(config_read(PORT, PCI_COMMAND, 2) == 0);
+    machine_enable_chip();
+}
+
+static void a_sleeping_chip_outlasts_a_suspended_machine(void **state)
+{
+    iommu_enable();
+    fall_asleep_counting();
+    set(VTPU_REG_QUEUE_DOORBELL(1), 2);
+    assert_int_equal(get(VTPU_REG_MISTAKES), 1);
+    machine_advance_ms(2 * VTPU_HW_HOST_BEAT_LIMIT * VTPU_HW_BEAT_MS);
+    config_write(CHIP, PCI_COMMAND, 2, 0);
+    bus_write(IOMMU_COMMAND, 4, 0);
+    machine_suspend();
+    come_back_by("system_wakeup");
+    iommu_enable();
+
+    assert_int_equal(get(VTPU_REG_SLEEP), 1);
+    set(VTPU_REG_SLEEP, 0);
+    assert_counting();
+    assert_int_equal(bus_read(HBM_AT, 8), 41);
+}
+
+static void a_page_that_went_during_sleep_is_not_touched_on_waking(void **state)
+{
+    iommu_enable();
+    fall_asleep_counting();
+    IOMMU_ENTRY(COUNTER) = 0;
+    iommu_invalidate(SOME_PAGES, COUNTER, 0);
+
+    const uint64_t count = counter();
+    set(VTPU_REG_SLEEP, 0);
+    assert_counter_is_lost();
+    assert_int_equal(counter(), count);
+}
+
+static void assert_sleep_has_ended_in_a_reset(void)
+{
+    assert_int_equal(get(VTPU_REG_SLEEP), 0);
+    assert_int_equal(bus_read(HBM_AT, 8), 0);
+    assert_fresh_chip_works();
+    reset();
+}
+
+static void every_other_reset_wipes_a_sleeping_chip(void **state)
+{
+    fall_asleep_counting();
+    reset();
+    assert_sleep_has_ended_in_a_reset();
+
+    fall_asleep_counting();
+    config_write(CHIP, config_find_capability(CHIP, PCI_CAP_ID_EXP) + PCI_EXP_DEVCTL, 2,
+                 PCI_EXP_DEVCTL_BCR_FLR);
+    machine_enable_chip();
+    assert_sleep_has_ended_in_a_reset();
+
+    fall_asleep_counting();
+    machine_suspend();
+    come_back_by("system_reset");
+    qmp_succeeds("cont", "");
+    assert_sleep_has_ended_in_a_reset();
+}
+
 #define IOMMU_TEST(name) \
     cmocka_unit_test_setup_teardown(name, machine_start_with_iommu, machine_stop)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, machine_start, machine_stop)
@@ -609,6 +684,9 @@ int main(void)
         IOMMU_TEST(a_flush_of_the_whole_domain_counts_by_the_next_beat),
         IOMMU_TEST(a_queue_that_loses_its_status_writes_nothing_more),
         IOMMU_TEST(turning_the_iommu_on_ends_direct_access),
+        IOMMU_TEST(a_sleeping_chip_outlasts_a_suspended_machine),
+        IOMMU_TEST(a_page_that_went_during_sleep_is_not_touched_on_waking),
+        TEST(every_other_reset_wipes_a_sleeping_chip),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

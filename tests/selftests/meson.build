@@ -63,6 +63,7 @@ foreach name : [
   'recovery',
   'observation',
   'removal',
+  'suspend',
 ]
   test(
     'selftest-' + name,

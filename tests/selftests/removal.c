@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Losing the device, the driver or power while a chip is in use.
+// Losing the device or the driver while a chip is in use.
 #include <sys/syscall.h>
 
 #include "selftest.h"
@@ -258,36 +258,6 @@ TEST_F(module, it_stays_while_it_is_needed_and_then_reloads)
     EXPECT_EQ(0, chip_count());
     ASSERT_EQ(0, syscall(SYS_finit_module, open(path, O_RDONLY), "", 0));
     EXPECT_TRUE(a_new_client_works());
-}
-
-// Takes the system as far into suspend as its devices, and back.
-static int try_suspend(void)
-{
-    write_text("/sys/module/suspend/parameters", "pm_test_delay", "0");
-    write_text("/sys/power", "pm_test", "devices");
-    int error = try_write_text("/sys/power", "state", "freeze");
-    write_text("/sys/power", "pm_test", "none");
-    return error;
-}
-
-TEST(suspend_is_refused_while_a_job_is_pending)
-{
-    struct busy_client busy;
-    busy_client_start(&busy);
-    EXPECT_EQ(-EBUSY, try_suspend());
-
-    EXPECT_EQ(1, busy.hbm.words[0]);
-    busy.rig.data.words[0] = busy.rig.data.words[8] = 1;
-    EXPECT_EQ(DRM_VTPU_END_DONE, finish(&busy.rig.queue, busy.job).reason);
-    EXPECT_EQ(1, sync_file_finish(busy.fence));
-}
-
-TEST(suspend_is_refused_while_a_dma_buf_holds_hbm)
-{
-    struct client client = client_open(0);
-    bo_export(&client, bo_create(&client, PAGE, 0));
-    client_close(&client);
-    EXPECT_EQ(-EBUSY, try_suspend());
 }
 
 TEST_HARNESS_MAIN

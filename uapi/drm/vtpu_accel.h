@@ -355,7 +355,7 @@ enum drm_vtpu_close_cause {
 	/** @DRM_VTPU_CAUSE_TIMEOUT: A member's job ran over its time limit. */
 	DRM_VTPU_CAUSE_TIMEOUT = 5,
 
-	/** @DRM_VTPU_CAUSE_RESET: A member's chip was reset, or was suspended. */
+	/** @DRM_VTPU_CAUSE_RESET: A member's chip was reset. */
 	DRM_VTPU_CAUSE_RESET = 6,
 
 	/** @DRM_VTPU_CAUSE_GONE: A member's chip was unplugged or unbound. */

@@ -80,6 +80,14 @@
 /* R 64: the VMEM that all queues together can have touched, or 0 if that has no limit. */
 #define VTPU_REG_VMEM_POOL 0x060
 
+/*
+ * RW: 1 puts the chip to sleep between instructions, and 0 lets it go on. Asleep, it does not beat,
+ * touches no host memory, and takes no write but to SLEEP and RESET. It keeps all its state, even
+ * without bus mastering and while the machine is suspended to RAM. If it has lost that state all
+ * the same, this reads 0.
+ */
+#define VTPU_REG_SLEEP 0x068
+
 /* Counters, all R 64. They run from power-on, through resets. */
 #define VTPU_REG_BUSY_NS 0x080        /* summed over the cores */
 #define VTPU_REG_JOBS_DONE 0x088      /* that ended as VTPU_HW_END_DONE */

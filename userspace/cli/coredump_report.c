@@ -117,6 +117,7 @@ static const char *reason_meaning(const char *reason)
         {"unresponsive", "it did not answer a command, and was reset"},
         {"requested", "somebody asked for a reset"},
         {"pci-error", "PCI Express reported an error"},
+        {"power-lost", "it lost its state while the system was suspended"},
     };
     for (size_t i = 0; i < sizeof(MEANINGS) / sizeof(*MEANINGS); i++)
         if (strcmp(reason, MEANINGS[i][0]) == 0)

@@ -148,6 +148,15 @@ const char *chip_take_dump(unsigned chip)
     return text;
 }
 
+int try_sleep(const char *state, const char *stage)
+{
+    write_text("/sys/module/suspend/parameters", "pm_test_delay", "0");
+    write_text("/sys/power", "pm_test", stage);
+    int error = try_write_text("/sys/power", "state", state);
+    write_text("/sys/power", "pm_test", "none");
+    return error;
+}
+
 unsigned set_parameter(const char *name, unsigned value)
 {
     unsigned old = strtoul(read_text(PARAMETERS, name), NULL, 10);

@@ -39,6 +39,9 @@ void chip_bind(const struct chip_paths *paths);
 // Gives the chip's crash dump as read_text() does, and discards it; or NULL if there is none.
 const char *chip_take_dump(unsigned chip);
 
+// Takes the system as far towards `state` of /sys/power/state as `stage` of pm_test, and back.
+int try_sleep(const char *state, const char *stage);
+
 // Sets a parameter of the module, and gives its old value.
 unsigned set_parameter(const char *name, unsigned value);
 
