@@ -4,8 +4,10 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <vtpu/isa.h>
 
 #include "runtime/arguments.h"
+#include "runtime/job.h"
 #include "runtime/meeting.h"
 #include "runtime/scheduler.h"
 #include "runtime/stream.h"
@@ -25,6 +27,8 @@ static const char *cause_text(uint32_t cause)
         return "a launch on chip %u was cancelled";
     case CAUSE_DESTROY:
         return "the client was destroyed";
+    case CAUSE_NO_VMEM:
+        return "chip %u has no VMEM left in its pool for this user";
     case DRM_VTPU_CAUSE_CLIENT:
         return "its client closed it";
     case DRM_VTPU_CAUSE_ADMIN:
@@ -44,10 +48,30 @@ static const char *cause_text(uint32_t cause)
     }
 }
 
+/* Whichever job met that fault, it concerns the whole client, and is no fault of a program's. */
+static bool ran_out_of_vmem(const vtpu_client *client)
+{
+    FOR_EACH_JOB (job, client) {
+        const struct transport_queue *queue = &job->lane->queue;
+
+        if (!job->seqno ||
+            job->seqno > __atomic_load_n(&queue->status->completed, __ATOMIC_ACQUIRE))
+            continue;
+
+        const struct drm_vtpu_job_end *end = &queue->status->ends[job->seqno % queue->depth];
+
+        if (end->reason == DRM_VTPU_END_FAULT && end->code == VTPU_FAULT_NO_VMEM)
+            return true;
+    }
+    return false;
+}
+
 void system_note_closed(vtpu_client *client, uint32_t cause, uint32_t culprit)
 {
     if (client->closed && cause != CAUSE_DESTROY)
         return;
+    if (cause == DRM_VTPU_CAUSE_FAULT && ran_out_of_vmem(client))
+        cause = CAUSE_NO_VMEM;
     vtpu_status_free(client->closed);
     client->close_cause = cause;
     snprintf(client->close_reason, sizeof(client->close_reason), cause_text(cause), culprit);

@@ -28,6 +28,7 @@ void system_note_closed(vtpu_client *client, uint32_t cause, uint32_t culprit);
 enum {
     CAUSE_CANCEL = 1000,
     CAUSE_DESTROY,
+    CAUSE_NO_VMEM,
 };
 
 /* Halts the chips if the system is noted as closed. It drops the lock. */
