@@ -11,10 +11,12 @@
 
 #if QEMU_VERSION_MAJOR >= 10
 #include "system/runstate.h"
+#include "system/system.h"
 #define VTPU_PROPERTIES_CONST const
 #define VTPU_PROPERTIES_END
 #else
 #include "sysemu/runstate.h"
+#include "sysemu/sysemu.h"
 #define VTPU_PROPERTIES_CONST
 #define VTPU_PROPERTIES_END DEFINE_PROP_END_OF_LIST()
 #endif

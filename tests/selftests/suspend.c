@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Suspending the system while chips are in use. tests/pci has the reset with which a machine wakes.
+#include <sys/statvfs.h>
+
 #include "pod.h"
 #include "selftest.h"
 
@@ -56,6 +58,14 @@ TEST(a_dma_buf_keeps_its_hbm_with_no_file_open)
     words[0] = 3;
     ASSERT_EQ(0, try_suspend());
     EXPECT_EQ(3, words[0]);
+}
+
+// Each call of this kind goes to the host, over a device that the suspend must not have reset.
+TEST(the_guest_keeps_the_hosts_files)
+{
+    struct statvfs files;
+    ASSERT_EQ(0, try_suspend());
+    EXPECT_EQ(0, statvfs("/usr", &files));
 }
 
 struct collective {
