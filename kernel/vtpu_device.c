@@ -16,6 +16,9 @@
 #include "vtpu_pci_error.h"
 #include "vtpu_system.h"
 
+/* Xarrays that one file initialises share a class, and the interrupt takes only this one's lock. */
+static struct lock_class_key vtpu_queues_lock_class;
+
 static void vtpu_device_release(struct drm_device *drm, void *unused)
 {
 	struct vtpu_device *vdev = to_vtpu_device(drm);
@@ -96,6 +99,7 @@ int vtpu_device_init(struct vtpu_device *vdev)
 
 	xa_init_flags(&vdev->clients, XA_FLAGS_ALLOC);
 	xa_init_flags(&vdev->queues, XA_FLAGS_ALLOC1 | XA_FLAGS_LOCK_IRQ);
+	lockdep_set_class(&vdev->queues.xa_lock, &vtpu_queues_lock_class);
 	vtpu_quota_init(vdev);
 	init_rwsem(&vdev->fault_lock);
 	mutex_init(&vdev->bo_lock);
