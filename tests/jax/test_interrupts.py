@@ -363,3 +363,21 @@ def test_jupyter_interrupts_in_a_cell_and_between_cells(notebook):
         second()
         shown, error = notebook.run("print(fate(kept), fate(r))")
         assert "value 6 CANCELLED" in shown and not error
+
+
+def test_an_interrupt_during_a_garbage_collection_is_raised_once_the_weights_are_stored():
+    # One call into C donates, pauses, gets the signal and collects, so no Python runs in between.
+    script = """
+import ctypes, functools, gc, operator
+step = jax.jit(lambda x: x + 1, donate_argnums=0)
+weights = step(step(jnp.zeros(4)))
+acts = [(step, weights), (time.sleep, 0.2), (ctypes.CDLL(None)["raise"], 2), (gc.collect,)]
+acts = map(operator.methodcaller("__call__"), [functools.partial(*act) for act in acts])
+try:
+    weights, *_ = list(acts)
+    time.sleep(5)
+except KeyboardInterrupt:
+    print("caught", fate(weights))
+"""
+    with Terminal(script) as terminal:
+        assert terminal.finish() == (0, "caught value 12.0\n")

@@ -300,7 +300,7 @@ void interrupt_detach(struct client *leaving)
 /* ---- For Python ---- */
 
 VTPU_API void vtpu_pjrt_listen(unsigned flags);
-VTPU_API bool vtpu_pjrt_hear(bool may_put_off);
+VTPU_API bool vtpu_pjrt_hear(bool may_put_off, bool met_collection);
 VTPU_API void vtpu_pjrt_exit(bool has_failed);
 
 /* SIGINT's handler has been set, which has displaced ours. */
@@ -314,14 +314,15 @@ void vtpu_pjrt_listen(unsigned flags)
 /*
  * Python is about to run its handler, unless this returns false. KeyboardInterrupt between the call
  * and the assignment of `weights = step(weights)` would drop the new weights after the old were
- * donated. So an interrupt that comes with a donation is put off, once, and sent again.
+ * donated. So an interrupt that comes with a donation is put off, once, and sent again. So is one
+ * that met a garbage collection, since that can hold up the assignment for any length of time.
  */
-bool vtpu_pjrt_hear(bool may_put_off)
+bool vtpu_pjrt_hear(bool may_put_off, bool met_collection)
 {
     pthread_mutex_lock(&lock);
 
     bool put_off = may_put_off && is_unheard && has_steward && !was_put_off &&
-                   arrived_at - donated_at < STORING_MS;
+                   (arrived_at - donated_at < STORING_MS || (met_collection && donated_at));
 
     was_put_off = put_off;
     is_unheard = put_off;

@@ -6,15 +6,17 @@ Each `signal.signal(SIGINT, ...)` displaces it, as ipykernel's does around every
 is wrapped here to put it back. Programs still see, and get back, the handlers that they set.
 """
 
+import _thread
 import atexit
 import contextlib
 import dis
 import enum
+import gc
 import importlib
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any
 
@@ -39,15 +41,39 @@ def _drops_result(frame: FrameType) -> bool:
     return ahead[1:2] == ["POP_TOP"] or ahead[:3] == ["PRECALL", "CALL", "POP_TOP"]
 
 
+def _runs_any(frame: FrameType | None, functions: Iterable[object]) -> bool:
+    return frame is not None and any(frame.f_code is getattr(f, "__code__", 0) for f in functions)
+
+
+class _Again:
+    """Returned by a handler, this has Python run that handler again, a few instructions later.
+
+    If the handler itself called `interrupt_main`, it would run again at once, inside itself.
+    """
+
+    __del__ = staticmethod(_thread.interrupt_main)
+
+
 class _Reporter:
     """Stands in for the program's handler, and tells the plugin when that is about to run."""
 
     def __init__(self, handler: Callable[[int, FrameType | None], object]) -> None:
         self.handler = handler
+        self.met_collection = False
 
-    def __call__(self, number: int, frame: FrameType | None) -> None:
-        if plugin().vtpu_pjrt_hear(frame is not None and not _drops_result(frame)):
+    def __call__(self, number: int, frame: FrameType | None) -> _Again | None:
+        # Python drops what a garbage collector's callback raises, and JAX's callback is often the
+        # first Python code to run after a launch that has many results.
+        if _runs_any(frame, gc.callbacks):
+            self.met_collection = True
+            return _Again()
+        # An interrupt that was put off may be back before this method has returned.
+        if _runs_any(frame, [_Reporter.__call__]):
+            return _Again()
+        met_collection, self.met_collection = self.met_collection, False
+        if plugin().vtpu_pjrt_hear(frame is not None and not _drops_result(frame), met_collection):
             self.handler(number, frame)
+        return None
 
 
 def _programs_own(handler: object) -> object:
