@@ -82,6 +82,21 @@ long outside_count_boot(void)
     return strtol(ask("count-boot"), NULL, 10);
 }
 
+static unsigned long count_suspends(void)
+{
+    return strtoul(read_text("/sys/power/suspend_stats", "success"), NULL, 10);
+}
+
+/* It takes the turn to ask, since the console sleeps too and could lose a request or its reply. */
+void machine_suspend(void)
+{
+    REQUIRE(sem_wait(turn) == 0);
+
+    const unsigned long before = count_suspends();
+    REQUIRE(try_sleep("freeze", "platform") == 0 && count_suspends() == before + 1);
+    sem_post(turn);
+}
+
 /* Opens the configuration space of the chip's port, and gives where its slot control is. */
 static int open_slot(unsigned chip, unsigned *out_offset, uint16_t *out_control)
 {

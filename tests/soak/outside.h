@@ -23,6 +23,9 @@ _Noreturn void outside_reset_machine(void);
 /* 1 the first time that it is called, and one more each time, across reboots. */
 long outside_count_boot(void);
 
+/* Suspends every device and resumes it, and requires that the kernel counts a success. */
+void machine_suspend(void);
+
 /* These return once the driver has let go of the chip, or has it again. One at a time. */
 void chip_remove(unsigned chip, enum removal how);
 void chip_restore(unsigned chip, enum removal how);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Faults, resets and removes the soak test's chips. */
+/* Faults, resets and removes the soak test's chips, and stalls and suspends their machine. */
 #include <unistd.h>
 #include <vtpu/hw.h>
 
@@ -28,21 +28,25 @@ static bool has_recovered(struct client *witness, unsigned resets)
     return usage.resets > resets && usage.state == DRM_VTPU_CHIP_READY;
 }
 
-static void reset(unsigned chip, bool forced)
+/* Left to choose, PCI could fall back on a reset of the bus. */
+static void reset_function(unsigned chip)
+{
+    const struct chip_paths paths = chip_paths(chip);
+
+    write_text(paths.sysfs, "reset_method", "flr");
+    write_text(paths.sysfs, "reset", "1");
+}
+
+static void reset(unsigned chip, void (*cause)(unsigned chip), enum tally tally)
 {
     struct client witness = client_open(chip);
     const unsigned resets = client_usage(&witness).resets;
 
     ledger->begun[chip][TROUBLE_RESET]++;
-    if (forced && pick(2))
-        chip_reset(chip);
-    else if (forced)
-        write_text(chip_paths(chip).sysfs, "reset", "1");
-    else
-        kill_chip(chip);
+    cause(chip);
     AWAIT(has_recovered(&witness, resets));
     ledger->over[chip][TROUBLE_RESET]++;
-    ledger->tallies[TALLY_RESETS]++;
+    ledger->tallies[tally]++;
     client_close(&witness);
 }
 
@@ -92,17 +96,23 @@ static void stall(void)
     ledger->tallies[TALLY_STALLS]++;
 }
 
+/* A suspend is no trouble: it excuses no failure of any worker. */
+static void suspend(void)
+{
+    machine_suspend();
+    ledger->tallies[TALLY_SUSPENDS]++;
+}
+
 /* The kinds take turns, so that even a short run has them all. */
 void saboteur_run(unsigned index)
 {
-    for (unsigned step = 3 * index; !ledger->ending; step++) {
+    for (unsigned step = 4 * index; !ledger->ending; step++) {
         const unsigned chip = index + SABOTEURS * pick(CHIPS / SABOTEURS);
 
         sleep_up_to(2000);
-        switch (step % 6) {
+        switch (step % 8) {
         case 0:
-        case 4:
-            reset(chip, step % 6 == 4);
+            reset(chip, kill_chip, TALLY_RESETS);
             break;
         case 1:
             inject_small_faults(chip);
@@ -112,6 +122,15 @@ void saboteur_run(unsigned index)
             break;
         case 3:
             remove_and_restore(chip, pick(REMOVAL_COUNT));
+            break;
+        case 4:
+            reset(chip, reset_function, TALLY_FUNCTION_RESETS);
+            break;
+        case 5:
+            suspend();
+            break;
+        case 6:
+            reset(chip, chip_reset, TALLY_RESETS);
             break;
         default:
             close_everybody(chip);

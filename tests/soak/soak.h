@@ -35,6 +35,8 @@ enum trouble {
     X(STOPS, "workers stopped")                      \
     X(FAULTS, "links cut, DMAs and interrupts lost") \
     X(RESETS, "chips reset")                         \
+    X(FUNCTION_RESETS, "function-level resets")      \
+    X(SUSPENDS, "system suspends")                   \
     X(REMOVALS, "chips removed")                     \
     X(STALLS, "stalls of the whole machine")
 
