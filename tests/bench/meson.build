@@ -11,6 +11,7 @@ benchmarks = [
   {'name': 'compile', 'chips': 0, 'sources': files('compile.c'), 'dependencies': [libvtpu]},
   {'name': 'matmul', 'chips': 0, 'sources': files('matmul.c'), 'dependencies': [libvtpu]},
   {'name': 'driver', 'chips': 1, 'sources': files('driver.c'), 'dependencies': [selftest_helpers]},
+  {'name': 'hogs', 'chips': 1, 'sources': files('hogs.c', 'victim.c'), 'dependencies': [selftest_helpers, libvtpu]},
   {'name': 'runtime', 'chips': 1, 'sources': files('runtime.c'), 'dependencies': [libvtpu]},
   {'name': 'workloads', 'chips': 0, 'sources': files('workloads.c'), 'dependencies': [libvtpu]},
   {'name': 'idle', 'chips': 0, 'sources': files('idle.c'), 'dependencies': []},
