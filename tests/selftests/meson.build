@@ -5,7 +5,7 @@
 selftest_helpers = declare_dependency(
   link_with: static_library(
     'selftest-helpers',
-    files('lib/chip.c', 'lib/client.c', 'lib/code.c', 'lib/pod.c', 'lib/process.c'),
+    files('lib/chip.c', 'lib/client.c', 'lib/code.c', 'lib/failing.c', 'lib/pod.c', 'lib/process.c'),
     include_directories: uapi_includes,
     dependencies: [libdrm, threads],
     build_by_default: false,

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Fails each allocation and each copy from or to the caller, one at a time, in every ioctl that has
 // any. It needs the debug kernel, whose checkers find what an error path leaks or frees twice.
+#include "failing.h"
 #include "selftest.h"
-
-#define FAULTS "/sys/kernel/debug/"
 
 struct attempt {
     struct rig *rig;
@@ -20,53 +19,18 @@ FIXTURE(no_memory)
     struct attempt attempt;
 };
 
-static void spare_allocations_that_sleep(const char *setting)
-{
-    write_text(FAULTS "failslab", "ignore-gfp-wait", setting);
-    write_text(FAULTS "fail_page_alloc", "ignore-gfp-wait", setting);
-    write_text(FAULTS "fail_page_alloc", "ignore-gfp-highmem", setting);
-}
-
-// DMA debugging turns itself off for good if it cannot note a mapping, so no step under the
-// function that does so may fail. That function ends where the next symbol starts.
-static void spare_dma_debugging(const char *faults)
-{
-    FILE *symbols = fopen("/proc/kallsyms", "r");
-    char line[1024], start[32] = "", end[32] = "";
-    REQUIRE(symbols);
-
-    while (!end[0] && fgets(line, sizeof line, symbols)) {
-        if (start[0])
-            snprintf(end, sizeof end, "0x%.16s", line);
-        else if (strstr(line, " add_dma_entry\n"))
-            snprintf(start, sizeof start, "0x%.16s", line);
-    }
-    fclose(symbols);
-    if (end[0]) {
-        write_text(faults, "reject-start", start);
-        write_text(faults, "reject-end", end);
-    }
-}
-
 FIXTURE_SETUP(no_memory)
 {
-    if (access(FAULTS "failslab", F_OK) != 0)
+    if (!failing_begin())
         SKIP(return, "needs a kernel with fault injection");
 
-    write_text(FAULTS "failslab", "verbose", "0");
-    write_text(FAULTS "fail_usercopy", "verbose", "0");
-    write_text(FAULTS "fail_page_alloc", "verbose", "0");
-    write_text(FAULTS "fail_page_alloc", "min-order", "0");
-    spare_dma_debugging(FAULTS "failslab");
-    spare_dma_debugging(FAULTS "fail_page_alloc");
-    spare_allocations_that_sleep("N");
     rig_open(RIG, 0);
     self->attempt = (struct attempt){.rig = RIG, .paths = chip_paths(0)};
 }
 
 FIXTURE_TEARDOWN(no_memory)
 {
-    spare_allocations_that_sleep("Y");
+    failing_end();
 }
 
 // All that a call which fails must leave as it was.
@@ -90,13 +54,6 @@ static struct holdings holdings_of(const struct client *client, const char *sysf
     return holdings;
 }
 
-static void stop_failing(int control)
-{
-    // The first write may itself be the step that fails.
-    if (write(control, "0", 1) != 1)
-        REQUIRE(write(control, "0", 1) == 1);
-}
-
 // Runs `call` with its first step failing, then its second and so on, and gives how many failed it.
 static unsigned fail_each_step(struct attempt *attempt, int (*call)(struct attempt *attempt),
                                void (*undo)(struct attempt *attempt))
@@ -115,7 +72,7 @@ static unsigned fail_each_step(struct attempt *attempt, int (*call)(struct attem
         int error = call(attempt);
         // If the call had fewer steps, this read may be what fails.
         bool injected = pread(control, left, sizeof left - 1, 0) > 0 && left[0] == '0';
-        stop_failing(control);
+        failing_disarm(control);
 
         if (!error) {
             undo(attempt);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-// One valid form of each thing that a process can do with a chip's file.
+// One valid form of each of the driver's ioctls, and of opening and reading a chip's file.
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #include "../../chip/code.h"
+#include "actions.h"
 #include "worker.h"
 
 // On the chip: the programs, a page for them to work on, and places for other bindings.
@@ -15,10 +17,6 @@
 #define PLACES 0x40000000ULL
 #define PLACE_SIZE (4 * MIB)
 #define PROGRAM_WORDS 32
-
-#define PICK(array) ((array)[below(caller, sizeof(array) / sizeof *(array))])
-#define FILE_OF(caller) (&(caller)->worker->files[(caller)->file_index])
-#define FD_OF(caller) (FIRST_FILE_FD + (int)(caller)->file_index)
 
 static const uint32_t PROGRAMS[][PROGRAM_WORDS] = {
     {HALT},
@@ -33,6 +31,7 @@ static const uint32_t PROGRAMS[][PROGRAM_WORDS] = {
     {OP(PUSH, K(1), ARGUMENT, K(DATA), K(PAGE)), OP(SIGNAL, K(1), K(DATA), K(1)), HALT},
 };
 #define HARMLESS_PROGRAMS 4
+#define HOST_CALL_PROGRAM 4
 
 void calls_load_programs(void *page)
 {
@@ -47,20 +46,18 @@ static uint64_t some_size(struct caller *caller)
 
 static uint64_t some_place(struct caller *caller)
 {
-    return PLACES + below(caller, 8) * PLACE_SIZE - below(caller, 2) * PAGE;
+    return PLACES + below(caller, 4) * PLACE_SIZE - below(caller, 4) / 3 * PAGE;
 }
 
+// One of the last two of a queue, preferably of one that has had any.
 static struct drm_vtpu_job_id some_job(struct caller *caller)
 {
-    struct known_queue *queue = &PICK(FILE_OF(caller)->queues);
-    return (struct drm_vtpu_job_id){.queue = queue->id, .seqno = queue->seqno - below(caller, 2)};
-}
-
-// Makes `fd` one of the numbers from `first` on.
-static void keep_fd(struct caller *caller, int fd, int first)
-{
-    dup2(fd, first + (int)below(caller, POOL));
-    close(fd);
+    struct known_queue *queues = FILE_OF(caller)->queues;
+    unsigned first = below(caller, POOL), slot = first;
+    for (unsigned i = 1; i < POOL && !queues[slot].seqno; i++)
+        slot = (first + i) % POOL;
+    uint64_t seqno = queues[slot].seqno, back = below(caller, 2);
+    return (struct drm_vtpu_job_id){.queue = queues[slot].id, .seqno = seqno - (seqno > 1) * back};
 }
 
 static void query(struct caller *caller)
@@ -85,49 +82,14 @@ static void pin_pages(struct caller *caller)
         PICK(FILE_OF(caller)->buffers) = user.handle;
 }
 
-static void close_buffer(struct caller *caller)
-{
-    call(caller, DRM_IOCTL_GEM_CLOSE, &(struct drm_gem_close){PICK(FILE_OF(caller)->buffers)});
-}
-
-// The mapping lives across another call, which may take away what is behind it.
-static void map_buffer(struct caller *caller)
-{
-    struct drm_vtpu_bo_info info = {.handle = PICK(FILE_OF(caller)->buffers)};
-    if (!call(caller, DRM_IOCTL_VTPU_BO_INFO, &info))
-        return;
-    bool by_dma_buf = !below(caller, 4);
-    volatile char *pages =
-        mmap(NULL, info.size, PROT_READ | PROT_WRITE, MAP_SHARED,
-             by_dma_buf ? FIRST_DMA_BUF_FD + (int)below(caller, POOL) : FD_OF(caller),
-             by_dma_buf ? 0 : (off_t)info.mmap_offset);
-    if (pages == MAP_FAILED)
-        return;
-    pages[0]++;
-    calls_make_one(caller);
-    pages[below(caller, info.size < PLACE_SIZE ? info.size : PLACE_SIZE)]++;
-    munmap((void *)pages, info.size);
-}
-
-static void share_buffer(struct caller *caller)
-{
-    struct drm_prime_handle prime = {PICK(FILE_OF(caller)->buffers), DRM_RDWR};
-    if (call(caller, DRM_IOCTL_PRIME_HANDLE_TO_FD, &prime))
-        keep_fd(caller, prime.fd, FIRST_DMA_BUF_FD);
-}
-
-static void import_buffer(struct caller *caller)
-{
-    struct drm_prime_handle prime = {.fd = FIRST_DMA_BUF_FD + (int)below(caller, POOL)};
-    if (call(caller, DRM_IOCTL_PRIME_FD_TO_HANDLE, &prime))
-        PICK(FILE_OF(caller)->buffers) = prime.handle;
-}
-
 static void bind_buffer(struct caller *caller)
 {
+    struct drm_vtpu_bo_info info = {.handle = PICK(FILE_OF(caller)->buffers)};
+    call(caller, DRM_IOCTL_VTPU_BO_INFO, &info);
+    uint64_t offset = below(caller, 4) / 3 * PAGE;
     call(caller, DRM_IOCTL_VTPU_BIND,
-         &(struct drm_vtpu_bind){some_place(caller), below(caller, 4) / 3 * PAGE, some_size(caller),
-                                 PICK(FILE_OF(caller)->buffers), below(caller, 2)});
+         &(struct drm_vtpu_bind){some_place(caller), offset, info.size - offset, info.handle,
+                                 below(caller, 2)});
 }
 
 static void unbind_range(struct caller *caller)
@@ -157,32 +119,6 @@ static void replace_queue(struct caller *caller)
     create_queue_in(caller, slot);
 }
 
-static void replace_syncobj(struct caller *caller)
-{
-    atomic_uint *slot = &PICK(FILE_OF(caller)->syncobjs);
-    struct drm_syncobj_create create = {.flags =
-                                            below(caller, 4) ? DRM_SYNCOBJ_CREATE_SIGNALED : 0};
-    call(caller, DRM_IOCTL_SYNCOBJ_DESTROY, &(struct drm_syncobj_destroy){*slot});
-    if (call(caller, DRM_IOCTL_SYNCOBJ_CREATE, &create))
-        *slot = create.handle;
-}
-
-static void share_fence(struct caller *caller)
-{
-    struct drm_syncobj_handle fence = {PICK(FILE_OF(caller)->syncobjs),
-                                       DRM_SYNCOBJ_HANDLE_TO_FD_FLAGS_EXPORT_SYNC_FILE};
-    if (call(caller, DRM_IOCTL_SYNCOBJ_HANDLE_TO_FD, &fence))
-        keep_fd(caller, fence.fd, FIRST_SYNC_FILE_FD);
-}
-
-static void import_fence(struct caller *caller)
-{
-    call(caller, DRM_IOCTL_SYNCOBJ_FD_TO_HANDLE,
-         &(struct drm_syncobj_handle){PICK(FILE_OF(caller)->syncobjs),
-                                      DRM_SYNCOBJ_FD_TO_HANDLE_FLAGS_IMPORT_SYNC_FILE,
-                                      FIRST_SYNC_FILE_FD + (int)below(caller, POOL)});
-}
-
 static struct drm_vtpu_array some_syncs(struct caller *caller, struct drm_vtpu_sync syncs[2],
                                         uint64_t point)
 {
@@ -204,17 +140,21 @@ static void submit_job(struct caller *caller)
         .argument = below(caller, 2) ? DATA : some_place(caller),
         .cores = below(caller, 3),
         .deadline_ns = below(caller, 2) ? DRM_VTPU_FOREVER : 0,
-        .in_syncs = some_syncs(caller, in, below(caller, 4) / 3),
+        .in_syncs = some_syncs(caller, in, below(caller, 4) / 3 * FILE_OF(caller)->last_point),
     };
     if (queue->fenced) {
         job.time_limit_ms = below(caller, 30);
-        job.out_syncs = some_syncs(caller, out, below(caller, 2) * (queue->seqno + 1));
+        job.out_syncs =
+            some_syncs(caller, out, below(caller, 2) ? 0 : ++FILE_OF(caller)->last_point);
     } else if (!below(caller, 3)) {
         spoil(caller, waits, sizeof waits);
         job.waits = ARRAY(waits, 1 + below(caller, 2));
     }
+    bool reopens = below(caller, 2);
     if (call(caller, DRM_IOCTL_VTPU_SUBMIT, &job))
         queue->seqno = job.seqno;
+    else if (errno == ECANCELED && reopens)
+        call(caller, DRM_IOCTL_VTPU_SYSTEM_INIT, &(struct drm_vtpu_system_init){0});
 }
 
 static void wait_for_job(struct caller *caller)
@@ -245,6 +185,20 @@ static void answer_calls(struct caller *caller)
     }
 }
 
+// Left to chance, a host call is seldom there to be answered.
+static void make_host_call(struct caller *caller)
+{
+    struct known_queue *queue = &PICK(FILE_OF(caller)->queues);
+    struct drm_vtpu_submit job = {.queue = queue->id,
+                                  .code = CODE + HOST_CALL_PROGRAM * sizeof *PROGRAMS};
+    if (queue->fenced || !call(caller, DRM_IOCTL_VTPU_SUBMIT, &job))
+        return;
+    queue->seqno = job.seqno;
+    call(caller, DRM_IOCTL_VTPU_WAIT,
+         &(struct drm_vtpu_wait){job.queue, DRM_VTPU_WAIT_HOST_CALL, job.seqno, DRM_VTPU_FOREVER});
+    answer_calls(caller);
+}
+
 static void read_news(struct caller *caller)
 {
     struct pollfd file = {.fd = FD_OF(caller), .events = POLLIN};
@@ -256,7 +210,9 @@ static void read_news(struct caller *caller)
 
 static void join_files(struct caller *caller)
 {
-    int32_t fds[] = {FD_OF(caller), FIRST_FILE_FD + (int)below(caller, FILES)};
+    // The next file is on the other chip.
+    unsigned other = below(caller, 4) ? caller->file_index ^ 1 : below(caller, FILES);
+    int32_t fds[] = {FD_OF(caller), FIRST_FILE_FD + (int)other};
     spoil(caller, fds, sizeof fds);
     call(caller, DRM_IOCTL_VTPU_SYSTEM_JOIN,
          &(struct drm_vtpu_system_join){(uintptr_t)fds, below(caller, 4) ? 2 : 1});
@@ -277,6 +233,21 @@ static void stop_heartbeat(struct caller *caller)
     call(caller, DRM_IOCTL_VTPU_HEARTBEAT_STOP, &(struct drm_vtpu_heartbeat_stop){0});
 }
 
+// Goes on until a limit of the file refuses, and gives back what it took.
+static void take_all_queues(struct caller *caller)
+{
+    uint32_t ids[128];
+    unsigned count = 0;
+    for (; count < sizeof ids / sizeof *ids; count++) {
+        struct drm_vtpu_queue_create create = {.depth = 1};
+        if (!call(caller, DRM_IOCTL_VTPU_QUEUE_CREATE, &create))
+            break;
+        ids[count] = create.queue;
+    }
+    while (count--)
+        call(caller, DRM_IOCTL_VTPU_QUEUE_DESTROY, &(struct drm_vtpu_queue_destroy){ids[count]});
+}
+
 static void bind_own_page(struct caller *caller, void *page, uint64_t address, bool read_only)
 {
     struct drm_vtpu_bo_from_user user = {(uintptr_t)page, PAGE,
@@ -286,47 +257,58 @@ static void bind_own_page(struct caller *caller, void *page, uint64_t address, b
              &(struct drm_vtpu_bind){address, 0, PAGE, user.handle, read_only});
 }
 
-void calls_reopen(struct caller *caller)
+static bool open_file(struct caller *caller)
 {
-    const struct worker *worker = caller->worker;
-    int fd = open(worker->paths[caller->file_index % CHIPS].node, O_RDWR | O_NONBLOCK);
-    // The chip can be away, but not at the start.
-    REQUIRE(fd >= 0 || caller->spoils);
-    if (fd < 0)
-        return;
-    dup2(fd, FD_OF(caller));
-    close(fd);
+    const char *node = caller->worker->board->paths[caller->file_index % CHIPS].node;
+    failure_arm(caller);
+    int fd = open(node, O_RDWR | O_NONBLOCK);
+    failure_disarm(caller);
+    // Only root's actions or a failure can keep a user from a chip.
+    REQUIRE(fd >= 0 || caller->failure || caller->worker->board->disturbed);
+    if (fd >= 0)
+        keep_fd(caller, fd, FD_OF(caller), 1);
+    return fd >= 0;
+}
 
-    struct caller careful = {caller->worker, random_next(&caller->random), false,
-                             caller->file_index};
-    bind_own_page(&careful, worker->code, CODE, true);
-    bind_own_page(&careful, worker->scratch, DATA, false);
+void reopen_file(struct caller *caller)
+{
+    if (!open_file(caller))
+        return;
+
+    caller->spoils = caller->failure = 0;
+    bind_own_page(caller, caller->worker->code, CODE, true);
+    bind_own_page(caller, caller->worker->scratch, DATA, false);
     for (unsigned slot = 0; slot < POOL; slot++) {
-        create_queue_in(&careful, slot);
-        create_buffer(&careful);
-        replace_syncobj(&careful);
+        create_queue_in(caller, slot);
+        create_syncobj_in(caller, slot);
+
+        struct drm_vtpu_bo_create create = {some_size(caller), slot == 0 ? DRM_VTPU_BO_HOST : 0};
+        // Large host buffers are slow to make, so they are left to the steps.
+        if (create.flags)
+            create.size = 3 * PAGE;
+        if (call(caller, DRM_IOCTL_VTPU_BO_CREATE, &create))
+            FILE_OF(caller)->buffers[slot] = create.handle;
     }
 }
 
-void calls_make_one(struct caller *caller)
-{
-    static const struct {
-        void (*make)(struct caller *caller);
-        unsigned weight;
-    } calls[] = {
-        {query, 4},        {create_buffer, 6},  {pin_pages, 3},       {close_buffer, 4},
-        {map_buffer, 5},   {share_buffer, 3},   {import_buffer, 3},   {bind_buffer, 10},
-        {unbind_range, 5}, {replace_queue, 4},  {replace_syncobj, 4}, {share_fence, 3},
-        {import_fence, 3}, {submit_job, 50},    {wait_for_job, 8},    {abort_job, 8},
-        {answer_calls, 4}, {read_news, 2},      {join_files, 4},      {close_system, 2},
-        {init_system, 12}, {stop_heartbeat, 1}, {calls_reopen, 1},
-    };
-    unsigned total = 0;
-    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
-        total += calls[i].weight;
-
-    size_t index = 0;
-    for (unsigned ticket = below(caller, total); ticket >= calls[index].weight; index++)
-        ticket -= calls[index].weight;
-    calls[index].make(caller);
-}
+const struct action driver_actions[] = {
+    ACTION(query, 30),
+    ACTION(create_buffer, 50),
+    ACTION(pin_pages, 30),
+    ACTION(bind_buffer, 100),
+    ACTION(unbind_range, 50),
+    ACTION(replace_queue, 40),
+    ACTION(take_all_queues, 1),
+    ACTION(submit_job, 400),
+    ACTION(wait_for_job, 80),
+    ACTION(abort_job, 80),
+    ACTION(answer_calls, 30),
+    ACTION(read_news, 20),
+    ACTION(join_files, 40),
+    ACTION(close_system, 20),
+    ACTION(init_system, 100),
+    ACTION(stop_heartbeat, 8),
+    ACTION(reopen_file, 10),
+    ACTION(make_host_call, 20),
+    {0},
+};

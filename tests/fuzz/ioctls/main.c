@@ -1,36 +1,38 @@
 // SPDX-License-Identifier: MIT
-// Feeds random ioctl sequences to the driver, from unprivileged workers, for VTPU_FUZZ_SECONDS.
+// Usage: fuzz-ioctls FOLDER
 //
-// The debug kernel's checkers are the main judge. Besides, no worker may crash, hang or get an
-// error that is not documented, a bystander's jobs and memory must stay right, and all must be
-// given back. VTPU_FUZZ_SEED repeats a run's choices, though not the order of its threads.
-#include <signal.h>
+// Fuzzes the driver for VTPU_FUZZ_SECONDS. An input that takes it along a new edge (kcov.h) is
+// kept in FOLDER/corpus, for this run and later ones to mutate. VTPU_FUZZ_SEED fixes the choices,
+// but which inputs are kept depends on how threads interleave. So each input is saved before it
+// runs, and VTPU_FUZZ_INPUT=FILE runs only that one, again and again.
+#include <errno.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
-#include <sys/wait.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "code.h"
-#include "process.h"
-#include "worker.h"
+#include "kcov.h"
+#include "trial.h"
 
-#define WORKERS 2
-#define FIRST_USER 1000
-#define ROUND_TIME (2 * SECOND)
 #define DEFAULT_SECONDS 60
+#define REPORT_TIME (60 * SECOND)
 // With fewer calls than this, chance alone could leave an ioctl untried.
-#define CALLS_FOR_COVERAGE 20000
-#define CANARY 0x600dca9a9600dULL
+#define CALLS_FOR_COVERAGE 50000
+#define MOST_KEPT 8192
 
-// What root does during a round.
-enum weather {
-    CALM,
-    KILL,
-    RESET,
-    UNBIND,
-    WEATHERS,
-};
+static struct kept {
+    struct input input;
+    int64_t duration_ns;
+} corpus[MOST_KEPT];
+static unsigned corpus_size;
+
+static unsigned long long seed;
+static unsigned trials;
+static int64_t start_ns, deadline_ns;
+// A finding's input, and the one before it, which may have left the cause behind.
+static char finding[64], before_finding[64];
 
 static uint64_t setting(const char *name, uint64_t otherwise)
 {
@@ -45,126 +47,135 @@ static uint64_t setting(const char *name, uint64_t otherwise)
     return value;
 }
 
-static void stand_by(int64_t deadline_ns)
+static void report_progress(void)
 {
-    struct rig rigs[CHIPS];
-    struct buffer canaries[CHIPS];
-    for (unsigned chip = 0; chip < CHIPS; chip++) {
-        rig_open(&rigs[chip], chip);
-        canaries[chip] = buffer_create(&rigs[chip].client, PAGE, 0);
-        canaries[chip].words[0] = CANARY;
+    printf("# %4lld s: %u inputs, %u kept, %u edges, %u points\n", (now_ns() - start_ns) / SECOND,
+           trials, corpus_size, kcov_edges(), kcov_points());
+}
+
+// Gives whether the input has joined the corpus.
+static bool try_input(const struct input *input)
+{
+    rename(finding, before_finding);
+    input_save(input, finding);
+
+    unsigned edges = kcov_edges();
+    int64_t begin_ns = now_ns();
+    trial_run(input);
+    trials++;
+    bool keep = kcov_edges() > edges && corpus_size < MOST_KEPT;
+    if (keep)
+        corpus[corpus_size++] = (struct kept){*input, now_ns() - begin_ns};
+
+    static int64_t reports;
+    if ((now_ns() - start_ns) / REPORT_TIME > reports) {
+        reports++;
+        report_progress();
     }
-    do {
-        for (unsigned chip = 0; chip < CHIPS; chip++) {
-            REQUIRE(rig_works(&rigs[chip], NULL));
-            REQUIRE(rig_peek(&rigs[chip], canaries[chip].address) == CANARY);
+    return keep;
+}
+
+// The quicker of two, so that resets and suspends do not take all the time.
+static const struct input *choose_parent(uint64_t *random)
+{
+    const struct kept *one = &corpus[random_next(random) % corpus_size];
+    const struct kept *other = &corpus[random_next(random) % corpus_size];
+    return &(one->duration_ns < other->duration_ns ? one : other)->input;
+}
+
+static void fuzz(void)
+{
+    struct input input;
+    glob_t earlier;
+    if (glob("corpus/*", 0, NULL, &earlier) == 0) {
+        for (size_t i = 0; i < earlier.gl_pathc && now_ns() < deadline_ns; i++) {
+            input_load(&input, earlier.gl_pathv[i]);
+            try_input(&input);
         }
-        sleep_ns(50 * MILLISECOND);
-    } while (now_ns() < deadline_ns);
-
-    for (unsigned chip = 0; chip < CHIPS; chip++) {
-        buffer_destroy(&rigs[chip].client, &canaries[chip]);
-        rig_close(&rigs[chip]);
+        globfree(&earlier);
     }
-}
 
-static void disturb(enum weather weather, uint64_t *random, int64_t deadline_ns)
-{
-    unsigned chip = random_next(random) % CHIPS;
-    if (weather == UNBIND) {
-        sleep_ns((deadline_ns - now_ns()) / 2);
-        struct chip_paths paths = chip_unbind(chip);
-        sleep_ns(100 * MILLISECOND);
-        chip_bind(&paths);
-    } else if (weather == RESET) {
-        for (; now_ns() < deadline_ns; chip = random_next(random) % CHIPS) {
-            sleep_ns((int64_t)(random_next(random) % (300 * MILLISECOND)));
-            chip_reset(chip);
+    for (uint64_t random = seed; now_ns() < deadline_ns;) {
+        if (corpus_size && random_next(&random) % 8) {
+            input = *choose_parent(&random);
+            input_mutate(&input, choose_parent(&random), &random);
+        } else {
+            input_invent(&input, &random);
         }
-    } else {
-        stand_by(deadline_ns);
-    }
-}
-
-static bool ends_well(pid_t worker, bool killed)
-{
-    int status = 0;
-    REQUIRE(EVENTUALLY(waitpid(worker, &status, WNOHANG) == worker));
-    if (status == 0 || (killed && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
-        return true;
-    printf("# a worker ended with wait status %#x\n", status);
-    return false;
-}
-
-static bool all_is_given_back(void)
-{
-    for (unsigned chip = 0; chip < CHIPS; chip++) {
-        if (chip_counter(chip, "clients") || chip_counter(chip, "hbm_used"))
-            return false;
-    }
-    return true;
-}
-
-static void run_round(struct tally *tally, enum weather weather, uint64_t *random)
-{
-    struct chip_paths paths[CHIPS];
-    for (unsigned chip = 0; chip < CHIPS; chip++)
-        paths[chip] = chip_paths(chip);
-
-    pid_t workers[WORKERS];
-    uint64_t started = tally->started;
-    for (unsigned i = 0; i < WORKERS; i++) {
-        uint64_t seed = random_next(random);
-        workers[i] = child_fork();
-        if (!workers[i]) {
-            become_user(FIRST_USER + i);
-            worker_run(tally, paths, seed, weather == KILL ? PATIENCE : ROUND_TIME);
+        if (try_input(&input)) {
+            char path[64];
+            snprintf(path, sizeof path, "corpus/%llx-%06u", seed, trials);
+            REQUIRE(link(finding, path) == 0 || errno == EEXIST);
         }
     }
-    REQUIRE(EVENTUALLY(tally->started == started + WORKERS));
-    disturb(weather, random, now_ns() + ROUND_TIME);
-
-    for (unsigned i = 0; i < WORKERS; i++) {
-        if (weather == KILL)
-            kill(workers[i], SIGKILL);
-        REQUIRE(ends_well(workers[i], weather == KILL));
-    }
-    REQUIRE(EVENTUALLY(all_is_given_back()));
 }
 
 // A fuzzer whose calls all fail, or all succeed, is not looking.
-static bool report_coverage(const struct tally *tally)
+static bool report_calls(const struct board *board, bool replays)
 {
     unsigned long calls = 0;
     bool covered = true;
     for (unsigned i = 0; i < VTPU_IOCTLS; i++) {
-        unsigned long accepted = tally->accepted[i], refused = tally->refused[i];
+        unsigned long accepted = board->accepted[i], refused = board->refused[i];
         printf("# ioctl 0x%02x: %lu accepted, %lu refused\n", i, accepted, refused);
         calls += accepted + refused;
         covered &= accepted && refused;
     }
-    const char *verdict = covered || calls < CALLS_FOR_COVERAGE ? "ok" : "not ok";
-    printf("%s 2 every ioctl was both accepted and refused, in %lu calls%s\n", verdict, calls,
-           !covered && calls < CALLS_FOR_COVERAGE ? " # SKIP the run was too short" : "");
-    return covered || calls < CALLS_FOR_COVERAGE;
+    bool excused = !covered && (replays || calls < CALLS_FOR_COVERAGE);
+    printf("%s 2 every ioctl was both accepted and refused, in %lu calls%s\n",
+           covered || excused ? "ok" : "not ok", calls, excused ? " # SKIP too few inputs" : "");
+    return covered || excused;
 }
 
-int main(void)
+static void enter_folder(const char *folder)
 {
-    uint64_t random;
-    REQUIRE(getrandom(&random, sizeof random, 0) == sizeof random);
-    random = setting("VTPU_FUZZ_SEED", random);
-    int64_t deadline_ns =
-        now_ns() + (int64_t)setting("VTPU_FUZZ_SECONDS", DEFAULT_SECONDS) * SECOND;
-    setvbuf(stdout, NULL, _IOLBF, 0);
-    printf("TAP version 13\n1..2\n# VTPU_FUZZ_SEED=%#llx\n", (unsigned long long)random);
-    REQUIRE(chip_count() >= CHIPS);
+    REQUIRE((mkdir(folder, 0777) == 0 || errno == EEXIST) && chdir(folder) == 0);
+    REQUIRE(mkdir("corpus", 0777) == 0 || errno == EEXIST);
+    unlink("reached");
+    snprintf(finding, sizeof finding, "finding-%llx", seed);
+    snprintf(before_finding, sizeof before_finding, "before-finding-%llx", seed);
+    printf("# VTPU_FUZZ_SEED=%#llx\n# If this run fails, VTPU_FUZZ_INPUT=%s/%s repeats its end\n",
+           seed, folder, finding);
+}
 
-    struct tally *tally = shared_memory(sizeof *tally);
-    unsigned rounds = 0;
-    while (rounds < WEATHERS || now_ns() < deadline_ns)
-        run_round(tally, rounds++ % WEATHERS, &random);
-    stand_by(0);
-    printf("ok 1 %u rounds harmed nobody and left nothing behind\n", rounds);
-    return !report_coverage(tally);
+int main(int argc, char **argv)
+{
+    if (argc != 2) {
+        fputs("usage: fuzz-ioctls FOLDER\n", stderr);
+        return 2;
+    }
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    puts("TAP version 13");
+    REQUIRE(getrandom(&seed, sizeof seed, 0) == sizeof seed);
+    seed = setting("VTPU_FUZZ_SEED", seed);
+
+    struct input replay = {0};
+    const char *replay_path = getenv("VTPU_FUZZ_INPUT");
+    if (replay_path && *replay_path)
+        input_load(&replay, replay_path);
+    enter_folder(argv[1]);
+
+    bool guided = kcov_open();
+    if (!guided)
+        puts("# this kernel has no KCOV, so the run is unguided");
+    const struct board *board = trials_begin();
+    start_ns = now_ns();
+    deadline_ns = start_ns + (int64_t)setting("VTPU_FUZZ_SECONDS", DEFAULT_SECONDS) * SECOND;
+    if (!replay.count)
+        fuzz();
+    while (replay.count && (!trials || now_ns() < deadline_ns)) {
+        trial_run(&replay);
+        trials++;
+    }
+    trials_end();
+
+    if (!replay.count) {
+        unlink(finding);
+        unlink(before_finding);
+    }
+    if (guided)
+        kcov_save_points("reached");
+    report_progress();
+    printf("ok 1 %u inputs harmed nobody and left nothing behind\n", trials);
+    return !report_calls(board, replay.count);
 }
