@@ -11,7 +11,6 @@
 
 #define LONGEST_SLEEP (2 * MILLISECOND)
 #define LARGEST_HOST_BUFFER (4 * MIB)
-#define MOST_SYNCOBJS (1U << 20)
 #define USER_SPACE_END (1ULL << 47)
 
 uint64_t below(struct caller *caller, uint64_t limit)
@@ -60,14 +59,6 @@ static void confine_deadline(__s64 *deadline_ns)
         *deadline_ns = now_ns() + LONGEST_SLEEP;
 }
 
-// The DRM core allocates for any count of syncobjs, and warns beyond 2 GiB. That is so on every
-// render node too, and its handlers are not exported for a driver to wrap.
-static void confine_count(__u32 *count)
-{
-    if (*count > MOST_SYNCOBJS)
-        *count = MOST_SYNCOBJS;
-}
-
 // A valid call may overwrite its caller, sleep for long or use up the guest's memory.
 static void confine(const struct worker *worker, unsigned long request, void *argument)
 {
@@ -94,19 +85,12 @@ static void confine(const struct worker *worker, unsigned long request, void *ar
         break;
     case DRM_IOCTL_SYNCOBJ_WAIT:
         confine_deadline(&((struct drm_syncobj_wait *)argument)->timeout_nsec);
-        confine_count(&((struct drm_syncobj_wait *)argument)->count_handles);
         break;
     case DRM_IOCTL_SYNCOBJ_TIMELINE_WAIT:
         confine_deadline(&((struct drm_syncobj_timeline_wait *)argument)->timeout_nsec);
-        confine_count(&((struct drm_syncobj_timeline_wait *)argument)->count_handles);
         break;
     case DRM_IOCTL_SYNCOBJ_QUERY:
         confine_pointer(worker, &((struct drm_syncobj_timeline_array *)argument)->points);
-        confine_count(&((struct drm_syncobj_timeline_array *)argument)->count_handles);
-        break;
-    case DRM_IOCTL_SYNCOBJ_RESET:
-    case DRM_IOCTL_SYNCOBJ_SIGNAL:
-        confine_count(&((struct drm_syncobj_array *)argument)->count_handles);
         break;
     case DRM_IOCTL_SYNCOBJ_TRANSFER:
         ((struct drm_syncobj_transfer *)argument)->flags &= ~DRM_SYNCOBJ_WAIT_FLAGS_WAIT_FOR_SUBMIT;
