@@ -25,6 +25,8 @@ comma := ,
 MESON_DIR := build/meson
 VM_FILES := build/lib/vtpu
 QEMU := $(VM_FILES)/qemu-system-x86_64
+STOCK_QEMU := $(VM_FILES)/stock-qemu
+SERVER := qemu-device/vfio-user/vtpu-server
 CHIP := qemu-device/chip/libvtpu-chip.a
 
 # stage_kernel NAME, COMMAND THAT PRINTS A KDIR, KBUILD ARGUMENTS: a kernel and its driver.
@@ -38,6 +40,10 @@ endef
 # ninja DIRECTORY, TARGETS: two may not run in one directory at once.
 ninja = flock $(1) ninja -C $(1) $(2) | sed -u '/^ninja: \(Entering\|no work\)/d'
 
+# set_option NAME, VALUE: one of Meson's, unless it has that value.
+set_option = grep -qxF "$(1) = $(2)" $(MESON_DIR)/meson-private/cmd_line.txt || \
+	flock $(MESON_DIR) meson setup --reconfigure $(MESON_DIR) -D$(1)="$(2)" >/dev/null
+
 # Meson's default target holds the tests too.
 INSTALLED_TARGETS := meson introspect --installed $(MESON_DIR) | \
 	grep -o '"$(CURDIR)/$(MESON_DIR)/[^"]*":' | sed 's|^"$(CURDIR)/$(MESON_DIR)/||; s/":$$//; /^meson-/d'
@@ -49,9 +55,10 @@ build_tests = [[ -e $(1)/build.ninja ]] || meson setup $(1) -Doptimization=1 $(2
 # Under sudo, a build would start again in root's cache and leave root's files in the checkout.
 build_as_owner = if [[ -O Makefile || -z $${SUDO_USER:-} ]]; then $(MAKE) $(1); fi
 
-# The three long steps of a first build overlap. A debug kernel that was asked for stays current.
+# The three long steps of a first build overlap. What was asked for besides stays current.
 all: packages ## build everything into build/bin, build/lib and build/include
-	$(MAKE) -j4 qemu kernel userspace $(if $(wildcard $(VM_FILES)/debug-kernel/vtpu.ko),debug-kernel)
+	$(MAKE) -j4 qemu kernel userspace $(if $(wildcard $(VM_FILES)/debug-kernel/vtpu.ko),debug-kernel) \
+	    $(if $(wildcard build/bin/vtpu-server),vfio-user)
 
 userspace: $(MESON_DIR)/build.ninja ## only the library and the commands, enough for the sim
 	$(call ninja,$(MESON_DIR),build.ninja)
@@ -66,6 +73,17 @@ debug-kernel: packages ## the kernel that `vtpu-vm --debug-kernel` boots, and th
 	$(call stage_kernel,debug-kernel,scripts/build-debug-kernel,CONFIG_DRM_ACCEL_VTPU_KUNIT_TEST=y)
 
 qemu: $(QEMU) ## QEMU with the chip in it
+
+vfio-user: userspace ## vtpu-server and a stock QEMU, for `vtpu-vm --vfio-user`
+	scripts/install-packages vfio-user
+	base=$$(scripts/fetch-stock-qemu); \
+	$(call set_option,libvfio_user,$$base/libvfio-user); \
+	$(call ninja,$(MESON_DIR),$(SERVER)); \
+	exec 9<$(VM_FILES); flock 9; \
+	diff -rq "$$base/stock-qemu" $(STOCK_QEMU) &>/dev/null || \
+	    { rm -rf build/bin/vtpu-server $(STOCK_QEMU); cp -r "$$base/stock-qemu" $(STOCK_QEMU); }; \
+	install -C -m 644 man/vtpu-server.1 build/share/man/man1; \
+	install -C $(MESON_DIR)/$(SERVER) build/bin
 
 demo: all ## boot a guest and show what the stack does
 	build/bin/vtpu-vm --chips 4 -- vtpu-demo </dev/null
@@ -106,6 +124,11 @@ test-sanitized: test-packages
 test-debug-kernel: test-programs debug-kernel
 	tests/run -k '$(value TESTS)' guest-debug vm-debug
 
+test-vfio-user: test-programs ## vtpu-server's tests, and the driver's selftests on a stock QEMU
+	$(MAKE) vfio-user
+	status=0; tests/run -k '$(value TESTS)' vfio-user || status=1; \
+	tests/run -k '^(?=selftest).*($(value TESTS))' --vfio-user guest guest-pod vm && exit $$status
+
 test-jax: all ## JAX's tests, and one in JAX_EVERY of its harnesses; fetches JAX from PyPI
 	scripts/install-packages jax
 	tests/jax/run $(JAX_EVERY)
@@ -127,9 +150,11 @@ soak: test-programs debug-kernel ## the soak test on the debug kernel, for SOAK_
 	echo "vtpu: progress is in $(MESON_DIR)/test-logs/vm-debug/soak-debug.log"
 	tests/run -k '^soak' vm-debug
 
-bench: all ## the benchmarks, in a guest
+bench: all ## the benchmarks, in a guest, and some again over vfio-user
 	scripts/install-packages bench
 	tests/bench/run
+	$(MAKE) vfio-user
+	tests/bench/run --vfio-user '^(matmul|driver|runtime)$$'
 
 lint: test-configuration build/qemu-base ## every static check; FILES=PATHS chooses where
 	scripts/install-packages lint
@@ -156,9 +181,7 @@ test-packages: packages
 
 # The selftests' harness is in the kernel's source, which `make` and the demo do without.
 test-configuration: test-packages $(MESON_DIR)/build.ninja
-	source=$$(scripts/fetch-kernel-source); \
-	grep -qxF "kernel_source = $$source" $(MESON_DIR)/meson-private/cmd_line.txt || \
-	    meson setup --reconfigure $(MESON_DIR) -Dkernel_source="$$source" >/dev/null
+	source=$$(scripts/fetch-kernel-source); $(call set_option,kernel_source,$$source)
 
 test-programs: test-configuration
 	$(MAKE) all
@@ -187,4 +210,4 @@ $(QEMU): build/qemu-base $(MESON_DIR)/$(CHIP) $(wildcard qemu-device/*.[ch]) qem
 .PHONY: all userspace kernel debug-kernel qemu clean help packages FORCE demo test test-debug \
 	test-sanitized test-debug-kernel fuzz soak bench lint test-packages test-configuration \
 	test-programs test-jax test-packaging install install-userspace uninstall wheel deb abi \
-	guest-inputs userspace-packages
+	guest-inputs userspace-packages vfio-user test-vfio-user

@@ -104,6 +104,7 @@ fuzzers = []
 
 foreach folder : [
   'userspace/vm',
+  'qemu-device/vfio-user',
   'userspace/cli',
   'userspace/pjrt',
   'examples',
@@ -125,6 +126,7 @@ foreach folder : [
   'tests/soak',
   'tests/pci',
   'tests/vm',
+  'tests/vfio-user',
   'tests/docs',
   'tests/guest',
   'tests/fuzz',

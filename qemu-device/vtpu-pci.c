@@ -13,7 +13,6 @@
 #include "qemu/main-loop.h"
 #include "qemu/module.h"
 #include "qemu/timer.h"
-#include "qemu/units.h"
 #include "qapi/error.h"
 #include "qapi/visitor.h"
 #include "hw/pci/msix.h"
@@ -32,9 +31,6 @@ OBJECT_DECLARE_SIMPLE_TYPE(VtpuState, VTPU)
 
 #define VTPU_EXPRESS_CAP_OFFSET 0x80
 #define VTPU_AER_CAP_OFFSET 0x100
-#define VTPU_MAX_HBM (256 * GiB)
-/* Unless it is given, the VMEM pool is as large as HBM, and at least this. */
-#define VTPU_VMEM_PER_CORE (256 * MiB)
 
 struct VtpuState {
     PCIDevice parent_obj;
@@ -193,10 +189,8 @@ static void vtpu_config_write(PCIDevice *pdev, uint32_t address,
     pcie_cap_flr_write_config(pdev, address, value, length);
     pcie_aer_write_config(pdev, address, value, length);
 
-    /* The chip holds pointers into guest memory, which it may no longer use. */
-    if (was_master && !vtpu_is_bus_master(pdev) &&
-        !vtpu_chip_is_asleep(VTPU(pdev)->chip)) {
-        vtpu_chip_reset(VTPU(pdev)->chip);
+    if (was_master && !vtpu_is_bus_master(pdev)) {
+        vtpu_chip_lose_bus_mastering(VTPU(pdev)->chip);
     }
 }
 
@@ -256,7 +250,7 @@ static bool vtpu_check_properties(VtpuState *s, Error **errp)
     } else if (s->simd && !units_use_path(s->simd)) {
         error_setg(errp, "simd (VTPU_SIMD) is '%s', which this host cannot "
                    "run; unset it to use %s", s->simd, units_path());
-    } else if (!s->hbm_size || s->hbm_size > VTPU_MAX_HBM ||
+    } else if (!s->hbm_size || s->hbm_size > VTPU_CHIP_MAX_HBM ||
                !QEMU_IS_ALIGNED(s->hbm_size, VTPU_HW_LARGE_PAGE_SIZE)) {
         error_setg(errp, "hbm must be a multiple of 2 MiB, at most 256 GiB");
     } else {
@@ -281,7 +275,7 @@ static bool vtpu_create_chip(VtpuState *s, Error **errp)
         .shell = &vtpu_shell,
         .opaque = s,
         .vmem_pool = s->vmem_pool ?:
-                     MAX(s->hbm_size, s->cores * VTPU_VMEM_PER_CORE),
+                     vtpu_chip_usual_vmem_pool(s->cores, s->hbm_size),
     };
     const char *refusal = "out of memory";
 
@@ -374,8 +368,8 @@ static void vtpu_finalize(Object *obj)
 static VTPU_PROPERTIES_CONST Property vtpu_properties[] = {
     DEFINE_PROP_UINT32("index", VtpuState, index, 0),
     DEFINE_PROP_UINT32("pod-size", VtpuState, pod_size, 1),
-    DEFINE_PROP_UINT32("cores", VtpuState, cores, 2),
-    DEFINE_PROP_SIZE("hbm", VtpuState, hbm_size, 4 * GiB),
+    DEFINE_PROP_UINT32("cores", VtpuState, cores, VTPU_CHIP_USUAL_CORES),
+    DEFINE_PROP_SIZE("hbm", VtpuState, hbm_size, VTPU_CHIP_USUAL_HBM),
     DEFINE_PROP_STRING("simd", VtpuState, simd),
     DEFINE_PROP_SIZE("vmem", VtpuState, vmem_pool, 0),
     VTPU_PROPERTIES_END

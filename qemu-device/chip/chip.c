@@ -13,6 +13,14 @@
 #include "chip/pod.h"
 #include "chip/scheduler.h"
 
+#define USUAL_VMEM_PER_CORE (256ULL << 20)
+
+uint64_t vtpu_chip_usual_vmem_pool(unsigned cores, uint64_t hbm_size)
+{
+    uint64_t least = cores * USUAL_VMEM_PER_CORE;
+    return hbm_size > least ? hbm_size : least;
+}
+
 static const char *check_config(const struct vtpu_pod *pod, const struct vtpu_chip_config *config)
 {
     if (config->index >= chip_pod_sockets(pod))
@@ -36,7 +44,9 @@ static struct vtpu_chip *allocate(struct vtpu_pod *pod, const struct vtpu_chip_c
         return NULL;
 
     memset(chip, 0, sizeof *chip);
-    chip->hbm = chip_hbm_allocate(config->hbm_size);
+    chip->hbm_is_shared = config->hbm_file;
+    chip->hbm = config->hbm_file ? chip_hbm_map_file(*config->hbm_file, config->hbm_size)
+                                 : chip_hbm_allocate(config->hbm_size);
     if (!chip->hbm) {
         free(chip);
         return NULL;
@@ -122,6 +132,12 @@ void vtpu_chip_reset(struct vtpu_chip *chip)
     chip_lock(chip);
     chip_health_reset(chip);
     chip_unlock(chip);
+}
+
+void vtpu_chip_lose_bus_mastering(struct vtpu_chip *chip)
+{
+    if (!chip->asleep)
+        vtpu_chip_reset(chip);
 }
 
 bool vtpu_chip_is_asleep(const struct vtpu_chip *chip)

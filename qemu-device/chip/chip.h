@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The chip model as its shells see it: QEMU's PCI device, and the sim transport. A shell forwards
- * register accesses, supplies a timer and an interrupt line, and translates DMA addresses.
+ * The chip model as its shells see it: QEMU's PCI device, the vfio-user server and the sim. A shell
+ * forwards register accesses, supplies a timer and an interrupt line, and translates DMA addresses.
  *
  * A shell makes one call at a time on a pod and its chips (QEMU: under the big lock). A call may
  * wait for the instructions in flight, which never need anything from the shell.
@@ -41,7 +41,15 @@ struct vtpu_chip_config {
     void *opaque;
     /* The VMEM that all queues together can have touched: 0 for any, or 32 MiB a core at least. */
     uint64_t vmem_pool;
+    /* Optional. A memfd of hbm_size zeros to keep HBM in, so that another process can map it. */
+    const int *hbm_file;
 };
+
+/* The PCI shells' limit, and what they give a chip unless they are told otherwise. */
+#define VTPU_CHIP_MAX_HBM (256ULL << 30)
+#define VTPU_CHIP_USUAL_HBM (4ULL << 30)
+#define VTPU_CHIP_USUAL_CORES 2
+uint64_t vtpu_chip_usual_vmem_pool(unsigned cores, uint64_t hbm_size);
 
 /* For 1 to VTPU_HW_MAX_CHIPS chips, as near square as their number allows. NULL on failure. */
 struct vtpu_pod *vtpu_pod_create(unsigned sockets);
@@ -69,8 +77,11 @@ void vtpu_chip_write(struct vtpu_chip *chip, uint64_t offset, uint64_t value, un
 /* The chip's beat. Call it every VTPU_HW_BEAT_MS of the guest's time, and never to catch up. */
 void vtpu_chip_tick(struct vtpu_chip *chip);
 
-/* As VTPU_REG_RESET does. Also for a bus reset, and for when bus mastering is turned off. */
+/* As VTPU_REG_RESET does. Also for a reset of the bus or the function. */
 void vtpu_chip_reset(struct vtpu_chip *chip);
+
+/* Resets a chip that is awake, since it holds pointers into memory that it may no longer use. */
+void vtpu_chip_lose_bus_mastering(struct vtpu_chip *chip);
 
 /*
  * Takes back the pointers whose references `is_revoked`, as when an IOMMU has unmapped their pages.
@@ -80,8 +91,8 @@ void vtpu_chip_reset(struct vtpu_chip *chip);
 void vtpu_chip_revoke(struct vtpu_chip *chip, bool (*is_revoked)(void *reference));
 
 /*
- * See VTPU_REG_SLEEP. A shell does not reset a sleeping chip for losing bus mastering, or for the
- * machine's waking, and need not revoke anything until just before the chip wakes.
+ * See VTPU_REG_SLEEP. A shell that can tell does not reset a sleeping chip for the machine's
+ * waking, and need not revoke anything until just before the chip wakes.
  */
 bool vtpu_chip_is_asleep(const struct vtpu_chip *chip);
 

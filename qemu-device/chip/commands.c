@@ -76,7 +76,7 @@ static enum vtpu_hw_result clear_hbm(struct vtpu_chip *chip, const struct vtpu_h
         return VTPU_HW_BAD_ADDRESS;
 
     chip_unlock(chip);
-    chip_hbm_clear(chip->hbm + start, size);
+    chip_hbm_clear(chip->hbm + start, size, chip->hbm_is_shared);
     chip_lock(chip);
     return VTPU_HW_OK;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Anonymous mappings that stand for the chip's memories. */
+/* The mappings that stand for the chip's memories. */
 #include "chip/hbm.h"
 
 #include <string.h>
@@ -32,6 +32,19 @@ uint8_t *chip_hbm_allocate(uint64_t size)
     return mapping + head;
 }
 
+uint8_t *chip_hbm_map_file(int file, uint64_t size)
+{
+    uint8_t *memory = chip_hbm_allocate(size);
+    if (!memory)
+        return NULL;
+    if (mmap(memory, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) == MAP_FAILED) {
+        chip_hbm_free(memory, size);
+        return NULL;
+    }
+    madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
 void chip_hbm_free(uint8_t *memory, uint64_t size)
 {
     if (memory)
@@ -48,8 +61,15 @@ static void clear_pages(uint8_t *memory, uint64_t size)
     }
 }
 
-void chip_hbm_clear(uint8_t *memory, uint64_t size)
+void chip_hbm_clear(uint8_t *memory, uint64_t size, bool shared)
 {
+    /* A file keeps its contents through MADV_DONTNEED, and merely reading its holes fills them. */
+    if (shared) {
+        if (madvise(memory, size, MADV_REMOVE) != 0)
+            clear_pages(memory, size);
+        return;
+    }
+
     uint64_t head = distance_to_huge_page(memory);
     uint64_t body = size > head ? (size - head) / HUGE_PAGE * HUGE_PAGE : 0;
 

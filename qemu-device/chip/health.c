@@ -113,6 +113,6 @@ void chip_health_reset(struct vtpu_chip *chip)
 {
     chip_health_forget(chip);
     chip_unlock(chip);
-    chip_hbm_clear(chip->hbm, chip->hbm_size);
+    chip_hbm_clear(chip->hbm, chip->hbm_size, chip->hbm_is_shared);
     chip_lock(chip);
 }

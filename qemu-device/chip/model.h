@@ -183,6 +183,7 @@ struct vtpu_chip {
     unsigned core_count;
     uint8_t *hbm;
     uint64_t hbm_size;
+    bool hbm_is_shared; /* with another process, as a file */
     uint64_t vmem_pool;
     uint64_t power_on_ns;
 

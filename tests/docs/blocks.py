@@ -98,6 +98,10 @@ BLOCKS: dict[str, list[Check]] = {
     "docs/uapi.md#one-job": [C("job.c", in_guest=True)],
     "docs/setup.md#your-own-kernel": [Skip("it needs a built kernel tree of the reader's")],
     "docs/setup.md#vtpu-vm": [Script()],
+    "docs/setup.md#a-vm-of-your-own": [
+        CoveredBy("tests/vfio-user/test_stock_qemu.py", "test_the_manuals_arguments"),
+        Skip("it needs libvirt"),
+    ],
     # Last, because it leaves the guest's chips in the middle of a reset and a replug.
     "docs/setup.md#faults-and-hot-plug-from-outside": [Qmp()],
 }

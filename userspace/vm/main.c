@@ -299,7 +299,11 @@ static int conclude(struct session *session)
     }
     if (session->failure)
         console_show_recent(&session->console);
-    show_qemu_output(session->qemu_output);
+    if (qemu.server.has_died)
+        server_report_death(&qemu.server);
+    /* QEMU complains of every access to a server that is gone. */
+    if (!qemu.server.has_died || session->failure)
+        show_qemu_output(session->qemu_output);
     if (session->failure)
         quit(EXIT_VM_FAILED, "%s", session->failure);
     if (session->console.reported)

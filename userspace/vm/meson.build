@@ -9,7 +9,8 @@ endif
 
 executable(
   'vtpu-vm',
-  files('console.c', 'initramfs.c', 'main.c', 'options.c', 'protocol.c', 'qemu.c', 'tsc.c'),
+  files('child.c', 'console.c', 'initramfs.c', 'main.c', 'options.c', 'protocol.c', 'qemu.c'),
+  files('server.c', 'tsc.c'),
   settings_sources,
   include_directories: library_includes,
   c_args: placement_args,

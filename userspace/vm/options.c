@@ -15,6 +15,7 @@
 
 #define MIB (1ULL << 20)
 #define GIB (1ULL << 30)
+#define STOCK_QEMU "stock-qemu/qemu-system-x86_64"
 #define LEAST_VMEM_PER_CORE (32 * MIB)
 
 /* The options that need more work once they are all read. */
@@ -48,6 +49,10 @@ static void read_arguments(struct options *options, struct given *given, char **
         {"memory", 0, 0, text, &given->memory, "The guest's memory (4G)", "SIZE"},
         {"iommu", 0, 0, flag, &options->iommu, "Put the chips behind an Intel IOMMU", NULL},
         {"kvm", 0, 0, flag, &options->kvm, "Use KVM instead of emulating the CPUs", NULL},
+        {"vfio-user", 0, 0, flag, &options->vfio_user,
+         "Run a stock QEMU, and the chips in vtpu-server", NULL},
+        {"qemu", 0, 0, text, &options->qemu, "Run this QEMU, such as your own for --vfio-user",
+         "FILE"},
         {"env", 0, 0, list, &options->variables, "Set a variable, or pass ours on", "NAME[=VALUE]"},
         {"debug-kernel", 0, 0, flag, &given->debug_kernel, "Boot with KASAN, lockdep and more",
          NULL},
@@ -149,6 +154,35 @@ static char *choose_file(const char *given, const char *directory, const char *n
          built, strerror(errno), target);
 }
 
+static void send_output_to_errors(void *unused)
+{
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+}
+
+/* In a checkout, the first use of --vfio-user gets what a plain `make` does without. */
+static void make_vfio_user(const char *program_directory, const char *files)
+{
+    g_autofree char *server = g_build_filename(program_directory, "vtpu-server", NULL);
+    g_autofree char *qemu = g_build_filename(files, STOCK_QEMU, NULL);
+    g_autofree char *root = g_canonicalize_filename("../..", program_directory);
+    g_autofree char *script = g_build_filename(root, "scripts/fetch-stock-qemu", NULL);
+    char *make[] = {"make", "-C", root, "vfio-user", NULL};
+    int status;
+
+    if ((access(server, F_OK) == 0 && access(qemu, F_OK) == 0) ||
+        !g_str_has_suffix(program_directory, "/build/bin") || access(script, X_OK) != 0 ||
+        access(program_directory, W_OK) != 0)
+        return;
+
+    fprintf(stderr, "vtpu-vm: running `make vfio-user` in %s, once\n", root);
+    /* A surrounding make's flags are not meant for this one, nor is the command's output. */
+    g_auto(GStrv) environment = g_environ_unsetenv(g_get_environ(), "MAKEFLAGS");
+    if (!g_spawn_sync(NULL, make, environment, G_SPAWN_SEARCH_PATH, send_output_to_errors, NULL,
+                      NULL, NULL, &status, NULL) ||
+        status != 0)
+        quit(EXIT_VM_FAILED, "`make vfio-user` failed in %s", root);
+}
+
 static void find_files(struct options *options, const struct given *given)
 {
     const char *flavour = given->debug_kernel ? "debug-kernel" : "kernel";
@@ -162,7 +196,13 @@ static void find_files(struct options *options, const struct given *given)
         g_canonicalize_filename("../" PRIVATE_DIRECTORY, options->program_directory);
     g_autofree char *kernel_files = g_build_filename(files, flavour, NULL);
 
-    options->qemu = choose_file(NULL, files, "qemu-system-x86_64", "qemu");
+    if (options->vfio_user) {
+        make_vfio_user(options->program_directory, files);
+        options->server = choose_file(NULL, options->program_directory, "vtpu-server", "vfio-user");
+        options->qemu = choose_file(options->qemu, files, STOCK_QEMU, "vfio-user");
+    } else {
+        options->qemu = choose_file(options->qemu, files, "qemu-system-x86_64", "qemu");
+    }
     options->guest_init = choose_file(NULL, files, "guest-init", "userspace");
     /* Our modules fit only our kernel. */
     if (options->boot_modules || !options->kernel)

@@ -13,13 +13,14 @@ struct options {
     unsigned chips, cores, cpus, boot_seconds;
     guint64 hbm_size, memory_size;
     guint64 vmem_pool; /* or 0 for the device's default */
-    gboolean iommu, kvm, allow_reboot;
+    gboolean iommu, kvm, vfio_user, allow_reboot;
     const char *simd;   /* or NULL */
     char *qmp_socket;   /* or NULL */
     char *console_file; /* or NULL */
 
     char *program_directory; /* where vtpu-vm and vtpu are */
     char *qemu, *guest_init;
+    char *server; /* with vfio_user */
     char *kernel, *boot_modules, *kernel_arguments;
     char *module; /* or NULL */
     char *module_arguments;

@@ -2,23 +2,16 @@
 /* Describes the machine to QEMU, and starts and stops it. */
 #include "qemu.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "child.h"
 #include "protocol.h"
 #include "tsc.h"
 
 #define FIRST_CHIP_SLOT 8
-#define STOP_POLL_MS 10
-#define STOP_GRACE_MS 3000
+/* How long QEMU waits for the server, which may be zeroing all of HBM on a busy host. */
+#define SERVER_TIMEOUT_MS 15000
 
 /* The files that QEMU inherits. */
 enum {
@@ -58,8 +51,10 @@ static void add_machine(GPtrArray *words, const struct options *options)
     add(words, "-m", "%" G_GUINT64_FORMAT "M", options->memory_size >> 20);
     add(words, "-display", "none");
     add(words, "-action", "reboot=%s", options->allow_reboot ? "reset" : "shutdown");
+    /* In caching mode the guest announces new mappings too, which QEMU passes on to a server. */
     if (options->iommu)
-        add(words, "-device", "intel-iommu,intremap=on,aw-bits=48");
+        add(words, "-device", "intel-iommu,intremap=on,aw-bits=48%s",
+            options->vfio_user ? ",caching-mode=on" : "");
 }
 
 static void add_kernel(GPtrArray *words, const struct options *options, int initramfs)
@@ -88,20 +83,65 @@ static void add_kernel(GPtrArray *words, const struct options *options, int init
     add(words, "-append", "%s", line->str);
 }
 
-static void add_share(GPtrArray *words, const char *name, const char *path, bool writable)
+static void add_share(GPtrArray *words, const struct options *options, unsigned number,
+                      const char *name, const char *path, bool writable)
 {
     g_autofree char *escaped = escape(path);
 
     add(words, "-fsdev", "local,id=%s,path=%s,security_model=none,multidevs=remap,readonly=%s",
         name, escaped, writable ? "off" : "on");
-    add(words, "-device", "virtio-9p-pci,fsdev=%s,mount_tag=%s", name, name);
+    if (!options->vfio_user) {
+        add(words, "-device", "virtio-9p-pci,fsdev=%s,mount_tag=%s", name, name);
+        return;
+    }
+
+    /*
+     * 9p outlasts a suspend only if its device says that it keeps its state, as our QEMU's does
+     * (qemu-device/virtio-9p-sleep.c). A stock one can say so behind a port.
+     */
+    unsigned slot = VTPU_HW_MAX_CHIPS + number;
+    add(words, "-device", "pcie-root-port,id=%s-port,slot=%u,addr=%x,hotplug=off,io-reserve=0",
+        name, slot, FIRST_CHIP_SLOT + slot);
+    add(words, "-device",
+        "virtio-9p-pci,fsdev=%s,mount_tag=%s,bus=%s-port,x-pcie-pm-no-soft-reset=on", name, name,
+        name);
 }
 
 /* Linux probes the root ports in order, so chip N is /dev/accel/accelN. */
-static void add_chips(GPtrArray *words, const struct options *options)
+static void add_ports(GPtrArray *words, const struct options *options)
 {
+    /* QEMU 11.1 aborts when it frees a vfio-user device that has MSI-X. */
+    const char *hotplug = options->vfio_user ? "off" : "on";
+
     /* Hot-plug is then PCI Express's own, and not ACPI's. */
     add(words, "-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off");
+    for (unsigned i = 0; i < options->chips; i++) {
+        /* The reserve leaves room for a chip in a slot that was empty at boot. */
+        add(words, "-device",
+            "pcie-root-port,id=port%u,slot=%u,addr=%x,hotplug=%s,io-reserve=0,pref64-reserve="
+            "%" G_GUINT64_FORMAT,
+            i, i, FIRST_CHIP_SLOT + i, hotplug, (guint64)1 << g_bit_storage(options->hbm_size - 1));
+    }
+}
+
+static void add_served_chips(GPtrArray *words, const struct options *options,
+                             const struct server *server)
+{
+    add(words, "-object", "memory-backend-memfd,id=ram,share=on,size=%" G_GUINT64_FORMAT,
+        options->memory_size);
+    add(words, "-machine", "memory-backend=ram");
+    /* To a server, waking from S3 looks like a reboot. Linux now suspends to idle instead. */
+    add(words, "-global", "ICH9-LPC.disable_s3=1");
+    for (unsigned i = 0; i < options->chips; i++) {
+        add(words, "-device",
+            "{'driver': 'vfio-user-pci', 'id': 'vtpu%u', 'bus': 'port%u', 'x-msg-timeout': %d,"
+            " 'socket': {'type': 'unix', 'path': '%s'}}",
+            i, i, SERVER_TIMEOUT_MS, server->sockets[i]);
+    }
+}
+
+static void add_built_in_chips(GPtrArray *words, const struct options *options)
+{
     /* As defaults, these hold for a chip that is plugged in later too. */
     add(words, "-global", "vtpu.pod-size=%u", options->chips);
     add(words, "-global", "vtpu.cores=%u", options->cores);
@@ -109,18 +149,12 @@ static void add_chips(GPtrArray *words, const struct options *options)
     if (options->simd)
         add(words, "-global", "vtpu.simd=%s", options->simd);
     add(words, "-global", "vtpu.vmem=%" G_GUINT64_FORMAT, options->vmem_pool);
-    for (unsigned i = 0; i < options->chips; i++) {
-        /* The reserve leaves room for a chip in a slot that was empty at boot. */
-        add(words, "-device",
-            "pcie-root-port,id=port%u,slot=%u,addr=%x,io-reserve=0,pref64-reserve="
-            "%" G_GUINT64_FORMAT,
-            i, i, FIRST_CHIP_SLOT + i, (guint64)1 << g_bit_storage(options->hbm_size - 1));
+    for (unsigned i = 0; i < options->chips; i++)
         add(words, "-device", "vtpu,id=vtpu%u,bus=port%u,index=%u", i, i, i);
-    }
 }
 
-static char **make_command(const struct options *options, const char *directory,
-                           const int files[FILE_COUNT])
+static char **make_command(const struct options *options, const struct server *server,
+                           const char *directory, const int files[FILE_COUNT])
 {
     GPtrArray *words = g_ptr_array_new();
 
@@ -135,9 +169,13 @@ static char **make_command(const struct options *options, const char *directory,
     add(words, "-chardev", "socket,id=port,fd=%d", files[FILE_PORT]);
     add(words, "-device", "virtio-serial-pci,max_ports=2");
     add(words, "-device", "virtserialport,chardev=port,nr=1");
-    add_share(words, SHARE_ROOT, "/", false);
-    add_share(words, SHARE_DIRECTORY, directory, true);
-    add_chips(words, options);
+    add_share(words, options, 0, SHARE_ROOT, "/", false);
+    add_share(words, options, 1, SHARE_DIRECTORY, directory, true);
+    add_ports(words, options);
+    if (options->vfio_user)
+        add_served_chips(words, options, server);
+    else
+        add_built_in_chips(words, options);
 
     if (options->qmp_socket) {
         g_autofree char *path = escape(options->qmp_socket);
@@ -151,54 +189,27 @@ static char **make_command(const struct options *options, const char *directory,
     return (char **)g_ptr_array_free(words, FALSE);
 }
 
-static G_NORETURN void become_qemu(char **command, const int files[FILE_COUNT], int output,
-                                   pid_t parent)
-{
-    /* The kernel ends QEMU when we die, even by SIGKILL, unless that has happened already. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
-        _exit(EXIT_VM_FAILED);
-    /* Ctrl-C is meant for the guest's command. */
-    setpgid(0, 0);
-
-    dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    dup2(output, STDOUT_FILENO);
-    dup2(output, STDERR_FILENO);
-    for (int i = 0; i < FILE_COUNT; i++)
-        fcntl(files[i], F_SETFD, 0);
-    execv(command[0], command);
-    perror(command[0]);
-    _exit(EXIT_VM_FAILED);
-}
-
-static int open_channel(int *out_theirs)
-{
-    int ends[2];
-
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        quit(EXIT_VM_FAILED, "cannot make a socket: %s", strerror(errno));
-    *out_theirs = ends[1];
-    return ends[0];
-}
-
 void qemu_start(struct qemu *qemu, const struct options *options, const char *directory,
                 int initramfs)
 {
     int files[FILE_COUNT] = {[FILE_INITRAMFS] = initramfs};
     int output;
-    pid_t self = getpid();
 
-    qemu->port = open_channel(&files[FILE_PORT]);
-    qemu->console = open_channel(&files[FILE_CONSOLE]);
-    qemu->output = open_channel(&output);
+    qemu->port = child_open_channel(&files[FILE_PORT]);
+    qemu->console = child_open_channel(&files[FILE_CONSOLE]);
+    qemu->output = child_open_channel(&output);
+    if (options->vfio_user)
+        server_start(&qemu->server, options);
 
-    g_auto(GStrv) command = make_command(options, directory, files);
-    pid_t pid = fork();
-
-    if (pid < 0)
-        quit(EXIT_VM_FAILED, "cannot start QEMU: %s", strerror(errno));
-    if (pid == 0)
-        become_qemu(command, files, output, self);
-    qemu->pid = pid;
+    g_auto(GStrv) command = make_command(options, &qemu->server, directory, files);
+    qemu->pid = child_start(&(struct child){
+        .command = command,
+        .output = output,
+        .errors = output,
+        .files = files,
+        .file_count = FILE_COUNT,
+        .parting_signal = SIGKILL,
+    });
     for (int i = 0; i < FILE_COUNT; i++)
         close(files[i]);
     close(output);
@@ -206,17 +217,8 @@ void qemu_start(struct qemu *qemu, const struct options *options, const char *di
 
 int qemu_stop(struct qemu *qemu)
 {
-    int status = 0;
+    int status = child_stop(&qemu->pid);
 
-    if (qemu->pid == 0)
-        return status;
-    /* Asked first, it flushes its files and removes its socket. */
-    kill(qemu->pid, SIGTERM);
-    for (int waited = 0; waitpid(qemu->pid, &status, WNOHANG) == 0; waited += STOP_POLL_MS) {
-        if (waited >= STOP_GRACE_MS)
-            kill(qemu->pid, SIGKILL);
-        poll(NULL, 0, STOP_POLL_MS);
-    }
-    qemu->pid = 0;
+    server_stop(&qemu->server);
     return status;
 }

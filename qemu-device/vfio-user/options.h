@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* vtpu-server's command line, checked and with every default filled in. */
+#ifndef VTPU_SERVER_OPTIONS_H
+#define VTPU_SERVER_OPTIONS_H
+
+#include <glib.h>
+#include <stdint.h>
+
+struct options {
+    unsigned chips, cores;
+    uint64_t hbm_size, vmem_pool;
+    gboolean verbose;
+    char **sockets; /* one for each chip */
+};
+
+/* Ends the process after --help, and on a mistake. */
+void options_parse(struct options *options, char **argv);
+
+#endif
