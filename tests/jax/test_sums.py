@@ -57,6 +57,12 @@ def test_a_long_sum_is_as_accurate_as_on_the_cpu(name, terms):
     assert ours <= max(theirs, 1)
 
 
+def test_a_matrix_that_meets_two_vectors_is_not_copied():
+    matrix, vector = (jax.ShapeDtypeStruct(s, jnp.bfloat16) for s in ((32000, 4096), (4096,)))
+    compiled = jax.jit(lambda m, v, w: (m @ v, m @ w)).lower(matrix, vector, vector).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 2**20
+
+
 @pytest.mark.parametrize("starts", [[0, 4], [4], [-1], [3], [-2, 1, 2, 5]])
 @pytest.mark.parametrize("scatter", [lax.scatter, lax.scatter_add, lax.scatter_max])
 def test_a_window_that_is_partly_outside_is_dropped(scatter, starts, normal):

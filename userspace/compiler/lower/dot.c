@@ -36,12 +36,12 @@ static struct factor factor_of(struct ir_value *array, struct ir_ints batching,
 }
 
 /* The factor as a view with the dimensions of the other one, in that one's order. */
-static struct ir_value *spread(struct ir_builder *b, struct ir_value *array,
-                               const struct factor *own, const struct factor *other)
+static struct ir_value *spread(struct ir_builder *b, const struct factor *own,
+                               const struct factor *other)
 {
     struct ir_window view;
 
-    window_begin(&view, array->type->rank);
+    window_begin(&view, own->array->type->rank);
     for (int i = 0; i < other->array->type->rank; i++) {
         int64_t along = own == other || i < own->batching ? own->order[i]
                         : i < other->batching + other->free
@@ -51,7 +51,7 @@ static struct ir_value *spread(struct ir_builder *b, struct ir_value *array,
         window_append(&view, other->array->type->dims[other->order[i]], (int)along,
                       index_constant(1));
     }
-    return ir_window(b, array, &view);
+    return ir_window(b, own->array, &view);
 }
 
 static bool is_better_as_sum(const struct factor *vector, const struct factor *other)
@@ -64,9 +64,12 @@ static bool is_better_as_sum(const struct factor *vector, const struct factor *o
         length *= (double)type->dims[other->order[i]].bound;
         along_rows |= other->order[i] == type->rank - 1;
     }
-    /* The matrix unit streams a matrix of f32 past a vector, and has to pack any other. */
+    /*
+     * The matrix unit streams a matrix of f32 past a vector. One of halves would have to be widened
+     * here, and would be stored that way if two products shared it.
+     */
     return vector->is_vector && length >= SHORTEST_SUM &&
-           (other->is_vector || (along_rows && type->element != VTPU_F32));
+           (other->is_vector || (along_rows && type->element == VTPU_F64));
 }
 
 void lower_dot_general(struct ir_builder *b, struct ir_op *op)
@@ -86,12 +89,10 @@ void lower_dot_general(struct ir_builder *b, struct ir_op *op)
         return;
 
     enum vtpu_type wide = element == VTPU_F64 || type->element == VTPU_F64 ? VTPU_F64 : VTPU_F32;
-    struct ir_value *x = ir_convert(b, spread(b, other->array, other, other), wide);
-    /* A vector that every row uses is widened once, and any other as it is read. */
-    struct ir_value *y = other->is_vector ? vector->array : ir_convert(b, vector->array, wide);
+    struct ir_value *x = ir_convert(b, spread(b, other, other), wide);
+    struct ir_value *y = ir_convert(b, spread(b, vector, other), wide);
     int64_t summed[IR_MAX_RANK];
 
-    y = ir_convert(b, spread(b, y, vector, other), wide);
     for (int i = 0; i < other->summed; i++)
         summed[i] = other->batching + other->free + i;
 
