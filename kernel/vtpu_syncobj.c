@@ -6,6 +6,7 @@
 
 #include <linux/dma-fence-chain.h>
 #include <linux/sched.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
@@ -14,6 +15,9 @@
 
 #include "vtpu_relay.h"
 #include "vtpu_syncobj.h"
+
+/* Points that one call may signal. Memory for them all is taken before any is looked at. */
+#define VTPU_MAX_SIGNALS SZ_64K
 
 /**
  * struct vtpu_signal - One point that the caller signals.
@@ -107,7 +111,7 @@ int vtpu_syncobj_timeline_signal_ioctl(struct drm_device *drm, void *data, struc
 	u32 count = 0;
 	int ret = 0;
 
-	if (args->flags || !args->count_handles)
+	if (args->flags || !args->count_handles || args->count_handles > VTPU_MAX_SIGNALS)
 		return -EINVAL;
 
 	signals = kvcalloc(args->count_handles, sizeof(*signals),

@@ -208,7 +208,7 @@ TEST_F(syncobjs, refusals_change_nothing)
     EXPECT_EQ(-EINVAL, SIGNAL((uintptr_t)handles, (uintptr_t)points, 1, .flags = 1));
     EXPECT_EQ(-EFAULT, SIGNAL(BAD_POINTER, (uintptr_t)points, 1));
     EXPECT_EQ(-EFAULT, SIGNAL((uintptr_t)handles, BAD_POINTER, 1));
-    EXPECT_EQ(-ENOMEM, SIGNAL((uintptr_t)handles, (uintptr_t)points, UINT32_MAX));
+    EXPECT_EQ(-EINVAL, SIGNAL((uintptr_t)handles, (uintptr_t)points, 65537));
     EXPECT_EQ(-EINVAL, try_syncobj_wait(CLIENT, handles[0], 0, 0));
 
     ASSERT_EQ(0, SIGNAL((uintptr_t)handles, (uintptr_t)points, 1));
