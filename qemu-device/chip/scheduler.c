@@ -15,6 +15,9 @@
 #include "chip/remote.h"
 #include "chip/rest.h"
 
+/* Picking a strand costs a core time too, which a rival of very short turns must pay for. */
+#define LEAST_TURN_NS 20000
+
 static unsigned runnable_strands(const struct queue *queue)
 {
     const struct vtpu_chip *chip = queue->context->chip;
@@ -184,7 +187,7 @@ void chip_core_release_strand(struct core *core, uint64_t run_ns)
 
     core->strand = NULL;
     queue->running--;
-    uint64_t virtual_ns = run_ns / queue->weight;
+    uint64_t virtual_ns = (run_ns > LEAST_TURN_NS ? run_ns : LEAST_TURN_NS) / queue->weight;
     queue->share.virtual_ns += virtual_ns;
     queue->context->share.virtual_ns += virtual_ns;
     queue->context->user->share.virtual_ns += virtual_ns;
