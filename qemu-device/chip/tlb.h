@@ -18,11 +18,21 @@ struct tlb_range {
     bool writable;
 };
 
+#define TLB_LEAF_RANGES 256
+
+/* Some neighbouring ranges, in room for TLB_LEAF_RANGES. */
+struct tlb_leaf {
+    uint64_t end; /* of its last range */
+    size_t count;
+    struct tlb_range *ranges;
+};
+
 /* All zero is empty. */
 struct tlb {
-    struct tlb_range *ranges;
-    size_t count;
-    size_t capacity;
+    struct tlb_leaf *leaves;
+    size_t leaf_count;
+    size_t leaf_capacity;
+    size_t count; /* of ranges */
 };
 
 const struct tlb_range *chip_tlb_find(const struct tlb *tlb, uint64_t address);
@@ -41,7 +51,10 @@ void chip_tlb_remove(struct tlb *tlb, const struct host_bus *bus, uint64_t start
 /* Removes the ranges of host memory whose references are revoked, and gives their number. */
 size_t chip_tlb_revoke(struct tlb *tlb, const struct host_bus *bus, bool (*is_revoked)(void *));
 
-/* Moves all of `added`, which must fall in one gap of `tlb`. False if out of memory. */
+/*
+ * Moves all of `added`, which chip_tlb_append() has made and which must fall in one gap of `tlb`.
+ * False if out of memory.
+ */
 bool chip_tlb_insert(struct tlb *tlb, struct tlb *added);
 
 void chip_tlb_release(struct tlb *tlb, const struct host_bus *bus);

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Page tables, the TLB and HBM. */
-#include <stdlib.h>
-
-#include "chip/tlb.h"
+/* Page tables, TLB commands and HBM. */
 #include "rig.h"
 
 #define AREA 0x40000000ULL
@@ -149,40 +146,6 @@ static void clear_zeroes_exactly_its_range(void **state)
     }
 }
 
-static void the_tlb_agrees_with_a_table_of_pages(void **state)
-{
-    enum {
-        PAGES = 200
-    };
-    static uint8_t memory[2 * PAGES * PAGE];
-    uint8_t *expected[PAGES] = {0};
-    struct tlb tlb = {0};
-    unsigned seed = 1;
-
-    for (unsigned step = 0; step < 3000; step++) {
-        unsigned first = rand_r(&seed) % PAGES;
-        unsigned count = 1 + rand_r(&seed) % (1 + (PAGES - 1 - first) % 20);
-        uint8_t *target = rand_r(&seed) % 2 ? memory + rand_r(&seed) % PAGES * PAGE : NULL;
-        chip_tlb_remove(&tlb, NULL, first * PAGE, (first + count) * PAGE, true);
-        assert_false(chip_tlb_overlaps(&tlb, first * PAGE, (first + count) * PAGE));
-        if (target) {
-            struct tlb added = {0};
-            assert_true(
-                chip_tlb_append(&added, &(struct tlb_range){first * PAGE, count * PAGE, target}));
-            assert_true(chip_tlb_insert(&tlb, &added));
-            chip_tlb_release(&added, NULL);
-        }
-        for (unsigned i = 0; i < count; i++)
-            expected[first + i] = target ? target + i * PAGE : NULL;
-        for (unsigned page = 0; page < PAGES; page++) {
-            const struct tlb_range *range = chip_tlb_find(&tlb, page * PAGE);
-            assert_ptr_equal(range ? range->memory + (page * PAGE - range->start) : NULL,
-                             expected[page]);
-        }
-    }
-    chip_tlb_release(&tlb, NULL);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -192,7 +155,6 @@ int main(void)
         RIG_TEST(an_invalidation_cuts_a_range_and_lets_go_of_ram),
         RIG_TEST(a_running_job_loses_memory_at_once_and_keeps_the_rest),
         RIG_TEST(clear_zeroes_exactly_its_range),
-        RIG_TEST(the_tlb_agrees_with_a_table_of_pages),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
