@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A job's life: order, events, waits for other queues, and each way to end. */
+#include <time.h>
+
 #include "rig.h"
 
 static struct rig_queue *start(void)
@@ -388,6 +390,44 @@ static void users_share_first_then_contexts_then_queues(void **state)
                      VTPU_HW_BAD_VALUE);
 }
 
+static uint64_t cpu_ns(clockid_t clock)
+{
+    struct timespec time;
+    assert_int_equal(clock_gettime(clock, &time), 0);
+    return time.tv_sec * 1000000000ULL + time.tv_nsec;
+}
+
+/* Unlike BUSY_NS, this includes what the cores spend between turns. */
+static uint64_t cpu_ns_of_cores(void)
+{
+    return cpu_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static void a_user_of_very_short_turns_pays_for_the_time_between_them(void **state)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    print_message("under a sanitizer, picking a strand costs more than a turn is charged\n");
+    skip();
+#endif
+    struct rig_chip *chip = rig_start(1, 2);
+    struct rig_queue *victim = rig_queue(rig_context_of(chip, 1, 0));
+    struct rig_context *hog = rig_context_of(chip, 2, 0);
+    uint64_t barriers = rig_load(hog, PROGRAM(REPEAT_WHILE(BEQ, K(0), K(0), BARRIER)));
+    vtpu_chip_set_paused(chip->chip, true);
+    for (unsigned i = 0; i < 500; i++)
+        rig_submit(rig_queue(hog), (struct vtpu_hw_job){.code = barriers});
+    LAUNCH(victim, SPIN);
+    vtpu_chip_set_paused(chip->chip, false);
+
+    AWAIT(PEEK(victim->status->busy_ns) > 20000000);
+    uint64_t own = PEEK(victim->status->busy_ns), all = cpu_ns_of_cores();
+    AWAIT(cpu_ns_of_cores() > all + 300000000);
+    own = PEEK(victim->status->busy_ns) - own;
+    all = cpu_ns_of_cores() - all;
+    assert_int_equal(rig_state(hog), VTPU_HW_CONTEXT_OPEN);
+    assert_in_range(100 * own / all, 33, 100);
+}
+
 static void a_core_that_never_waits_starves_no_other_of_its_job(void **state)
 {
     struct rig_queue *queue = start();
@@ -422,6 +462,7 @@ int main(void)
         RIG_TEST(a_doorbell_that_overruns_or_goes_back_closes_the_context),
         RIG_TEST(weights_share_a_core_and_idleness_earns_nothing),
         RIG_TEST(users_share_first_then_contexts_then_queues),
+        RIG_TEST(a_user_of_very_short_turns_pays_for_the_time_between_them),
         RIG_TEST(a_core_that_never_waits_starves_no_other_of_its_job),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
