@@ -31,9 +31,9 @@ static const char *check_config(const struct vtpu_pod *pod, const struct vtpu_ch
         return "a chip has 1 to 16 cores";
     if (!config->hbm_size || config->hbm_size % VTPU_HW_LARGE_PAGE_SIZE)
         return "the size of HBM must be a multiple of 2 MiB";
-    /* A rationed user gets half, which must do for one job on all cores. */
-    if (config->vmem_pool && config->vmem_pool < 2ULL * config->cores * VTPU_ISA_VMEM_SIZE)
-        return "the VMEM pool must have 32 MiB for each core";
+    /* A rationed user gets half of what is free, and two users must each fit a job on all cores. */
+    if (config->vmem_pool && config->vmem_pool < 4ULL * config->cores * VTPU_ISA_VMEM_SIZE)
+        return "the VMEM pool must have 64 MiB for each core";
     return NULL;
 }
 

@@ -11,6 +11,7 @@
 
 struct rig_chip rig_chips[VTPU_HW_MAX_CHIPS];
 bool rig_scattered;
+uint64_t rig_vmem_pool;
 
 static struct vtpu_pod *pod;
 static unsigned core_count;
@@ -56,8 +57,8 @@ static void give_command_ring(struct rig_chip *chip)
 void rig_plug(unsigned index)
 {
     struct rig_chip *chip = &rig_chips[index];
-    const struct vtpu_chip_config config = {index,  core_count, RIG_HBM_SIZE,
-                                            &shell, chip,       core_count * RIG_VMEM_POOL};
+    const uint64_t pool = rig_vmem_pool ? rig_vmem_pool : core_count * RIG_VMEM_POOL;
+    const struct vtpu_chip_config config = {index, core_count, RIG_HBM_SIZE, &shell, chip, pool};
     const char *error;
     vtpu_chip_destroy(chip->chip);
     chip->chip = vtpu_chip_create(pod, &config, &error);
@@ -81,6 +82,7 @@ struct rig_chip *rig_start(unsigned chips, unsigned cores)
 
 int rig_stop(void **state)
 {
+    rig_vmem_pool = 0;
     for (unsigned i = 0; i < VTPU_HW_MAX_CHIPS; i++)
         vtpu_chip_destroy(rig_chips[i].chip);
     memset(rig_chips, 0, sizeof rig_chips);

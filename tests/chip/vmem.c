@@ -70,12 +70,29 @@ static void a_rationed_user_gets_half_of_what_is_left(void **state)
     assert_int_equal(TRY(chip, CREATE_CONTEXT, 100, .context.flags = 2), VTPU_HW_BAD_VALUE);
 }
 
+static void the_least_pool_fits_a_whole_job_beside_a_hog(void **state)
+{
+    rig_vmem_pool = 4 * VTPU_ISA_VMEM_SIZE;
+    struct rig_chip *chip = rig_start(1, 1);
+    assert_int_equal(fill(rig_context_of(chip, 1, VTPU_HW_CONTEXT_RATIONED), 8), 2);
+    assert_int_equal(fill(rig_context_of(chip, 2, VTPU_HW_CONTEXT_RATIONED), 8), 1);
+
+    struct vtpu_pod *pod = vtpu_pod_create(1);
+    const struct vtpu_chip_config smaller = {
+        .cores = 1, .hbm_size = RIG_HBM_SIZE, .vmem_pool = rig_vmem_pool - HUGE_PAGE};
+    const char *refusal;
+    assert_null(vtpu_chip_create(pod, &smaller, &refusal));
+    assert_string_equal(refusal, "the VMEM pool must have 64 MiB for each core");
+    vtpu_pod_destroy(pod);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(the_pool_bounds_vmem_and_gets_it_back),
         RIG_TEST(a_queue_that_waits_is_charged_for_what_it_has_touched),
         RIG_TEST(a_rationed_user_gets_half_of_what_is_left),
+        RIG_TEST(the_least_pool_fits_a_whole_job_beside_a_hog),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

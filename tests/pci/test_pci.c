@@ -219,7 +219,7 @@ static void bad_properties_are_refused(void **state)
     qmp_fails("device_add", SPARE "'pod-size': 2, 'index': 0", "cannot make chip 0");
     qmp_fails("device_add", SPARE "'pod-size': 2, 'index': 1, 'cores': 0", "cores must be");
     qmp_fails("device_add", SPARE "'pod-size': 2, 'index': 1, 'hbm': 4096", "hbm must be");
-    qmp_fails("device_add", SPARE "'pod-size': 2, 'index': 1, 'vmem': 33554432", "VMEM pool must");
+    qmp_fails("device_add", SPARE "'pod-size': 2, 'index': 1, 'vmem': 67108864", "VMEM pool must");
     qmp_fails("device_add", SPARE "'inject-fail-dma': 0", "plugged in");
     qmp_succeeds("device_add", SPARE "'pod-size': 2, 'index': 1");
     assert_fresh_chip_works();

@@ -106,7 +106,7 @@ def test_bad_usage_is_named() -> None:
     refuses(2, "--cores", "--cores=17", "s")
     for size in "0", "3M", "257G", "much":
         refuses(2, "--hbm", "--hbm", size, "s")
-    refuses(1, "32 MiB for each core", "--vmem=2M", "s")
+    refuses(1, "64 MiB for each core", "--vmem=2M", "s")
     refuses(1, "No such file", "s", "missing/s")
     assert not os.listdir()
 

@@ -93,7 +93,7 @@ def test_bad_usage_is_named_before_anything_boots() -> None:
         (["--cpus", "two"], "--cpus takes a number"),
         (["--hbm", "lots"], "--hbm takes a size"),
         (["--hbm", "-4G"], "--hbm takes a size"),
-        (["--vmem", "32M"], "--vmem must be"),
+        (["--vmem", "64M"], "--vmem must be"),
         (["--hbm", "3M"], "--hbm must be a multiple of 2M"),
         (["--hbm", "18446744073709551616T"], "--hbm must be"),
         (["--memory", "2M"], "--memory must be"),

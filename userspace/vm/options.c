@@ -16,7 +16,7 @@
 #define MIB (1ULL << 20)
 #define GIB (1ULL << 30)
 #define STOCK_QEMU "stock-qemu/qemu-system-x86_64"
-#define LEAST_VMEM_PER_CORE (32 * MIB)
+#define LEAST_VMEM_PER_CORE (64 * MIB)
 
 /* The options that need more work once they are all read. */
 struct given {
