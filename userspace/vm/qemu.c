@@ -83,28 +83,33 @@ static void add_kernel(GPtrArray *words, const struct options *options, int init
     add(words, "-append", "%s", line->str);
 }
 
+/*
+ * A virtio device outlasts a suspend only if it says that it keeps its state, as our QEMU's do
+ * (qemu-device/virtio-sleep.c). A stock one can say so behind a port.
+ */
+static void add_virtio(GPtrArray *words, const struct options *options, unsigned number,
+                       const char *device)
+{
+    if (!options->vfio_user) {
+        add(words, "-device", "%s", device);
+        return;
+    }
+
+    unsigned slot = VTPU_HW_MAX_CHIPS + number;
+    add(words, "-device", "pcie-root-port,id=virtio%u,slot=%u,addr=%x,hotplug=off,io-reserve=0",
+        number, slot, FIRST_CHIP_SLOT + slot);
+    add(words, "-device", "%s,bus=virtio%u,x-pcie-pm-no-soft-reset=on", device, number);
+}
+
 static void add_share(GPtrArray *words, const struct options *options, unsigned number,
                       const char *name, const char *path, bool writable)
 {
     g_autofree char *escaped = escape(path);
+    g_autofree char *device = g_strdup_printf("virtio-9p-pci,fsdev=%s,mount_tag=%s", name, name);
 
     add(words, "-fsdev", "local,id=%s,path=%s,security_model=none,multidevs=remap,readonly=%s",
         name, escaped, writable ? "off" : "on");
-    if (!options->vfio_user) {
-        add(words, "-device", "virtio-9p-pci,fsdev=%s,mount_tag=%s", name, name);
-        return;
-    }
-
-    /*
-     * 9p outlasts a suspend only if its device says that it keeps its state, as our QEMU's does
-     * (qemu-device/virtio-9p-sleep.c). A stock one can say so behind a port.
-     */
-    unsigned slot = VTPU_HW_MAX_CHIPS + number;
-    add(words, "-device", "pcie-root-port,id=%s-port,slot=%u,addr=%x,hotplug=off,io-reserve=0",
-        name, slot, FIRST_CHIP_SLOT + slot);
-    add(words, "-device",
-        "virtio-9p-pci,fsdev=%s,mount_tag=%s,bus=%s-port,x-pcie-pm-no-soft-reset=on", name, name,
-        name);
+    add_virtio(words, options, number, device);
 }
 
 /* Linux probes the root ports in order, so chip N is /dev/accel/accelN. */
@@ -167,7 +172,7 @@ static char **make_command(const struct options *options, const struct server *s
     add(words, "-chardev", "socket,id=console,fd=%d", files[FILE_CONSOLE]);
     add(words, "-serial", "chardev:console");
     add(words, "-chardev", "socket,id=port,fd=%d", files[FILE_PORT]);
-    add(words, "-device", "virtio-serial-pci,max_ports=2");
+    add_virtio(words, options, 2, "virtio-serial-pci,max_ports=2");
     add(words, "-device", "virtserialport,chardev=port,nr=1");
     add_share(words, options, 0, SHARE_ROOT, "/", false);
     add_share(words, options, 1, SHARE_DIRECTORY, directory, true);

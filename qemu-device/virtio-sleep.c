@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Lets vtpu-vm's guest keep the host's files through a suspend to idle.
+ * Lets vtpu-vm's guest keep the host's files, and its port to the host, through
+ * a suspend to idle.
  *
- * On resume Linux resets every virtio device, from which its 9p driver cannot
- * recover, unless the device says that it keeps its state in D3. QEMU's does
- * keep it, but has no power management capability to say so with.
+ * On resume Linux resets every virtio device, unless the device says that it
+ * keeps its state in D3. Its 9p driver cannot recover from that, and in 7.3 a
+ * serial port stays disconnected. QEMU's devices do keep their state, but have
+ * no power management capability to say so with.
  */
 
 #include "qemu/osdep.h"
@@ -17,7 +19,8 @@ static int declare_state_kept(Object *obj, void *opaque)
     PCIDevice *pdev;
     int pm;
 
-    if (!object_dynamic_cast(obj, "virtio-9p-pci-base")) {
+    if (!object_dynamic_cast(obj, "virtio-9p-pci-base") &&
+        !object_dynamic_cast(obj, "virtio-serial-pci-base")) {
         return 0;
     }
     pdev = PCI_DEVICE(obj);
