@@ -48,5 +48,5 @@ vtpu-probe = $(shell $(CC) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(KBUILD_CPPFLAGS) 
 	$(KBUILD_CFLAGS) -DKBUILD_MODNAME='"vtpu"' -DPROBE_$(1) -fsyntax-only \
 	$(src)/vtpu_compat_probe.c >/dev/null 2>&1 && echo -DHAVE_$(1))
 
-ccflags-y += $(call vtpu-probe,DRM_SCHED_INIT_ARGS)
-ccflags-y += $(call vtpu-probe,DRM_SCHED_JOB_CLIENT_ID)
+vtpu-probes := $(shell sed -n 's/^.ifdef PROBE_//p' $(src)/vtpu_compat_probe.c)
+ccflags-y += $(foreach probe,$(vtpu-probes),$(call vtpu-probe,$(probe)))

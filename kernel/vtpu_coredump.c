@@ -7,6 +7,7 @@
 #include <linux/sizes.h>
 #include <linux/vmalloc.h>
 
+#include "vtpu_compat.h"
 #include "vtpu_device.h"
 
 #define VTPU_COREDUMP_VERSION	1
@@ -112,7 +113,7 @@ static void vtpu_coredump_publish_work(struct work_struct *work)
 /* Hands the captured state, if there is one, to devcoredump, and waits for that. */
 void vtpu_coredump_publish(struct vtpu_device *vdev)
 {
-	queue_work(system_unbound_wq, &vdev->coredump.publish_work);
+	queue_work(system_dfl_wq, &vdev->coredump.publish_work);
 	flush_work(&vdev->coredump.publish_work);
 }
 
@@ -128,7 +129,7 @@ void vtpu_coredump_fault(struct vtpu_device *vdev)
 
 	vtpu_coredump_capture(vdev, "fault");
 	dump->of_fault = true;
-	queue_work(system_unbound_wq, &dump->publish_work);
+	queue_work(system_dfl_wq, &dump->publish_work);
 }
 
 void vtpu_coredump_init(struct vtpu_device *vdev)

@@ -10,6 +10,7 @@
 #include <drm/drm_print.h>
 
 #include "vtpu_client.h"
+#include "vtpu_compat.h"
 #include "vtpu_device.h"
 #include "vtpu_dma.h"
 #include "vtpu_gem.h"
@@ -108,6 +109,10 @@ int vtpu_device_init(struct vtpu_device *vdev)
 	ret = drmm_add_action_or_reset(&vdev->drm, vtpu_device_release, NULL);
 	if (ret)
 		return ret;
+
+	vdev->hbm_region = vtpu_compat_register_dmem(&vdev->drm, "hbm", vdev->info.hbm_size);
+	if (IS_ERR(vdev->hbm_region))
+		return PTR_ERR(vdev->hbm_region);
 
 	vtpu_coredump_init(vdev);
 	vtpu_recovery_init(vdev);

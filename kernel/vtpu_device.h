@@ -63,6 +63,9 @@ struct vtpu_device {
 	/** @hbm: Which HBM is free. */
 	struct vtpu_hbm hbm;
 
+	/** @hbm_region: HBM as the dmem cgroup knows it, or NULL if the kernel has none. */
+	struct dmem_cgroup_region *hbm_region;
+
 	/** @translated: The chip is behind an IOMMU. */
 	bool translated;
 

@@ -11,6 +11,7 @@
 #include <drm/drm_ioctl.h>
 
 #include "vtpu_client.h"
+#include "vtpu_compat.h"
 #include "vtpu_debugfs.h"
 #include "vtpu_device.h"
 #include "vtpu_drv.h"
@@ -170,4 +171,4 @@ module_exit(vtpu_exit);
 MODULE_AUTHOR("The vtpu authors");
 MODULE_DESCRIPTION("Accel driver for the vtpu emulated tensor processor");
 MODULE_LICENSE("Dual MIT/GPL");
-MODULE_IMPORT_NS(DMA_BUF);
+MODULE_IMPORT_NS("DMA_BUF");

@@ -11,6 +11,7 @@
 #include <linux/slab.h>
 #include <linux/workqueue.h>
 
+#include "vtpu_compat.h"
 #include "vtpu_drv.h"
 #include "vtpu_gate.h"
 
@@ -64,7 +65,7 @@ static const struct dma_fence_ops vtpu_gate_ops = {
 /* This can run under any queue's lock, so it takes none. */
 static void vtpu_gate_signal(struct vtpu_gate *gate)
 {
-	if (!dma_fence_signal(&gate->base) && gate->work)
+	if (!dma_fence_check_and_signal(&gate->base) && gate->work)
 		queue_work(vtpu_wq, gate->work);
 }
 

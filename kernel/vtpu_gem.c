@@ -18,6 +18,7 @@
 #include <drm/drm_file.h>
 
 #include "vtpu_client.h"
+#include "vtpu_compat.h"
 #include "vtpu_device.h"
 #include "vtpu_gem.h"
 #include "vtpu_mmap.h"
@@ -74,6 +75,7 @@ static void vtpu_bo_free_hbm(struct vtpu_bo *bo)
 	list_for_each_entry(block, &bo->blocks, link)
 		vtpu_chip_clear(vdev, block->node.start, block->node.size);
 	vtpu_hbm_free(&vdev->hbm, &bo->blocks);
+	dmem_cgroup_uncharge(bo->cgroup_pool, bo->base.size);
 
 	if (bo->blank_page)
 		__free_page(bo->blank_page);
@@ -315,6 +317,18 @@ static int vtpu_bo_refuse_hbm(struct vtpu_client *client, u64 limit)
 	return vtpu_refuse(client, -ENOSPC, DRM_VTPU_LIMIT_CHIP_HBM_BYTES, limit);
 }
 
+static int vtpu_bo_charge_cgroup(struct vtpu_bo *bo, struct vtpu_client *client)
+{
+	int ret = dmem_cgroup_try_charge(client->vdev->hbm_region, bo->base.size,
+					 &bo->cgroup_pool, NULL);
+
+	/* EAGAIN asks for an eviction. Buffers never move, and libdrm would retry for ever. */
+	if (ret == -EAGAIN)
+		return vtpu_refuse(client, -EDQUOT, DRM_VTPU_LIMIT_CGROUP_HBM_BYTES, 0);
+
+	return ret;
+}
+
 /* Free HBM is always zero: the chip clears it in a reset, and when a buffer is freed. */
 static int vtpu_bo_get_hbm(struct vtpu_bo *bo, struct vtpu_client *client)
 {
@@ -333,6 +347,10 @@ static int vtpu_bo_get_hbm(struct vtpu_bo *bo, struct vtpu_client *client)
 			return vtpu_bo_refuse_hbm(client, client->limits.hbm_bytes);
 	} while (!atomic64_try_cmpxchg(&client->hbm_used, &used, used + size));
 	bo->owner = vtpu_client_get(client);
+
+	ret = vtpu_bo_charge_cgroup(bo, client);
+	if (ret)
+		return ret;
 
 	/* Again, because a chip that has stopped meanwhile did not clear what was freed. */
 	ret = vtpu_hbm_alloc(&vdev->hbm, size, &bo->blocks) ?: vtpu_recovery_await(vdev);

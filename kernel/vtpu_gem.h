@@ -64,6 +64,9 @@ struct vtpu_bo {
 	/** @owner: HBM: the client that is charged for it. */
 	struct vtpu_client *owner;
 
+	/** @cgroup_pool: HBM: its creator's account with the dmem cgroup, if there is one. */
+	struct dmem_cgroup_pool_state *cgroup_pool;
+
 	/** @blank_page: HBM: what its mappings show while the chip is away. Set on first use. */
 	struct page *blank_page;
 

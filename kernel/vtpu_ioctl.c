@@ -12,6 +12,7 @@
 #include <drm/drm.h>
 #include <drm/drm_ioctl.h>
 
+#include "vtpu_compat.h"
 #include "vtpu_ioctl.h"
 #include "vtpu_syncobj.h"
 
@@ -63,6 +64,31 @@ static long vtpu_ioctl_override(struct file *filp, unsigned int cmd, unsigned lo
 	return drm_ioctl_kernel(filp, handler, &args, 0);
 }
 
+/* Calls @handler for a sync_file at a timeline's point, and leaves the other uses to the core. */
+static long vtpu_ioctl_override_at_point(struct file *filp, unsigned int cmd, unsigned long arg,
+					 u32 sync_file_flag, drm_ioctl_t *handler)
+{
+	struct drm_syncobj_handle args = {};
+	size_t size = min_t(size_t, _IOC_SIZE(cmd), sizeof(args));
+	long ret;
+
+	if ((cmd & IOC_IN) && copy_from_user(&args, (void __user *)arg, size))
+		return -EFAULT;
+
+	if (!vtpu_compat_handle_point(&args) || args.flags == sync_file_flag) {
+		/* The core reads the argument again, and must not find a point there by then. */
+		size = min(size, offsetofend(struct drm_syncobj_handle, pad));
+		return drm_ioctl(filp, _IOC(_IOC_DIR(cmd), DRM_IOCTL_BASE, _IOC_NR(cmd), size),
+				 arg);
+	}
+
+	ret = drm_ioctl_kernel(filp, handler, &args, 0);
+	if (!ret && (cmd & IOC_OUT) && copy_to_user((void __user *)arg, &args, size))
+		return -EFAULT;
+
+	return ret;
+}
+
 long vtpu_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
 {
 	int ret = vtpu_ioctl_permit(cmd);
@@ -75,6 +101,14 @@ long vtpu_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
 		return vtpu_ioctl_override(filp, cmd, arg, vtpu_syncobj_transfer_ioctl);
 	case _IOC_NR(DRM_IOCTL_SYNCOBJ_TIMELINE_SIGNAL):
 		return vtpu_ioctl_override(filp, cmd, arg, vtpu_syncobj_timeline_signal_ioctl);
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_HANDLE_TO_FD):
+		return vtpu_ioctl_override_at_point(filp, cmd, arg,
+						    DRM_SYNCOBJ_HANDLE_TO_FD_FLAGS_EXPORT_SYNC_FILE,
+						    vtpu_syncobj_export_point_ioctl);
+	case _IOC_NR(DRM_IOCTL_SYNCOBJ_FD_TO_HANDLE):
+		return vtpu_ioctl_override_at_point(filp, cmd, arg,
+						    DRM_SYNCOBJ_FD_TO_HANDLE_FLAGS_IMPORT_SYNC_FILE,
+						    vtpu_syncobj_import_point_ioctl);
 	default:
 		return drm_ioctl(filp, cmd, arg);
 	}

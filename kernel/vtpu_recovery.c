@@ -11,10 +11,12 @@
 
 #include <linux/kobject.h>
 #include <linux/pci.h>
+#include <linux/slab.h>
 
 #include <drm/drm_file.h>
 #include <drm/drm_print.h>
 
+#include "vtpu_compat.h"
 #include "vtpu_device.h"
 #include "vtpu_mmap.h"
 #include "vtpu_trace.h"
@@ -57,14 +59,34 @@ const char *vtpu_recovery_state_name(struct vtpu_device *vdev)
 	return names[vtpu_recovery_state(vdev)];
 }
 
+/*
+ * drm_dev_wedged_event() sends its uevent from the primary node, without a check that there is
+ * one. An accel device has none, so it gets a stand-in whose primary node is our accel node.
+ */
+static void vtpu_recovery_report_wedged(struct vtpu_device *vdev, unsigned long methods)
+{
+	struct drm_device *stand_in __free(kfree) = kzalloc(sizeof(*stand_in), GFP_KERNEL);
+
+	if (!stand_in)
+		return;
+
+	stand_in->dev = vdev->drm.dev;
+	stand_in->driver = vdev->drm.driver;
+	stand_in->primary = vdev->drm.accel;
+	stand_in->accel = vdev->drm.accel;
+	drm_dev_wedged_event(stand_in, methods, NULL);
+}
+
 static void vtpu_recovery_announce(struct work_struct *work)
 {
 	struct vtpu_device *vdev = container_of(work, struct vtpu_device, recovery.announce_work);
 	char event[] = "VTPU_EVENT=reset", reason[40], state[32], count[32];
+	bool requested;
 	u32 resets;
 
 	scoped_guard(mutex, &vdev->chip.lock) {
 		resets = vdev->recovery.resets;
+		requested = vdev->recovery.reason == VTPU_RESET_REQUESTED;
 		snprintf(reason, sizeof(reason), "VTPU_REASON=%s",
 			 vtpu_reset_reason_name(vdev->recovery.reason));
 	}
@@ -72,6 +94,12 @@ static void vtpu_recovery_announce(struct work_struct *work)
 	vtpu_monitor_flush_inspection(vdev);
 	vtpu_coredump_publish(vdev);
 	WRITE_ONCE(vdev->recovery.announced, resets);
+
+	if (READ_ONCE(vdev->chip.state) == VTPU_CHIP_FAILED)
+		vtpu_recovery_report_wedged(vdev, DRM_WEDGE_RECOVERY_REBIND |
+					    DRM_WEDGE_RECOVERY_BUS_RESET);
+	else if (!requested)
+		vtpu_recovery_report_wedged(vdev, DRM_WEDGE_RECOVERY_NONE);
 
 	snprintf(state, sizeof(state), "VTPU_STATE=%s", vtpu_recovery_state_name(vdev));
 	snprintf(count, sizeof(count), "VTPU_RESETS=%u", resets);
@@ -99,7 +127,7 @@ static void vtpu_recovery_restart(struct vtpu_device *vdev)
 		drm_err(&vdev->drm, "the chip did not come out of reset\n");
 
 	vtpu_monitor_inspect(vdev);
-	queue_work(system_unbound_wq, &vdev->recovery.announce_work);
+	queue_work(system_dfl_wq, &vdev->recovery.announce_work);
 }
 
 /* Recovers in one go. On return the chip has forgotten every context. */
@@ -194,7 +222,7 @@ void vtpu_recovery_abandon(struct vtpu_device *vdev)
 	if (vdev->chip.state == VTPU_CHIP_CUT_OFF) {
 		drm_err(&vdev->drm, "PCI has not brought the chip back\n");
 		vtpu_chip_set_state(vdev, VTPU_CHIP_FAILED);
-		queue_work(system_unbound_wq, &vdev->recovery.announce_work);
+		queue_work(system_dfl_wq, &vdev->recovery.announce_work);
 	}
 }
 

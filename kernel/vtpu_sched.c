@@ -100,10 +100,10 @@ static void vtpu_fence_release(struct dma_fence *base)
 }
 
 static const struct dma_fence_ops vtpu_fence_ops = {
-	.use_64bit_seqno = true,
 	.get_driver_name = vtpu_fence_name,
 	.get_timeline_name = vtpu_fence_name,
 	.release = vtpu_fence_release,
+	VTPU_COMPAT_SEQNO64
 };
 
 static struct dma_fence *vtpu_sched_run_job(struct drm_sched_job *base)
@@ -160,8 +160,8 @@ struct vtpu_sched_job *vtpu_sched_job_create(struct vtpu_sched *sched, struct vt
 
 	kref_get(&sched->ref);
 	done->sched = sched;
-	dma_fence_init(&done->base, &vtpu_fence_ops, &sched->fence_lock, sched->fence_context,
-		       seqno);
+	dma_fence_init64(&done->base, &vtpu_fence_ops, &sched->fence_lock, sched->fence_context,
+			 seqno);
 	new->done = done;
 	atomic_inc(&sched->jobs);
 

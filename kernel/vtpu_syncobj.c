@@ -5,14 +5,17 @@
  */
 
 #include <linux/dma-fence-chain.h>
+#include <linux/file.h>
 #include <linux/sched.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
+#include <linux/sync_file.h>
 #include <linux/uaccess.h>
 
 #include <drm/drm.h>
 #include <drm/drm_syncobj.h>
 
+#include "vtpu_compat.h"
 #include "vtpu_relay.h"
 #include "vtpu_syncobj.h"
 
@@ -56,30 +59,117 @@ static int vtpu_syncobj_transfer(const struct drm_syncobj_transfer *args, struct
 	return 0;
 }
 
-int vtpu_syncobj_transfer_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
+/* Transfers the source that @args names to @to, which need not have a handle. */
+static int vtpu_syncobj_transfer_to(struct drm_file *file, const struct drm_syncobj_transfer *args,
+				    struct drm_syncobj *to)
 {
-	struct drm_syncobj_transfer *args = data;
-	struct drm_syncobj *from, *to;
+	struct drm_syncobj *from = drm_syncobj_find(file, args->src_handle);
 	struct dma_fence *fence;
-	int ret = -ENOENT;
+	int ret;
 
-	if (args->pad)
-		return -EINVAL;
+	if (!from)
+		return -ENOENT;
 
-	from = drm_syncobj_find(file, args->src_handle);
-	to = drm_syncobj_find(file, args->dst_handle);
-	if (from && to)
-		ret = drm_syncobj_find_fence(file, args->src_handle, args->src_point, args->flags,
-					     &fence);
+	ret = drm_syncobj_find_fence(file, args->src_handle, args->src_point, args->flags, &fence);
 	if (!ret) {
 		ret = vtpu_syncobj_transfer(args, fence, from, to);
 		dma_fence_put(fence);
 	}
 
-	if (from)
-		drm_syncobj_put(from);
-	if (to)
-		drm_syncobj_put(to);
+	drm_syncobj_put(from);
+	return ret;
+}
+
+int vtpu_syncobj_transfer_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
+{
+	struct drm_syncobj_transfer *args = data;
+	struct drm_syncobj *to;
+	int ret;
+
+	if (args->pad)
+		return -EINVAL;
+
+	to = drm_syncobj_find(file, args->dst_handle);
+	if (!to)
+		return -ENOENT;
+
+	ret = vtpu_syncobj_transfer_to(file, args, to);
+	drm_syncobj_put(to);
+	return ret;
+}
+
+/* Gives a descriptor for a sync_file of the syncobj's fence, or an error. */
+static int vtpu_syncobj_export(struct drm_syncobj *syncobj)
+{
+	int fd = get_unused_fd_flags(O_CLOEXEC);
+	struct sync_file *sync_file;
+	struct dma_fence *fence;
+
+	if (fd < 0)
+		return fd;
+
+	fence = drm_syncobj_fence_get(syncobj);
+	sync_file = sync_file_create(fence);
+	dma_fence_put(fence);
+	if (!sync_file) {
+		put_unused_fd(fd);
+		return -ENOMEM;
+	}
+
+	fd_install(fd, sync_file->file);
+	return fd;
+}
+
+/* HANDLE_TO_FD at a point is a transfer to a syncobj that nobody sees, and an export of that. */
+int vtpu_syncobj_export_point_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
+{
+	struct drm_syncobj_handle *args = data;
+	const struct drm_syncobj_transfer transfer = {
+		.src_handle = args->handle,
+		.src_point = vtpu_compat_handle_point(args),
+	};
+	struct drm_syncobj *binary;
+	int ret;
+
+	if (args->pad || args->flags != (DRM_SYNCOBJ_HANDLE_TO_FD_FLAGS_EXPORT_SYNC_FILE |
+					 DRM_SYNCOBJ_HANDLE_TO_FD_FLAGS_TIMELINE))
+		return -EINVAL;
+
+	ret = drm_syncobj_create(&binary, 0, NULL);
+	if (ret)
+		return ret;
+
+	args->fd = vtpu_syncobj_transfer_to(file, &transfer, binary) ?: vtpu_syncobj_export(binary);
+	drm_syncobj_put(binary);
+	return min(args->fd, 0);
+}
+
+/* FD_TO_HANDLE at a point is a transfer whose source is the sync_file's fence. */
+int vtpu_syncobj_import_point_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
+{
+	struct drm_syncobj_handle *args = data;
+	const struct drm_syncobj_transfer transfer = {
+		.dst_point = vtpu_compat_handle_point(args),
+	};
+	struct drm_syncobj *timeline;
+	struct dma_fence *fence;
+	int ret = -ENOENT;
+
+	if (args->pad || args->flags != (DRM_SYNCOBJ_FD_TO_HANDLE_FLAGS_IMPORT_SYNC_FILE |
+					 DRM_SYNCOBJ_FD_TO_HANDLE_FLAGS_TIMELINE))
+		return -EINVAL;
+
+	fence = sync_file_get_fence(args->fd);
+	if (!fence)
+		return -EINVAL;
+
+	timeline = drm_syncobj_find(file, args->handle);
+	if (timeline) {
+		ret = vtpu_syncobj_transfer(&transfer, fence, NULL, timeline);
+		drm_syncobj_put(timeline);
+	}
+
+	dma_fence_put(fence);
 	return ret;
 }
 

@@ -7,6 +7,8 @@ struct drm_device;
 struct drm_file;
 
 int vtpu_syncobj_transfer_ioctl(struct drm_device *drm, void *data, struct drm_file *file);
+int vtpu_syncobj_export_point_ioctl(struct drm_device *drm, void *data, struct drm_file *file);
+int vtpu_syncobj_import_point_ioctl(struct drm_device *drm, void *data, struct drm_file *file);
 int vtpu_syncobj_timeline_signal_ioctl(struct drm_device *drm, void *data, struct drm_file *file);
 
 #endif

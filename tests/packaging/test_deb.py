@@ -72,4 +72,12 @@ def test_the_driver_builds_as_dkms_does_it_and_runs_in_a_guest() -> None:
     assert 'DRIVERS=="vtpu"' in next(SCRATCH.rglob("udev/rules.d/*vtpu*.rules")).read_text()
 
 
+def test_dkms_accepts_every_kernel_from_6_12_on() -> None:
+    settings = next(unpacked().glob("src/vtpu-*/dkms.conf"))
+    old = ["5.15.0-1-amd64", "6.1.0-37-amd64", "6.2.12", "6.11.10+bpo-amd64"]
+    new = ["6.12.9+bpo-amd64", "6.13-amd64", "6.19.3", "7.0.1", "7.3.8+deb13-amd64", "10.0.0"]
+    script = 'source "$0"; for k; do [[ ! $k =~ $BUILD_EXCLUSIVE_KERNEL ]] || echo "$k"; done'
+    assert output("bash", "-c", script, settings, *old, *new).split() == new
+
+
 main(globals())

@@ -64,6 +64,9 @@ foreach name : [
   'observation',
   'removal',
   'suspend',
+  'wedged',
+  'dmem',
+  'fence_points',
 ]
   test(
     'selftest-' + name,

@@ -274,6 +274,12 @@ enum drm_vtpu_limit {
 	 * be made in host memory or imported. The error is EOPNOTSUPP, and the value 0.
 	 */
 	DRM_VTPU_LIMIT_BOUNCED_DMA = 14,
+
+	/**
+	 * @DRM_VTPU_LIMIT_CGROUP_HBM_BYTES: dmem.max of the caller's cgroup, or of one above
+	 * it. The error is EDQUOT. The kernel does not tell drivers the limit, so the value is 0.
+	 */
+	DRM_VTPU_LIMIT_CGROUP_HBM_BYTES = 15,
 };
 
 /**

@@ -88,8 +88,8 @@ static void check_driver(struct doctor *doctor, uint32_t held, uint32_t loose)
         doctor_report(doctor, "driver", VERDICT_OK, NULL, "holds %u of %u chips", held, held);
     else if (access("/sys/bus/pci/drivers/vtpu", F_OK) != 0)
         doctor_report(doctor, "driver", VERDICT_PROBLEM,
-                      "sudo modprobe vtpu, which the package vtpu-dkms builds for Linux 6.12; in "
-                      "vtpu-vm, leave out --no-module",
+                      "sudo modprobe vtpu, which the package vtpu-dkms builds for Linux 6.12 and "
+                      "later; in vtpu-vm, leave out --no-module",
                       "not loaded, though the PCI bus has a chip");
     else
         doctor_report(doctor, "driver", VERDICT_PROBLEM,

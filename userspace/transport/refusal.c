@@ -32,6 +32,8 @@ const char *refusal_explain(struct transport *transport, uint32_t chip, int erro
     if (last.limit == DRM_VTPU_LIMIT_BOUNCED_DMA)
         return "the kernel bounces the chip's DMA through swiotlb, so the chip cannot share host "
                "memory; boot without swiotlb=force, or with an IOMMU";
+    if (last.limit == DRM_VTPU_LIMIT_CGROUP_HBM_BYTES)
+        return "that is more HBM than dmem.max allows this process's cgroup, or one above it";
     if (last.limit >= sizeof(UNITS) / sizeof(*UNITS) || !UNITS[last.limit])
         return strerror(-error);
 
