@@ -58,6 +58,7 @@ build_as_owner = if [[ -O Makefile || -z $${SUDO_USER:-} ]]; then $(MAKE) $(1); 
 # The three long steps of a first build overlap. What was asked for besides stays current.
 all: packages ## build everything into build/bin, build/lib and build/include
 	$(MAKE) -j4 qemu kernel userspace $(if $(wildcard $(VM_FILES)/debug-kernel/vtpu.ko),debug-kernel) \
+	    $(if $(wildcard $(VM_FILES)/newest-kernel/vtpu.ko),newest-kernel) \
 	    $(if $(wildcard build/bin/vtpu-server),vfio-user)
 
 userspace: $(MESON_DIR)/build.ninja ## only the library and the commands, enough for the sim
@@ -71,6 +72,9 @@ kernel: packages ## the guest's kernel, from KDIR or else Debian, and the driver
 debug-kernel: packages ## the kernel that `vtpu-vm --debug-kernel` boots, and the driver for it
 	scripts/install-packages debug-kernel
 	$(call stage_kernel,debug-kernel,scripts/build-debug-kernel,CONFIG_DRM_ACCEL_VTPU_KUNIT_TEST=y)
+
+newest-kernel: packages ## Debian's newest kernel, for `vtpu-vm --newest-kernel`, and its driver
+	$(call stage_kernel,newest-kernel,scripts/fetch-newest-kernel)
 
 qemu: $(QEMU) ## QEMU with the chip in it
 
@@ -128,6 +132,11 @@ test-vfio-user: test-programs ## vtpu-server's tests, and the driver's selftests
 	$(MAKE) vfio-user
 	status=0; tests/run -k '$(value TESTS)' vfio-user || status=1; \
 	tests/run -k '^(?=selftest).*($(value TESTS))' --vfio-user guest guest-pod vm && exit $$status
+
+test-newest: test-programs ## the driver's selftests on Debian's newest kernel
+	$(MAKE) newest-kernel
+	echo "vtpu: testing on $$(basename "$$(<$(VM_FILES)/newest-kernel/staged-from)")"
+	tests/run -k '^(?=selftest).*($(value TESTS))' --newest-kernel guest guest-pod vm
 
 test-jax: all ## JAX's tests, and one in JAX_EVERY of its harnesses; fetches JAX from PyPI
 	scripts/install-packages jax
@@ -210,4 +219,4 @@ $(QEMU): build/qemu-base $(MESON_DIR)/$(CHIP) $(wildcard qemu-device/*.[ch]) qem
 .PHONY: all userspace kernel debug-kernel qemu clean help packages FORCE demo test test-debug \
 	test-sanitized test-debug-kernel fuzz soak bench lint test-packages test-configuration \
 	test-programs test-jax test-packaging install install-userspace uninstall wheel deb abi \
-	guest-inputs userspace-packages vfio-user test-vfio-user
+	guest-inputs userspace-packages vfio-user test-vfio-user newest-kernel test-newest

@@ -21,7 +21,7 @@
 /* The options that need more work once they are all read. */
 struct given {
     char *chips, *cores, *cpus, *boot_seconds, *hbm, *vmem, *memory;
-    gboolean debug_kernel, no_module;
+    gboolean debug_kernel, newest_kernel, no_module;
 };
 
 void quit(int status, const char *format, ...)
@@ -56,6 +56,7 @@ static void read_arguments(struct options *options, struct given *given, char **
         {"env", 0, 0, list, &options->variables, "Set a variable, or pass ours on", "NAME[=VALUE]"},
         {"debug-kernel", 0, 0, flag, &given->debug_kernel, "Boot with KASAN, lockdep and more",
          NULL},
+        {"newest-kernel", 0, 0, flag, &given->newest_kernel, "Boot Debian's newest kernel", NULL},
         {"kernel", 0, 0, text, &options->kernel, "Boot this bzImage or vmlinux", "FILE"},
         {"boot-modules", 0, 0, text, &options->boot_modules,
          "Load these modules first, in the order of their names", "DIR"},
@@ -185,7 +186,9 @@ static void make_vfio_user(const char *program_directory, const char *files)
 
 static void find_files(struct options *options, const struct given *given)
 {
-    const char *flavour = given->debug_kernel ? "debug-kernel" : "kernel";
+    const char *flavour = given->debug_kernel    ? "debug-kernel"
+                          : given->newest_kernel ? "newest-kernel"
+                                                 : "kernel";
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
 
     if (!self)
@@ -234,8 +237,8 @@ void options_parse(struct options *options, char **argv)
     options->memory_size =
         parse_size("--memory", given.memory ? given.memory : "4G", 256 * MIB, 512 * GIB);
 
-    if (given.debug_kernel && options->kernel)
-        quit(EXIT_USAGE, "--debug-kernel and --kernel exclude each other");
+    if (given.debug_kernel + given.newest_kernel + !!options->kernel > 1)
+        quit(EXIT_USAGE, "--debug-kernel, --newest-kernel and --kernel exclude each other");
     if (given.no_module && options->module)
         quit(EXIT_USAGE, "--no-module and --module exclude each other");
     for (char **variable = options->variables; variable && *variable; variable++) {
