@@ -44,7 +44,7 @@ static inline bool dma_fence_check_and_signal(struct dma_fence *fence)
 #ifdef HAVE_DRM_SYNCOBJ_HANDLE_POINT
 #define vtpu_compat_handle_point(args) ((args)->point)
 #else
-#define vtpu_compat_handle_point(args) 0
+#define vtpu_compat_handle_point(...) 0
 #define DRM_SYNCOBJ_HANDLE_TO_FD_FLAGS_TIMELINE BIT(1)
 #define DRM_SYNCOBJ_FD_TO_HANDLE_FLAGS_TIMELINE BIT(1)
 #endif
@@ -58,7 +58,7 @@ static inline void drm_dev_wedged_event(struct drm_device *drm, unsigned long me
 {
 }
 #elif !defined(HAVE_DRM_WEDGE_TASK_INFO)
-#define drm_dev_wedged_event(drm, methods, task) drm_dev_wedged_event(drm, methods)
+#define drm_dev_wedged_event(drm, methods, ...) drm_dev_wedged_event(drm, methods)
 #endif
 
 #ifdef HAVE_DMEM_CGROUP

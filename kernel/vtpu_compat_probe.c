@@ -3,12 +3,12 @@
 
 #ifdef PROBE_DMA_FENCE_CHECK_AND_SIGNAL
 #include <linux/dma-fence.h>
-static_assert(sizeof(&dma_fence_check_and_signal));
+static_assert(sizeof(dma_fence_check_and_signal(NULL)));
 #endif
 
 #ifdef PROBE_DMA_FENCE_INIT64
 #include <linux/dma-fence.h>
-static_assert(sizeof(&dma_fence_init64));
+static typeof(dma_fence_init64) *vtpu_probed __maybe_unused;
 #endif
 
 #ifdef PROBE_DMEM_CGROUP
@@ -22,7 +22,7 @@ static_assert(sizeof(struct dmem_cgroup_init));
 
 #ifdef PROBE_DRM_DEV_WEDGED_EVENT
 #include <drm/drm_drv.h>
-static_assert(sizeof(&drm_dev_wedged_event));
+static typeof(drm_dev_wedged_event) *vtpu_probed __maybe_unused;
 #endif
 
 #ifdef PROBE_DRM_WEDGE_TASK_INFO
