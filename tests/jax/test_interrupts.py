@@ -115,7 +115,9 @@ class Terminal:
         self.start(line)
         self.press()
         shown = self.expect(">>> ")
-        assert "KeyboardInterrupt" in shown and "Error" not in shown, shown
+        # Each compile asks for a topology and handles the refusal, which the interrupt may land in.
+        errors = [x for x in shown.splitlines() if "Error" in x and "TopologyDescription" not in x]
+        assert "KeyboardInterrupt" in shown and not errors, shown
 
 
 @pytest.fixture(scope="module", autouse=True)
