@@ -17,6 +17,9 @@
 #include "vtpu_device.h"
 #include "vtpu_quota.h"
 
+/* One interrupt may have to signal all pending transfers. */
+#define VTPU_MAX_TRANSFERS 2048
+
 static const struct {
 	const char *name;
 	enum drm_vtpu_limit limit;
@@ -24,6 +27,7 @@ static const struct {
 	[VTPU_RESOURCE_CONTEXTS] = { "contexts", DRM_VTPU_LIMIT_CHIP_CONTEXTS },
 	[VTPU_RESOURCE_QUEUES] = { "queues", DRM_VTPU_LIMIT_CHIP_QUEUES },
 	[VTPU_RESOURCE_TLB_RANGES] = { "TLB ranges", DRM_VTPU_LIMIT_CHIP_TLB_RANGES },
+	[VTPU_RESOURCE_TRANSFERS] = { "pending transfers", DRM_VTPU_LIMIT_CHIP_TRANSFERS },
 };
 
 void vtpu_quota_init(struct vtpu_device *vdev)
@@ -36,6 +40,7 @@ void vtpu_quota_init(struct vtpu_device *vdev)
 	quota->total[VTPU_RESOURCE_QUEUES] = VTPU_HW_QUEUES - 1;
 	quota->total[VTPU_RESOURCE_TLB_RANGES] =
 		min_t(u64, VTPU_HW_TLB_SIZE(vdev->info.hbm_size), U32_MAX);
+	quota->total[VTPU_RESOURCE_TRANSFERS] = VTPU_MAX_TRANSFERS;
 }
 
 /* Whoever makes a user namespace can have many ids in it, and answers for them all. */

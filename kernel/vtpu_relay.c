@@ -19,8 +19,11 @@
 #include <linux/rbtree.h>
 #include <linux/slab.h>
 
+#include <drm/drm_drv.h>
 #include <drm/drm_syncobj.h>
 
+#include "vtpu_client.h"
+#include "vtpu_device.h"
 #include "vtpu_drv.h"
 #include "vtpu_relay.h"
 
@@ -91,6 +94,15 @@ struct vtpu_relay {
 
 	/** @error_is_known: Its error is already in @base, and that of @source does not count. */
 	bool error_is_known;
+
+	/** @vdev: If it is charged as a pending transfer, a reference to the device. */
+	struct vtpu_device *vdev;
+
+	/** @user: The account on @vdev that is charged. */
+	u32 user;
+
+	/** @put_work: Drops @vdev, which an interrupt may not, and then the relay. */
+	struct work_struct put_work;
 };
 
 /* Makes finding a timeline's history and adding a point to it one step. */
@@ -197,6 +209,14 @@ static void vtpu_relay_fail_link(struct vtpu_relay *relay)
 	spin_unlock_irqrestore(&relay->history->lock, flags);
 }
 
+static void vtpu_relay_put_work(struct work_struct *work)
+{
+	struct vtpu_relay *relay = container_of(work, struct vtpu_relay, put_work);
+
+	drm_dev_put(&relay->vdev->drm);
+	dma_fence_put(&relay->base);
+}
+
 static void vtpu_relay_signal(struct vtpu_relay *relay)
 {
 	int error = relay->error_is_known ? 0 : vtpu_source_error(relay->source);
@@ -205,6 +225,8 @@ static void vtpu_relay_signal(struct vtpu_relay *relay)
 		dma_fence_set_error(&relay->base, error);
 	if (relay->link && relay->base.error)
 		vtpu_relay_fail_link(relay);
+	if (relay->vdev)
+		vtpu_quota_give(relay->vdev, relay->user, VTPU_RESOURCE_TRANSFERS, 1);
 
 	dma_fence_signal_timestamp(&relay->base, dma_fence_timestamp(relay->source));
 
@@ -212,7 +234,10 @@ static void vtpu_relay_signal(struct vtpu_relay *relay)
 	if (relay->link)
 		dma_fence_put(&relay->link->base);
 	dma_fence_put(relay->source);
-	dma_fence_put(&relay->base);
+	if (relay->vdev)
+		queue_work(vtpu_wq, &relay->put_work);
+	else
+		dma_fence_put(&relay->base);
 }
 
 static void vtpu_relay_work(struct irq_work *work)
@@ -285,6 +310,27 @@ void vtpu_relay_take_error(struct vtpu_relay *relay, struct drm_syncobj *timelin
 		spin_unlock_irq(&history->lock);
 	}
 	dma_fence_put(head);
+}
+
+/**
+ * vtpu_relay_charge() - Count a relay among a user's pending transfers, until it signals.
+ * @relay: The relay, which must be installed if this succeeds.
+ * @client: The user's file. The charge outlasts it, as the relay does.
+ *
+ * Return: What vtpu_quota_take() does.
+ */
+int vtpu_relay_charge(struct vtpu_relay *relay, struct vtpu_client *client)
+{
+	int ret = vtpu_quota_take(client, VTPU_RESOURCE_TRANSFERS, 1);
+
+	if (ret)
+		return ret;
+
+	drm_dev_get(&client->vdev->drm);
+	relay->vdev = client->vdev;
+	relay->user = client->user;
+	INIT_WORK(&relay->put_work, vtpu_relay_put_work);
+	return 0;
 }
 
 /* Makes the relay share @inherited, or else begin the history that it has room for. */

@@ -13,6 +13,7 @@
 #include <linux/uaccess.h>
 
 #include <drm/drm.h>
+#include <drm/drm_file.h>
 #include <drm/drm_syncobj.h>
 
 #include "vtpu_compat.h"
@@ -36,10 +37,12 @@ struct vtpu_signal {
 	u64 point;
 };
 
-static int vtpu_syncobj_transfer(const struct drm_syncobj_transfer *args, struct dma_fence *fence,
-				 struct drm_syncobj *from, struct drm_syncobj *to)
+static int vtpu_syncobj_transfer(struct drm_file *file, const struct drm_syncobj_transfer *args,
+				 struct dma_fence *fence, struct drm_syncobj *from,
+				 struct drm_syncobj *to)
 {
 	struct vtpu_relay *relay;
+	int ret;
 
 	/* A whole syncobj is copied as it is, even if it is a timeline. */
 	if (!args->src_point && !args->dst_point) {
@@ -55,8 +58,13 @@ static int vtpu_syncobj_transfer(const struct drm_syncobj_transfer *args, struct
 	if (args->src_point && (!dma_fence_is_chain(fence) || fence->seqno < args->src_point))
 		vtpu_relay_take_error(relay, from, args->src_point);
 
-	vtpu_relay_install(relay, fence, to, args->dst_point);
-	return 0;
+	ret = dma_fence_is_signaled(fence) ? 0 : vtpu_relay_charge(relay, file->driver_priv);
+	if (ret)
+		vtpu_relay_discard(relay);
+	else
+		vtpu_relay_install(relay, fence, to, args->dst_point);
+
+	return ret;
 }
 
 /* Transfers the source that @args names to @to, which need not have a handle. */
@@ -72,7 +80,7 @@ static int vtpu_syncobj_transfer_to(struct drm_file *file, const struct drm_sync
 
 	ret = drm_syncobj_find_fence(file, args->src_handle, args->src_point, args->flags, &fence);
 	if (!ret) {
-		ret = vtpu_syncobj_transfer(args, fence, from, to);
+		ret = vtpu_syncobj_transfer(file, args, fence, from, to);
 		dma_fence_put(fence);
 	}
 

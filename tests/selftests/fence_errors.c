@@ -224,4 +224,56 @@ TEST_F(syncobjs, refusals_change_nothing)
     EXPECT_EQ(-EINVAL, try_syncobj_wait(CLIENT, empty, 0, 0));
 }
 
+// Transfers a pending fence until that is refused, in a file that it then closes.
+static void transfer_as_user(uid_t user, int sync_file, unsigned allowed)
+{
+    become_user(user);
+    struct client client = client_open(0);
+    uint32_t from = syncobj_import(&client, sync_file), to = syncobj_create(&client);
+    unsigned count = 0;
+    while (count <= allowed && drmSyncobjTransfer(client.fd, to, 1, from, 0, 0) == 0) {
+        REQUIRE(drmSyncobjReset(client.fd, &to, 1) == 0);
+        count++;
+    }
+    struct drm_vtpu_refusal refusal = last_refusal(&client);
+    REQUIRE(count == allowed && errno == EDQUOT);
+    REQUIRE(refusal.limit == DRM_VTPU_LIMIT_CHIP_TRANSFERS && refusal.value == 2048);
+    REQUIRE(try_syncobj_wait(&client, to, 1, 0) == -EINVAL);
+
+    // A fence that has signalled costs nothing.
+    REQUIRE(drmSyncobjSignal(client.fd, &from, 1) == 0);
+    transfer(&client, from, 0, 1);
+}
+
+static bool user_can_transfer(uid_t user, int sync_file, unsigned allowed)
+{
+    pid_t child = child_fork();
+    if (child == 0) {
+        transfer_as_user(user, sync_file, allowed);
+        _exit(0);
+    }
+    return child_succeeds(child);
+}
+
+TEST(pending_transfers_are_rationed_over_all_of_a_users_files)
+{
+    // The jobs must outlast the transfers on a slow machine too.
+    struct rig rig;
+    unsigned old = set_parameter("job_time_limit_ms", 600000);
+    rig_open(&rig, 0);
+    set_parameter("job_time_limit_ms", old);
+
+    int fence = rig_spin_fence(&rig, 0);
+    EXPECT_TRUE(user_can_transfer(1001, fence, 1024));
+    EXPECT_TRUE(user_can_transfer(1001, fence, 0));
+    EXPECT_TRUE(user_can_transfer(1002, fence, 512));
+    rig.data.words[0] = 1;
+    EXPECT_EQ(SUCCEEDS, sync_file_finish(fence));
+
+    fence = rig_spin_fence(&rig, 8);
+    EXPECT_TRUE(user_can_transfer(1001, fence, 1024));
+    rig.data.words[8] = 1;
+    EXPECT_EQ(SUCCEEDS, sync_file_finish(fence));
+}
+
 TEST_HARNESS_MAIN

@@ -269,6 +269,12 @@ enum drm_vtpu_limit {
 	DRM_VTPU_LIMIT_CHIP_TLB_RANGES = 13,
 
 	/**
+	 * @DRM_VTPU_LIMIT_CHIP_TRANSFERS: Fences that have been transferred to or from a point of
+	 * a timeline through the chip's files, and have not signalled yet.
+	 */
+	DRM_VTPU_LIMIT_CHIP_TRANSFERS = 14,
+
+	/**
 	 * @DRM_VTPU_LIMIT_BOUNCED_DMA: The kernel may send the chip's DMA through bounce
 	 * buffers, as with swiotlb=force. A program would see a stale copy, so no buffer can
 	 * be made in host memory or imported. The error is EOPNOTSUPP, and the value 0.

@@ -19,6 +19,7 @@ static const char *const UNITS[] = {
     [DRM_VTPU_LIMIT_CHIP_CONTEXTS] = "contexts",
     [DRM_VTPU_LIMIT_CHIP_QUEUES] = "queues",
     [DRM_VTPU_LIMIT_CHIP_TLB_RANGES] = "TLB ranges",
+    [DRM_VTPU_LIMIT_CHIP_TRANSFERS] = "pending transfers of fences",
 };
 
 const char *refusal_explain(struct transport *transport, uint32_t chip, int error,
