@@ -15,6 +15,12 @@
 #define VTPU_RESET_POLL_US	1000
 #define VTPU_RESET_TIMEOUT_US	(10 * USEC_PER_SEC)
 
+/* The chips that are being unplugged just now. */
+static atomic_t vtpu_unplugs;
+
+/* Woken when a chip's state or vtpu_unplugs changes. */
+static DECLARE_WAIT_QUEUE_HEAD(vtpu_sleep_wait);
+
 /* Gives whether the registers may be touched, in which case drm_dev_exit() must follow. */
 static bool vtpu_chip_enter(struct vtpu_device *vdev, int *idx)
 {
@@ -22,17 +28,6 @@ static bool vtpu_chip_enter(struct vtpu_device *vdev, int *idx)
 
 	return state != VTPU_CHIP_CUT_OFF && state != VTPU_CHIP_ASLEEP &&
 	       drm_dev_enter(&vdev->drm, idx);
-}
-
-/* Takes the lock once the chip is awake. Processes are frozen, so only kernel threads can wait. */
-void vtpu_chip_lock_awake(struct vtpu_chip *chip)
-{
-	mutex_lock(&chip->lock);
-	while (chip->state == VTPU_CHIP_ASLEEP) {
-		mutex_unlock(&chip->lock);
-		wait_event(chip->state_wait, READ_ONCE(chip->state) != VTPU_CHIP_ASLEEP);
-		mutex_lock(&chip->lock);
-	}
 }
 
 /* While the chip is out of reach, reads give all ones, as they do when PCI has lost it. */
@@ -132,6 +127,7 @@ void vtpu_chip_set_state(struct vtpu_device *vdev, enum vtpu_chip_state state)
 
 	WRITE_ONCE(vdev->chip.state, state);
 	wake_up_all(&vdev->chip.state_wait);
+	wake_up_all(&vtpu_sleep_wait);
 }
 
 /* The chip has forgotten everything, and is now in @state. */
@@ -140,6 +136,42 @@ static void vtpu_chip_begin_epoch(struct vtpu_device *vdev, enum vtpu_chip_state
 	vtpu_chip_set_state(vdev, state);
 	/* Whoever sees the new epoch, and so lets go of memory, finds the chip already quiet. */
 	smp_store_release(&vdev->chip.epoch, vdev->chip.epoch + 1);
+}
+
+/*
+ * Takes the lock once the chip is awake. Processes are frozen, so only kernel threads can wait.
+ *
+ * An unplug holds a device's lock, for which the PM core may wait before it wakes this chip. So
+ * during one, whoever needs a sleeping chip ends its epoch instead. That is safe because the chip
+ * uses no memory in its sleep, and vtpu_chip_wake() then resets it.
+ */
+void vtpu_chip_lock_awake(struct vtpu_chip *chip)
+{
+	mutex_lock(&chip->lock);
+	while (chip->state == VTPU_CHIP_ASLEEP) {
+		if (atomic_read(&vtpu_unplugs)) {
+			vtpu_chip_begin_epoch(container_of(chip, struct vtpu_device, chip),
+					      VTPU_CHIP_ASLEEP);
+			return;
+		}
+
+		mutex_unlock(&chip->lock);
+		wait_event(vtpu_sleep_wait, READ_ONCE(chip->state) != VTPU_CHIP_ASLEEP ||
+					    atomic_read(&vtpu_unplugs));
+		mutex_lock(&chip->lock);
+	}
+}
+
+/* Until vtpu_chip_end_unplug(), nobody waits for a sleeping chip. */
+void vtpu_chip_begin_unplug(void)
+{
+	atomic_inc(&vtpu_unplugs);
+	wake_up_all(&vtpu_sleep_wait);
+}
+
+void vtpu_chip_end_unplug(void)
+{
+	atomic_dec(&vtpu_unplugs);
 }
 
 /* Stops the chip without its registers: it forgets everything when it loses bus mastering. */
@@ -232,6 +264,7 @@ void vtpu_chip_sleep(struct vtpu_device *vdev)
 		vtpu_recover_locked(vdev, VTPU_RESET_UNRESPONSIVE);
 	if (chip->state == VTPU_CHIP_RUNNING)
 		vtpu_chip_set_state(vdev, VTPU_CHIP_ASLEEP);
+	chip->sleep_epoch = chip->epoch;
 }
 
 void vtpu_chip_wake(struct vtpu_device *vdev)
@@ -242,6 +275,12 @@ void vtpu_chip_wake(struct vtpu_device *vdev)
 
 	if (chip->state != VTPU_CHIP_ASLEEP)
 		return;
+
+	/* It sleeps until the reset, since its jobs would use memory that has been let go. */
+	if (chip->epoch != chip->sleep_epoch) {
+		vtpu_recover_locked(vdev, VTPU_RESET_PEER_UNPLUGGED);
+		return;
+	}
 
 	vtpu_chip_set_state(vdev, VTPU_CHIP_RUNNING);
 	if (readl(chip->regs + VTPU_REG_SLEEP) == 1)

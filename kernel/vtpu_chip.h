@@ -52,6 +52,9 @@ struct vtpu_chip {
 	 */
 	u64 epoch;
 
+	/** @sleep_epoch: The epoch in which it last fell asleep. */
+	u64 sleep_epoch;
+
 	/** @ring: The command ring. */
 	struct vtpu_hw_command *ring;
 
@@ -71,6 +74,8 @@ int vtpu_chip_start(struct vtpu_device *vdev);
 void vtpu_chip_stop(struct vtpu_device *vdev);
 void vtpu_chip_sleep(struct vtpu_device *vdev);
 void vtpu_chip_wake(struct vtpu_device *vdev);
+void vtpu_chip_begin_unplug(void);
+void vtpu_chip_end_unplug(void);
 int vtpu_chip_reset_locked(struct vtpu_device *vdev);
 void vtpu_chip_cut_off_locked(struct vtpu_device *vdev);
 void vtpu_chip_set_state(struct vtpu_device *vdev, enum vtpu_chip_state state);

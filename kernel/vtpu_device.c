@@ -155,6 +155,8 @@ void vtpu_device_stop(struct vtpu_device *vdev)
  */
 void vtpu_device_unplug(struct vtpu_device *vdev)
 {
+	vtpu_chip_begin_unplug();
+
 	/* First, because from the unplug on, freeing memory no longer tells the chip. */
 	vtpu_device_stop(vdev);
 	drm_dev_unplug(&vdev->drm);
@@ -162,4 +164,6 @@ void vtpu_device_unplug(struct vtpu_device *vdev)
 	vtpu_client_unplug(vdev);
 	vtpu_gem_unplug(vdev);
 	vtpu_coredump_unplug(vdev);
+
+	vtpu_chip_end_unplug();
 }

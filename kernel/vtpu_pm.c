@@ -7,6 +7,7 @@
  *
  * Whoever needs a sleeping chip waits for it, perhaps under vtpu_system_lock, which every chip's
  * monitor takes. So all monitors stop before any chip sleeps, and start after all have woken.
+ * Only an unplug cannot wait: see vtpu_chip_lock_awake().
  */
 
 #include <drm/drm_print.h>

@@ -34,6 +34,7 @@ const char *vtpu_reset_reason_name(enum vtpu_reset_reason reason)
 		[VTPU_RESET_REQUESTED] = "requested",
 		[VTPU_RESET_PCI_ERROR] = "pci-error",
 		[VTPU_RESET_POWER_LOST] = "power-lost",
+		[VTPU_RESET_PEER_UNPLUGGED] = "peer-unplugged",
 	};
 
 	return names[reason];

@@ -164,6 +164,19 @@ void chip_remove(unsigned chip, enum removal how)
     AWAIT(slot_is_dark(chip));
 }
 
+void chip_remove_in_suspend(unsigned chip)
+{
+    /* Devices then wake in order, so a later chip's turn comes only after this one's. */
+    write_text("/sys/power", "pm_async", "0");
+    write_text("/sys/power", "pm_test", "devices");
+    write_text("/sys/module/suspend/parameters", "pm_test_delay", "7");
+    expect_ok(ask("qmp device_del {\"id\": \"vtpu%u\"}", chip));
+    write_text("/sys/power", "state", "freeze");
+    write_text("/sys/power", "pm_test", "none");
+    write_text("/sys/power", "pm_async", "1");
+    AWAIT(slot_is_dark(chip));
+}
+
 /* False while QEMU still has the old chip. */
 static bool plug(unsigned chip)
 {

@@ -28,6 +28,8 @@ void machine_suspend(void);
 
 /* These return once the driver has let go of the chip, or has it again. One at a time. */
 void chip_remove(unsigned chip, enum removal how);
+/* REMOVAL_BUTTON, with every device suspended by the time that the kernel lets go. */
+void chip_remove_in_suspend(unsigned chip);
 void chip_restore(unsigned chip, enum removal how);
 
 #endif

@@ -182,6 +182,27 @@ static void removed_chip_ends_its_jobs_and_comes_back(void **state)
     finish_sum();
 }
 
+static void removal_does_not_wait_for_a_sleeping_peer(void **state)
+{
+    const uint64_t peer_resets = chip_counter(1, "resets");
+
+    get_busy(0);
+    chip_remove_in_suspend(0);
+    chip_restore(0, REMOVAL_BUTTON);
+    assert_int_equal(job_finish(&spinning).reason, DRM_VTPU_END_GONE);
+    assert_int_equal(sync_file_finish(fence), -ENODEV);
+    assert_int_equal(job_finish(&summing).reason, DRM_VTPU_END_PEER_LOST);
+    if (chip_counter(1, "resets") == peer_resets) {
+        print_message("# the machine was not asleep when the chip went\n");
+        skip();
+    }
+
+    assert_string_equal(read_text(chip_paths(1).sysfs, "reset_reason"), "peer-unplugged");
+    assert_int_equal(job_finish(&unrelated).reason, DRM_VTPU_END_RESET);
+    assert_int_equal(try_system_init(&bystander.client), 0);
+    assert_works(&bystander);
+}
+
 static void assert_victim_comes_through_a_reset(void)
 {
     assert_victim_is_told(DRM_VTPU_END_RESET, DRM_VTPU_CAUSE_RESET, EIO);
@@ -282,6 +303,7 @@ static const struct CMUnitTest first_boot[] = {
     SCENARIO("hot_unplug", removed_chip_ends_its_jobs_and_comes_back, REMOVAL_BUTTON),
     SCENARIO("slot_powered_off", removed_chip_ends_its_jobs_and_comes_back, REMOVAL_POWER_OFF),
     SCENARIO("surprise_removal", removed_chip_ends_its_jobs_and_comes_back, REMOVAL_SURPRISE),
+    TEST(removal_does_not_wait_for_a_sleeping_peer),
 };
 static const struct CMUnitTest second_boot[] = {SCENARIO("reboot", chips_start_afresh, 0)};
 static const struct CMUnitTest third_boot[] = {SCENARIO("hard_reset", chips_start_afresh, 0)};
