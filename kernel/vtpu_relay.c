@@ -10,6 +10,9 @@
  * So a syncobj never gets a fence itself, the source, but a relay: a fence with a context of its
  * own, which signals when the source has. Before that, it copies the error to its link and enters
  * it in the timeline's history, which each relay of a timeline inherits from the one before.
+ *
+ * The history goes by the points that callers gave, and not by links: the link of a point that is
+ * added late or twice has the timeline's highest number, and answers for every point.
  */
 
 #include <linux/dma-fence-array.h>
@@ -28,37 +31,54 @@
 #include "vtpu_relay.h"
 
 /**
- * struct vtpu_failure - The points of a timeline that one failed link stands for.
+ * struct vtpu_span - A point that was given a fence, and those just before it that were not.
+ *
+ * It is in its history while one of its relays is pending, and for good once one has failed.
  */
-struct vtpu_failure {
-	/** @node: In &vtpu_history.failures. */
+struct vtpu_span {
+	/** @node: In &vtpu_history.spans. */
 	struct rb_node node;
-
-	/** @context: The link's context. A point that is added out of order begins a new one. */
-	u64 context;
 
 	/** @after: The point before the first. */
 	u64 after;
 
-	/** @last: The last point. */
+	/** @last: The point that was given the fence. */
 	u64 last;
 
-	/** @error: The error. */
+	/** @ref: Held by the history, and by each relay that follows it. */
+	refcount_t ref;
+
+	/** @pending: Relays at @last that have not signalled. */
+	u32 pending;
+
+	/** @error: The first error of those that have. May be read without the history's lock. */
 	int error;
 };
 
 /**
- * struct vtpu_history - A timeline's failures. Every relay has one, and it keeps the module.
+ * struct vtpu_history - A timeline's outcomes. Every relay has one, and it keeps the module.
  */
 struct vtpu_history {
-	/** @ref: Held by each relay. */
+	/** @ref: Held by each relay, and by each history whose @parent it is. */
 	struct kref ref;
 
-	/** @lock: Protects @failures. */
+	/** @lock: Protects @spans and what is in it. */
 	spinlock_t lock;
 
-	/** @failures: Each &struct vtpu_failure, by context and point. */
-	struct rb_root failures;
+	/** @spans: Each &struct vtpu_span, by point. They do not overlap. */
+	struct rb_root spans;
+
+	/** @owner: The only syncobj that adds to it. Only compared, since it may be gone. */
+	const struct drm_syncobj *owner;
+
+	/** @tip: The context of the last relay added. Protected by vtpu_timeline_lock. */
+	u64 tip;
+
+	/** @parent: If the timeline began as a copy of another, a reference to that one's. */
+	struct vtpu_history *parent;
+
+	/** @copied: The last point for which @parent answers. */
+	u64 copied;
 
 	/** @free_work: Drops the module, whose exit waits for this to return. */
 	struct work_struct free_work;
@@ -89,11 +109,14 @@ struct vtpu_relay {
 	/** @link: For a timeline, a reference to the link that holds it, until it signals. */
 	struct dma_fence_chain *link;
 
-	/** @failure: For a timeline, room for its entry in @history, until it signals. */
-	struct vtpu_failure *failure;
+	/** @span: For a timeline, its span in @history until it signals; at first, room for one. */
+	struct vtpu_span *span;
 
-	/** @error_is_known: Its error is already in @base, and that of @source does not count. */
-	bool error_is_known;
+	/** @follows_point: It has the error of @origin, if any, and not that of @source. */
+	bool follows_point;
+
+	/** @origin: A reference to the span of the point that it follows, until it signals. */
+	struct vtpu_span *origin;
 
 	/** @vdev: If it is charged as a pending transfer, a reference to the device. */
 	struct vtpu_device *vdev;
@@ -110,19 +133,25 @@ static DEFINE_MUTEX(vtpu_timeline_lock);
 
 static const struct dma_fence_ops vtpu_relay_ops;
 
-#define to_vtpu_failure(ptr) rb_entry(ptr, struct vtpu_failure, node)
+#define to_vtpu_span(ptr) rb_entry_safe(ptr, struct vtpu_span, node)
 
-static void vtpu_history_free_work(struct work_struct *work)
+static void vtpu_span_put(struct vtpu_span *span)
 {
-	struct vtpu_history *history = container_of(work, struct vtpu_history, free_work);
-	struct vtpu_failure *failure, *next;
+	if (span && refcount_dec_and_test(&span->ref))
+		kfree(span);
+}
 
-	rbtree_postorder_for_each_entry_safe(failure, next, &history->failures, node) {
-		kfree(failure);
-		cond_resched();
-	}
-	kfree(history);
-	module_put(THIS_MODULE);
+static int vtpu_span_compare(const void *key, const struct rb_node *node)
+{
+	const struct vtpu_span *span = to_vtpu_span(node);
+	const u64 *point = key;
+
+	return *point <= span->after ? -1 : *point > span->last;
+}
+
+static bool vtpu_span_less(struct rb_node *a, const struct rb_node *b)
+{
+	return to_vtpu_span(a)->last < to_vtpu_span(b)->last;
 }
 
 static void vtpu_history_release(struct kref *ref)
@@ -130,20 +159,84 @@ static void vtpu_history_release(struct kref *ref)
 	queue_work(vtpu_wq, &container_of(ref, struct vtpu_history, ref)->free_work);
 }
 
-/* Finds the failure that holds the last point of @key, another failure. */
-static int vtpu_failure_compare(const void *key, const struct rb_node *node)
+static void vtpu_history_free_work(struct work_struct *work)
 {
-	const struct vtpu_failure *wanted = key, *failure = to_vtpu_failure(node);
+	struct vtpu_history *history = container_of(work, struct vtpu_history, free_work);
+	struct vtpu_span *span, *next;
 
-	if (wanted->context != failure->context)
-		return wanted->context < failure->context ? -1 : 1;
-
-	return wanted->last <= failure->after ? -1 : wanted->last > failure->last;
+	rbtree_postorder_for_each_entry_safe(span, next, &history->spans, node) {
+		vtpu_span_put(span);
+		cond_resched();
+	}
+	if (history->parent)
+		kref_put(&history->parent->ref, vtpu_history_release);
+	kfree(history);
+	module_put(THIS_MODULE);
 }
 
-static bool vtpu_failure_less(struct rb_node *a, const struct rb_node *b)
+/* Gives a reference to the span that holds @point, or NULL if the point has succeeded. */
+static struct vtpu_span *vtpu_history_find(struct vtpu_history *history, u64 point)
 {
-	return vtpu_failure_compare(to_vtpu_failure(a), b) < 0;
+	struct vtpu_span *span = NULL;
+
+	while (history && !span) {
+		spin_lock_irq(&history->lock);
+		span = to_vtpu_span(rb_find(&point, &history->spans, vtpu_span_compare));
+		if (span)
+			refcount_inc(&span->ref);
+		spin_unlock_irq(&history->lock);
+
+		history = point <= history->copied ? history->parent : NULL;
+		cond_resched();
+	}
+	return span;
+}
+
+/*
+ * Enters a pending relay at @point of a timeline that has reached @top, and gives its span, for
+ * which this uses or frees @room. A late point takes the lower part of the span that it falls in.
+ */
+static struct vtpu_span *vtpu_history_enter(struct vtpu_history *history, struct vtpu_span *room,
+					    u64 point, u64 top)
+{
+	struct vtpu_span *span;
+
+	/* A copy that repeats a point must not hide that point's failure. */
+	span = point <= history->copied ? vtpu_history_find(history->parent, point) : NULL;
+	if (span && span->last == point)
+		room->error = READ_ONCE(span->error);
+	vtpu_span_put(span);
+
+	spin_lock_irq(&history->lock);
+	span = to_vtpu_span(rb_find(&point, &history->spans, vtpu_span_compare));
+	if (span && span->last == point) {
+		kfree(room);
+	} else {
+		room->after = span ? span->after : min(top, point - 1);
+		room->last = point;
+		refcount_set(&room->ref, 1);
+		if (span)
+			span->after = point;
+		rb_add(&room->node, &history->spans, vtpu_span_less);
+		span = room;
+	}
+	span->pending++;
+	spin_unlock_irq(&history->lock);
+	return span;
+}
+
+/* Notes the end of one of a span's relays. Callable from any context. */
+static void vtpu_history_settle(struct vtpu_history *history, struct vtpu_span *span, int error)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&history->lock, flags);
+	WRITE_ONCE(span->error, span->error ?: error);
+	if (!--span->pending && !span->error) {
+		rb_erase(&span->node, &history->spans);
+		vtpu_span_put(span);
+	}
+	spin_unlock_irqrestore(&history->lock, flags);
 }
 
 /* The history of the timeline that ends in @head, or NULL. It lasts as long as @head does. */
@@ -190,23 +283,12 @@ static int vtpu_source_error(struct dma_fence *source)
 	return error;
 }
 
-/* The link cannot signal, and so cannot be dropped from its timeline, before the relay has. */
-static void vtpu_relay_fail_link(struct vtpu_relay *relay)
+static int vtpu_relay_error(struct vtpu_relay *relay)
 {
-	struct vtpu_failure *failure = no_free_ptr(relay->failure);
-	struct dma_fence_chain *link = relay->link;
-	unsigned long flags;
+	if (!relay->follows_point)
+		return vtpu_source_error(relay->source);
 
-	dma_fence_set_error(&link->base, relay->base.error);
-
-	failure->context = link->base.context;
-	failure->after = link->prev_seqno;
-	failure->last = link->base.seqno;
-	failure->error = relay->base.error;
-
-	spin_lock_irqsave(&relay->history->lock, flags);
-	rb_add(&failure->node, &relay->history->failures, vtpu_failure_less);
-	spin_unlock_irqrestore(&relay->history->lock, flags);
+	return relay->origin ? READ_ONCE(relay->origin->error) : 0;
 }
 
 static void vtpu_relay_put_work(struct work_struct *work)
@@ -219,18 +301,21 @@ static void vtpu_relay_put_work(struct work_struct *work)
 
 static void vtpu_relay_signal(struct vtpu_relay *relay)
 {
-	int error = relay->error_is_known ? 0 : vtpu_source_error(relay->source);
+	int error = vtpu_relay_error(relay);
 
 	if (error)
 		dma_fence_set_error(&relay->base, error);
-	if (relay->link && relay->base.error)
-		vtpu_relay_fail_link(relay);
+	/* The link cannot signal, and so cannot be dropped from its timeline, before the relay. */
+	if (error && relay->link)
+		dma_fence_set_error(&relay->link->base, error);
+	if (relay->span)
+		vtpu_history_settle(relay->history, relay->span, error);
 	if (relay->vdev)
 		vtpu_quota_give(relay->vdev, relay->user, VTPU_RESOURCE_TRANSFERS, 1);
 
 	dma_fence_signal_timestamp(&relay->base, dma_fence_timestamp(relay->source));
 
-	kfree(relay->failure);
+	vtpu_span_put(relay->origin);
 	if (relay->link)
 		dma_fence_put(&relay->link->base);
 	dma_fence_put(relay->source);
@@ -263,7 +348,8 @@ void vtpu_relay_discard(struct vtpu_relay *relay)
 		return;
 
 	kfree(relay->history);
-	kfree(relay->failure);
+	kfree(relay->span);
+	vtpu_span_put(relay->origin);
 	dma_fence_chain_free(relay->link);
 	kfree(relay);
 }
@@ -279,9 +365,9 @@ struct vtpu_relay *vtpu_relay_create(bool for_timeline)
 	relay->history = kzalloc(sizeof(*relay->history), GFP_KERNEL_ACCOUNT);
 	if (for_timeline) {
 		relay->link = dma_fence_chain_alloc();
-		relay->failure = kzalloc(sizeof(*relay->failure), GFP_KERNEL_ACCOUNT);
+		relay->span = kzalloc(sizeof(*relay->span), GFP_KERNEL_ACCOUNT);
 	}
-	if (!relay->history || (for_timeline && (!relay->link || !relay->failure))) {
+	if (!relay->history || (for_timeline && (!relay->link || !relay->span))) {
 		vtpu_relay_discard(relay);
 		return NULL;
 	}
@@ -292,24 +378,38 @@ struct vtpu_relay *vtpu_relay_create(bool for_timeline)
 	return relay;
 }
 
-/* Gives a relay the error, if any, of a point whose link its timeline has dropped. */
-void vtpu_relay_take_error(struct vtpu_relay *relay, struct drm_syncobj *timeline, u64 point)
+/**
+ * vtpu_relay_follow_point() - Have a relay take its error from a point of a timeline.
+ * @relay: The relay, before it is installed.
+ * @timeline: The timeline.
+ * @point: The point.
+ *
+ * Return: A reference to the source to install the relay with, which signals after every fence
+ * at @point; or NULL if the timeline has been reset, and no longer has the point.
+ */
+struct dma_fence *vtpu_relay_follow_point(struct vtpu_relay *relay, struct drm_syncobj *timeline,
+					  u64 point)
 {
-	struct dma_fence *head = drm_syncobj_fence_get(timeline);
-	struct vtpu_history *history = vtpu_history_of(head);
+	struct dma_fence *head, *source;
+	struct vtpu_history *history;
 
-	relay->error_is_known = true;
-	if (history) {
-		const struct vtpu_failure key = { .context = head->context, .last = point };
-		struct rb_node *node;
+	guard(mutex)(&vtpu_timeline_lock);
 
-		spin_lock_irq(&history->lock);
-		node = rb_find(&key, &history->failures, vtpu_failure_compare);
-		if (node)
-			dma_fence_set_error(&relay->base, to_vtpu_failure(node)->error);
-		spin_unlock_irq(&history->lock);
+	head = drm_syncobj_fence_get(timeline);
+	history = vtpu_history_of(head);
+	source = dma_fence_get(head);
+	if (dma_fence_chain_find_seqno(&source, point)) {
+		dma_fence_put(source);
+		dma_fence_put(head);
+		return NULL;
 	}
+
+	/* Where the history is silent, only a link that another driver added knows better. */
+	relay->origin = vtpu_history_find(history, point);
+	relay->follows_point = relay->origin || !to_dma_fence_chain(source) ||
+			       source->seqno < point || (history && vtpu_history_of(source));
 	dma_fence_put(head);
+	return source ?: dma_fence_get_stub();
 }
 
 /**
@@ -333,30 +433,56 @@ int vtpu_relay_charge(struct vtpu_relay *relay, struct vtpu_client *client)
 	return 0;
 }
 
-/* Makes the relay share @inherited, or else begin the history that it has room for. */
-static void vtpu_relay_set_history(struct vtpu_relay *relay, struct vtpu_history *inherited)
+static void vtpu_history_init(struct vtpu_history *history)
 {
-	if (inherited) {
-		kfree(relay->history);
-		kref_get(&inherited->ref);
-		relay->history = inherited;
-		return;
-	}
-
-	kref_init(&relay->history->ref);
-	spin_lock_init(&relay->history->lock);
-	INIT_WORK(&relay->history->free_work, vtpu_history_free_work);
+	kref_init(&history->ref);
+	spin_lock_init(&history->lock);
+	INIT_WORK(&history->free_work, vtpu_history_free_work);
 	__module_get(THIS_MODULE);
+}
+
+/* Makes the relay share the history of @timeline, which ends in @head, or else begin one. */
+static void vtpu_relay_set_history(struct vtpu_relay *relay, struct drm_syncobj *timeline,
+				   struct dma_fence *head)
+{
+	struct vtpu_history *old = vtpu_history_of(head), *history = relay->history;
+
+	lockdep_assert_held(&vtpu_timeline_lock);
+
+	if (old && old->owner == timeline && old->tip == dma_fence_chain_contained(head)->context) {
+		kfree(history);
+		kref_get(&old->ref);
+		relay->history = old;
+	} else {
+		vtpu_history_init(history);
+		history->owner = timeline;
+		history->copied = old ? head->seqno : 0;
+		/* Copies of copies must not pile up histories that have nothing to tell. */
+		if (old && RB_EMPTY_ROOT(&old->spans)) {
+			history->copied = old->copied;
+			old = old->parent;
+		}
+		if (old)
+			kref_get(&old->ref);
+		history->parent = old;
+	}
+	relay->history->tip = relay->base.context;
 }
 
 static void vtpu_relay_add_point(struct vtpu_relay *relay, struct drm_syncobj *timeline, u64 point)
 {
+	struct vtpu_span *room = no_free_ptr(relay->span);
 	struct dma_fence *head;
 
 	guard(mutex)(&vtpu_timeline_lock);
 
 	head = drm_syncobj_fence_get(timeline);
-	vtpu_relay_set_history(relay, vtpu_history_of(head));
+	vtpu_relay_set_history(relay, timeline, head);
+	if (point)
+		relay->span = vtpu_history_enter(relay->history, room, point,
+						 to_dma_fence_chain(head) ? head->seqno : 0);
+	else
+		kfree(room);
 	dma_fence_put(head);
 
 	/*
@@ -383,7 +509,7 @@ void vtpu_relay_install(struct vtpu_relay *relay, struct dma_fence *source,
 	if (relay->link) {
 		vtpu_relay_add_point(relay, syncobj, point);
 	} else {
-		vtpu_relay_set_history(relay, NULL);
+		vtpu_history_init(relay->history);
 		drm_syncobj_replace_fence(syncobj, &relay->base);
 	}
 

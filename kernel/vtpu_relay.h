@@ -12,7 +12,8 @@ struct vtpu_relay;
 
 struct vtpu_relay *vtpu_relay_create(bool for_timeline);
 void vtpu_relay_discard(struct vtpu_relay *relay);
-void vtpu_relay_take_error(struct vtpu_relay *relay, struct drm_syncobj *timeline, u64 point);
+struct dma_fence *vtpu_relay_follow_point(struct vtpu_relay *relay, struct drm_syncobj *timeline,
+					  u64 point);
 int vtpu_relay_charge(struct vtpu_relay *relay, struct vtpu_client *client);
 void vtpu_relay_install(struct vtpu_relay *relay, struct dma_fence *source,
 			struct drm_syncobj *syncobj, u64 point);

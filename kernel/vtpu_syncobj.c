@@ -4,7 +4,7 @@
  * the same arguments, and differ only in putting relays (vtpu_relay.c) into syncobjs.
  */
 
-#include <linux/dma-fence-chain.h>
+#include <linux/dma-fence.h>
 #include <linux/file.h>
 #include <linux/sched.h>
 #include <linux/sizes.h>
@@ -41,6 +41,7 @@ static int vtpu_syncobj_transfer(struct drm_file *file, const struct drm_syncobj
 				 struct dma_fence *fence, struct drm_syncobj *from,
 				 struct drm_syncobj *to)
 {
+	struct dma_fence *followed = NULL;
 	struct vtpu_relay *relay;
 	int ret;
 
@@ -54,9 +55,9 @@ static int vtpu_syncobj_transfer(struct drm_file *file, const struct drm_syncobj
 	if (!relay)
 		return -ENOMEM;
 
-	/* For a point whose link is gone, the core finds a stub, or the link of an earlier one. */
-	if (args->src_point && (!dma_fence_is_chain(fence) || fence->seqno < args->src_point))
-		vtpu_relay_take_error(relay, from, args->src_point);
+	if (args->src_point)
+		followed = vtpu_relay_follow_point(relay, from, args->src_point);
+	fence = followed ?: fence;
 
 	ret = dma_fence_is_signaled(fence) ? 0 : vtpu_relay_charge(relay, file->driver_priv);
 	if (ret)
@@ -64,6 +65,7 @@ static int vtpu_syncobj_transfer(struct drm_file *file, const struct drm_syncobj
 	else
 		vtpu_relay_install(relay, fence, to, args->dst_point);
 
+	dma_fence_put(followed);
 	return ret;
 }
 

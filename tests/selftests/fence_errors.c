@@ -166,6 +166,73 @@ TEST_F(travel, through_a_long_string_of_timelines)
     EXPECT_EQ(TRAPS, status_of(fence));
 }
 
+static void signal_point(const struct client *client, uint32_t timeline, uint64_t point)
+{
+    REQUIRE(drmSyncobjTimelineSignal(client->fd, &timeline, &point, 1) == 0);
+}
+
+// Exports points 1, 2 and so on, lets the jobs run, and spells the outcomes: x for a trap.
+static const char *outcomes_of(struct rig *rig, uint32_t timeline, unsigned count)
+{
+    static char text[16];
+    int fences[sizeof text];
+    for (unsigned i = 0; i < count; i++)
+        fences[i] = export_point(&rig->client, timeline, i + 1);
+    rig->data.words[0] = 1;
+    for (unsigned i = 0; i < count; i++) {
+        int status = status_of(fences[i]);
+        text[i] = status == TRAPS ? 'x' : status == SUCCEEDS ? '.' : '?';
+    }
+    text[count] = '\0';
+    return text;
+}
+
+TEST_F(travel, a_point_that_is_repeated_keeps_any_error)
+{
+    SUBMIT(SUCCEEDS, self->timeline, 1);
+    SUBMIT(TRAPS, self->timeline, 2);
+    SUBMIT(SUCCEEDS, self->timeline, 3);
+    SUBMIT(SUCCEEDS, self->timeline, 4);
+    SUBMIT(TRAPS, self->timeline, 4);
+    SUBMIT(TRAPS, self->timeline, 5);
+    signal_point(CLIENT, self->timeline, 5);
+    signal_point(CLIENT, self->timeline, 0);
+    EXPECT_STREQ(".x.xx", outcomes_of(RIG, self->timeline, 5));
+}
+
+TEST_F(travel, points_that_come_out_of_order_keep_their_own_outcomes)
+{
+    SUBMIT(SUCCEEDS, self->timeline, 1);
+    SUBMIT(TRAPS, self->timeline, 4);
+    SUBMIT(SUCCEEDS, self->timeline, 2);
+    SUBMIT(SUCCEEDS, self->timeline, 7);
+    SUBMIT(SUCCEEDS, self->timeline, 5);
+    SUBMIT(TRAPS, self->timeline, 6);
+    EXPECT_STREQ("..xx.x.", outcomes_of(RIG, self->timeline, 7));
+    SUBMIT(SUCCEEDS, self->timeline, 8);
+    EXPECT_STREQ("..xx.x..", outcomes_of(RIG, self->timeline, 8));
+}
+
+TEST_F(travel, copies_of_a_timeline_share_its_past_and_not_its_future)
+{
+    SUBMIT(TRAPS, self->timeline, 1);
+    uint32_t copy = transfer(CLIENT, self->timeline, 0, 0);
+    uint32_t imported = syncobj_import(CLIENT, syncobj_export(CLIENT, self->timeline));
+    SUBMIT(SUCCEEDS, copy, 2);
+    SUBMIT(TRAPS, self->timeline, 2);
+    SUBMIT(TRAPS, copy, 4);
+    SUBMIT(SUCCEEDS, self->timeline, 4);
+    signal_point(CLIENT, imported, 4);
+    signal_point(CLIENT, imported, 1);
+    uint32_t second_hand = transfer(CLIENT, copy, 0, 0);
+    signal_point(CLIENT, second_hand, 5);
+
+    EXPECT_STREQ("x.xx.", outcomes_of(RIG, second_hand, 5));
+    EXPECT_STREQ("xx..", outcomes_of(RIG, self->timeline, 4));
+    EXPECT_STREQ("x.xx", outcomes_of(RIG, copy, 4));
+    EXPECT_STREQ("x...", outcomes_of(RIG, imported, 4));
+}
+
 TEST_F(travel, a_timeline_that_is_reset_forgets)
 {
     SUBMIT(TRAPS, self->timeline, 1);
