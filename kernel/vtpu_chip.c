@@ -147,17 +147,19 @@ static void vtpu_chip_begin_epoch(struct vtpu_device *vdev, enum vtpu_chip_state
  */
 void vtpu_chip_lock_awake(struct vtpu_chip *chip)
 {
+	struct vtpu_device *vdev = container_of(chip, struct vtpu_device, chip);
+
 	mutex_lock(&chip->lock);
 	while (chip->state == VTPU_CHIP_ASLEEP) {
 		if (atomic_read(&vtpu_unplugs)) {
-			vtpu_chip_begin_epoch(container_of(chip, struct vtpu_device, chip),
-					      VTPU_CHIP_ASLEEP);
+			vtpu_chip_begin_epoch(vdev, VTPU_CHIP_ASLEEP);
 			return;
 		}
 
 		mutex_unlock(&chip->lock);
-		wait_event(vtpu_sleep_wait, READ_ONCE(chip->state) != VTPU_CHIP_ASLEEP ||
-					    atomic_read(&vtpu_unplugs));
+		wait_event(vtpu_sleep_wait,
+			   READ_ONCE(chip->state) != VTPU_CHIP_ASLEEP ||
+			   atomic_read(&vtpu_unplugs));
 		mutex_lock(&chip->lock);
 	}
 }

@@ -30,6 +30,7 @@
 
 struct workqueue_struct *vtpu_wq;
 struct workqueue_struct *vtpu_sched_wq;
+struct workqueue_struct *vtpu_relay_wq;
 
 static const struct drm_ioctl_desc vtpu_ioctls[] = {
 	DRM_IOCTL_DEF_DRV(VTPU_QUERY, vtpu_query_ioctl, 0),
@@ -144,12 +145,18 @@ static int __init vtpu_init(void)
 	if (!vtpu_sched_wq)
 		goto err_destroy_wq;
 
+	vtpu_relay_wq = alloc_ordered_workqueue("vtpu-relay", WQ_MEM_RECLAIM);
+	if (!vtpu_relay_wq)
+		goto err_destroy_sched_wq;
+
 	ret = pci_register_driver(&vtpu_pci_driver);
 	if (ret)
-		goto err_destroy_sched_wq;
+		goto err_destroy_relay_wq;
 
 	return 0;
 
+err_destroy_relay_wq:
+	destroy_workqueue(vtpu_relay_wq);
 err_destroy_sched_wq:
 	destroy_workqueue(vtpu_sched_wq);
 err_destroy_wq:
@@ -162,6 +169,7 @@ static void __exit vtpu_exit(void)
 {
 	pci_unregister_driver(&vtpu_pci_driver);
 
+	destroy_workqueue(vtpu_relay_wq);
 	destroy_workqueue(vtpu_sched_wq);
 	/* The last fence drops the module from work on this queue, which has yet to return. */
 	destroy_workqueue(vtpu_wq);

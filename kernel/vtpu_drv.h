@@ -12,6 +12,9 @@ extern struct workqueue_struct *vtpu_wq;
 /* The same, but ordered, as drm_sched requires. All schedulers share it. */
 extern struct workqueue_struct *vtpu_sched_wq;
 
+/* Signals transferred fences one by one, so that a flood of them delays no job or heartbeat. */
+extern struct workqueue_struct *vtpu_relay_wq;
+
 extern const struct file_operations vtpu_fops;
 
 #endif

@@ -17,7 +17,7 @@
 #include "vtpu_device.h"
 #include "vtpu_quota.h"
 
-/* One interrupt may have to signal all pending transfers. */
+/* The end of one job may have to queue a work item for each pending transfer. */
 #define VTPU_MAX_TRANSFERS 2048
 
 static const struct {

@@ -17,7 +17,6 @@
 
 #include <linux/dma-fence-array.h>
 #include <linux/dma-fence-chain.h>
-#include <linux/irq_work.h>
 #include <linux/module.h>
 #include <linux/rbtree.h>
 #include <linux/slab.h>
@@ -100,9 +99,6 @@ struct vtpu_relay {
 	/** @cb: Its callback on @source. */
 	struct dma_fence_cb cb;
 
-	/** @work: Signals it, if @source is a relay too. */
-	struct irq_work work;
-
 	/** @history: A reference. */
 	struct vtpu_history *history;
 
@@ -124,8 +120,8 @@ struct vtpu_relay {
 	/** @user: The account on @vdev that is charged. */
 	u32 user;
 
-	/** @put_work: Drops @vdev, which an interrupt may not, and then the relay. */
-	struct work_struct put_work;
+	/** @charged_work: Signals it, if it is charged. */
+	struct work_struct charged_work;
 };
 
 /* Makes finding a timeline's history and adding a point to it one step. */
@@ -291,14 +287,6 @@ static int vtpu_relay_error(struct vtpu_relay *relay)
 	return relay->origin ? READ_ONCE(relay->origin->error) : 0;
 }
 
-static void vtpu_relay_put_work(struct work_struct *work)
-{
-	struct vtpu_relay *relay = container_of(work, struct vtpu_relay, put_work);
-
-	drm_dev_put(&relay->vdev->drm);
-	dma_fence_put(&relay->base);
-}
-
 static void vtpu_relay_signal(struct vtpu_relay *relay)
 {
 	int error = vtpu_relay_error(relay);
@@ -310,8 +298,6 @@ static void vtpu_relay_signal(struct vtpu_relay *relay)
 		dma_fence_set_error(&relay->link->base, error);
 	if (relay->span)
 		vtpu_history_settle(relay->history, relay->span, error);
-	if (relay->vdev)
-		vtpu_quota_give(relay->vdev, relay->user, VTPU_RESOURCE_TRANSFERS, 1);
 
 	dma_fence_signal_timestamp(&relay->base, dma_fence_timestamp(relay->source));
 
@@ -319,24 +305,29 @@ static void vtpu_relay_signal(struct vtpu_relay *relay)
 	if (relay->link)
 		dma_fence_put(&relay->link->base);
 	dma_fence_put(relay->source);
-	if (relay->vdev)
-		queue_work(vtpu_wq, &relay->put_work);
-	else
-		dma_fence_put(&relay->base);
+	dma_fence_put(&relay->base);
 }
 
-static void vtpu_relay_work(struct irq_work *work)
+static void vtpu_relay_charged_work(struct work_struct *work)
 {
-	vtpu_relay_signal(container_of(work, struct vtpu_relay, work));
+	struct vtpu_relay *relay = container_of(work, struct vtpu_relay, charged_work);
+	struct vtpu_device *vdev = relay->vdev;
+
+	vtpu_quota_give(vdev, relay->user, VTPU_RESOURCE_TRANSFERS, 1);
+	vtpu_relay_signal(relay);
+	drm_dev_put(&vdev->drm);
 }
 
 static void vtpu_relay_source_signalled(struct dma_fence *source, struct dma_fence_cb *cb)
 {
 	struct vtpu_relay *relay = container_of(cb, struct vtpu_relay, cb);
 
-	/* Userspace can string any number of relays together, so they must not recurse. */
-	if (source->ops == &vtpu_relay_ops)
-		irq_work_queue(&relay->work);
+	/*
+	 * One fence can have thousands of transfers, which is too much for an interrupt. And
+	 * userspace can string transfers together, so they must not recurse.
+	 */
+	if (relay->vdev)
+		queue_work(vtpu_relay_wq, &relay->charged_work);
 	else
 		vtpu_relay_signal(relay);
 }
@@ -374,7 +365,6 @@ struct vtpu_relay *vtpu_relay_create(bool for_timeline)
 
 	spin_lock_init(&relay->lock);
 	dma_fence_init(&relay->base, &vtpu_relay_ops, &relay->lock, dma_fence_context_alloc(1), 1);
-	init_irq_work(&relay->work, vtpu_relay_work);
 	return relay;
 }
 
@@ -429,7 +419,7 @@ int vtpu_relay_charge(struct vtpu_relay *relay, struct vtpu_client *client)
 	drm_dev_get(&client->vdev->drm);
 	relay->vdev = client->vdev;
 	relay->user = client->user;
-	INIT_WORK(&relay->put_work, vtpu_relay_put_work);
+	INIT_WORK(&relay->charged_work, vtpu_relay_charged_work);
 	return 0;
 }
 
@@ -515,5 +505,5 @@ void vtpu_relay_install(struct vtpu_relay *relay, struct dma_fence *source,
 
 	relay->source = dma_fence_get(source);
 	if (dma_fence_add_callback(source, &relay->cb, vtpu_relay_source_signalled))
-		vtpu_relay_signal(relay);
+		vtpu_relay_source_signalled(source, &relay->cb);
 }

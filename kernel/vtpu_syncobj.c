@@ -175,7 +175,7 @@ int vtpu_syncobj_import_point_ioctl(struct drm_device *drm, void *data, struct d
 
 	timeline = drm_syncobj_find(file, args->handle);
 	if (timeline) {
-		ret = vtpu_syncobj_transfer(&transfer, fence, NULL, timeline);
+		ret = vtpu_syncobj_transfer(file, &transfer, fence, NULL, timeline);
 		drm_syncobj_put(timeline);
 	}
 

@@ -322,6 +322,14 @@ static bool user_can_transfer(uid_t user, int sync_file, unsigned allowed)
     return child_succeeds(child);
 }
 
+// Ends a spinning job, and waits for one more transfer of its fence, which signals after the rest.
+static int finish_transfers(struct rig *rig, unsigned word, int sync_file)
+{
+    uint32_t last = transfer(&rig->client, syncobj_import(&rig->client, sync_file), 0, 1);
+    rig->data.words[word] = 1;
+    return sync_file_finish(syncobj_export(&rig->client, last));
+}
+
 TEST(pending_transfers_are_rationed_over_all_of_a_users_files)
 {
     // The jobs must outlast the transfers on a slow machine too.
@@ -334,13 +342,11 @@ TEST(pending_transfers_are_rationed_over_all_of_a_users_files)
     EXPECT_TRUE(user_can_transfer(1001, fence, 1024));
     EXPECT_TRUE(user_can_transfer(1001, fence, 0));
     EXPECT_TRUE(user_can_transfer(1002, fence, 512));
-    rig.data.words[0] = 1;
-    EXPECT_EQ(SUCCEEDS, sync_file_finish(fence));
+    EXPECT_EQ(SUCCEEDS, finish_transfers(&rig, 0, fence));
 
     fence = rig_spin_fence(&rig, 8);
     EXPECT_TRUE(user_can_transfer(1001, fence, 1024));
-    rig.data.words[8] = 1;
-    EXPECT_EQ(SUCCEEDS, sync_file_finish(fence));
+    EXPECT_EQ(SUCCEEDS, finish_transfers(&rig, 8, fence));
 }
 
 TEST_HARNESS_MAIN
