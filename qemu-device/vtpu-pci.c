@@ -12,6 +12,7 @@
 #include "qemu/log.h"
 #include "qemu/main-loop.h"
 #include "qemu/module.h"
+#include "qemu/range.h"
 #include "qemu/timer.h"
 #include "qapi/error.h"
 #include "qapi/visitor.h"
@@ -183,15 +184,20 @@ static bool vtpu_is_bus_master(PCIDevice *pdev)
 static void vtpu_config_write(PCIDevice *pdev, uint32_t address,
                               uint32_t value, int length)
 {
-    bool was_master = vtpu_is_bus_master(pdev);
+    bool ends_mastering = vtpu_is_bus_master(pdev) &&
+        range_covers_byte(address, length, PCI_COMMAND) &&
+        !(value >> 8 * (PCI_COMMAND - address) & PCI_COMMAND_MASTER);
 
+    /*
+     * The chip lets go of guest memory before the write takes it away, or it
+     * would count the loss as the guest's mistake.
+     */
+    if (ends_mastering) {
+        vtpu_chip_lose_bus_mastering(VTPU(pdev)->chip);
+    }
     pci_default_write_config(pdev, address, value, length);
     pcie_cap_flr_write_config(pdev, address, value, length);
     pcie_aer_write_config(pdev, address, value, length);
-
-    if (was_master && !vtpu_is_bus_master(pdev)) {
-        vtpu_chip_lose_bus_mastering(VTPU(pdev)->chip);
-    }
 }
 
 static void vtpu_machine_suspended(Notifier *notifier, void *data)
