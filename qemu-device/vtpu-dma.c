@@ -215,8 +215,8 @@ static void check_range(VtpuDma *dma, hwaddr first, hwaddr last)
 }
 
 /*
- * Not every IOMMU announces every change. QEMU 7.2's VT-d, for one, is silent
- * about new pages when a whole domain is flushed.
+ * Not every IOMMU announces every change. QEMU 7.2's VT-d is silent about new
+ * pages when a whole domain is flushed, unless scripts/build-qemu mended it.
  */
 void vtpu_dma_sweep(VtpuDma *dma)
 {

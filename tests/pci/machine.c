@@ -182,6 +182,20 @@ void machine_enable_chip(void)
     config_write(CHIP, PCI_COMMAND, 2, PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER);
 }
 
+uint64_t machine_resident_bytes(void)
+{
+    char path[32], line[128], *resident;
+
+    snprintf(path, sizeof(path), "/proc/%d/statm", qemu);
+    FILE *file = fopen(path, "r");
+    assert_non_null(file);
+    assert_non_null(fgets(line, sizeof(line), file));
+    fclose(file);
+    resident = strchr(line, ' ');
+    assert_non_null(resident);
+    return strtoull(resident, NULL, 10) * getpagesize();
+}
+
 static int start(bool iommu)
 {
     int memory = memfd_create("ram", 0), qtest_end, qmp_end;

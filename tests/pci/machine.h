@@ -38,6 +38,8 @@ void machine_enable_chip(void);
 void machine_advance_ms(unsigned milliseconds);
 /* Suspends it to RAM, as ACPI does. */
 void machine_suspend(void);
+/* The host memory that QEMU has in use. */
+uint64_t machine_resident_bytes(void);
 
 uint64_t bus_read(uint64_t address, unsigned size);
 void bus_write(uint64_t address, unsigned size, uint64_t value);

@@ -382,6 +382,7 @@ static void losing_bus_mastering_halts_dma(void **state)
 {
     start_counting();
     config_write(CHIP, PCI_COMMAND, 2, PCI_COMMAND_MEMORY);
+    assert_int_equal(get(VTPU_REG_MISTAKES), 0);
     assert_ring_is_refused(COMMANDS, 1);
     assert_halted_and_usable();
 }
@@ -543,14 +544,56 @@ static void invalidating_what_stays_mapped_disturbs_nothing(void **state)
     assert_int_equal(get(VTPU_REG_MISTAKES), 0);
 }
 
-static void a_flush_of_the_whole_domain_counts_by_the_next_beat(void **state)
+static void a_flush_of_the_whole_domain_takes_pages_away(void **state)
 {
     iommu_enable();
     start_counting();
     IOMMU_ENTRY(COUNTER) = 0;
     iommu_invalidate(WHOLE_DOMAIN, 0, 0);
+    assert_counter_is_lost();
+}
+
+/* QEMU tells a device of a flush only if the tables say that it is in that domain. */
+static void a_flush_that_is_not_announced_counts_by_the_next_beat(void **state)
+{
+    iommu_enable();
+    start_counting();
+    IOMMU_ENTRY(COUNTER) = 0;
+    IOMMU_TABLE(1)[1] = (IOMMU_DOMAIN + 1) << 8 | 1;
+    iommu_invalidate(WHOLE_DOMAIN, 0, 0);
     machine_advance_ms(VTPU_HW_BEAT_MS);
     assert_counter_is_lost();
+}
+
+/* These tables map a million pages. A guest could as well map 2^36 with them. */
+static void a_flush_of_the_whole_domain_does_not_copy_its_tables(void **state)
+{
+    iommu_enable();
+    start_counting();
+    for (unsigned i = 1; i < PAGE / 8; i++)
+        IOMMU_TABLE(3)[i] = IOMMU_TABLE(3)[0];
+    for (unsigned i = 1; i < 4; i++)
+        IOMMU_TABLE(2)[i] = IOMMU_TABLE(2)[0];
+
+    const uint64_t before = machine_resident_bytes();
+    iommu_invalidate(WHOLE_DOMAIN, 0, 0);
+    assert_in_range(machine_resident_bytes(), 0, before + (16 << 20));
+    assert_counting();
+}
+
+/* Linux clears the command register before it resets a function. */
+static void function_reset_is_no_mistake(void **state)
+{
+    iommu_enable();
+    for (int clear_command = 0; clear_command < 2; clear_command++) {
+        start_counting();
+        if (clear_command)
+            config_write(CHIP, PCI_COMMAND, 2, PCI_COMMAND_INTX_DISABLE);
+        config_write(CHIP, config_find_capability(CHIP, PCI_CAP_ID_EXP) + PCI_EXP_DEVCTL, 2,
+                     PCI_EXP_DEVCTL_BCR_FLR);
+        machine_enable_chip();
+        assert_int_equal(get(VTPU_REG_MISTAKES), 0);
+    }
 }
 
 static void assert_queue_is_lost(void)
@@ -681,7 +724,10 @@ int main(void)
         TEST(bad_injections_are_refused),
         IOMMU_TEST(a_page_that_the_iommu_takes_away_is_left_alone),
         IOMMU_TEST(invalidating_what_stays_mapped_disturbs_nothing),
-        IOMMU_TEST(a_flush_of_the_whole_domain_counts_by_the_next_beat),
+        IOMMU_TEST(a_flush_of_the_whole_domain_takes_pages_away),
+        IOMMU_TEST(a_flush_that_is_not_announced_counts_by_the_next_beat),
+        IOMMU_TEST(a_flush_of_the_whole_domain_does_not_copy_its_tables),
+        IOMMU_TEST(function_reset_is_no_mistake),
         IOMMU_TEST(a_queue_that_loses_its_status_writes_nothing_more),
         IOMMU_TEST(turning_the_iommu_on_ends_direct_access),
         IOMMU_TEST(a_sleeping_chip_outlasts_a_suspended_machine),
