@@ -88,7 +88,8 @@ def test_a_library_with_no_types_to_see_does_not_pass() -> None:
 
 def test_the_plugin_exports_only_what_jax_and_the_python_package_call() -> None:
     symbols = output("nm", "--dynamic", "--defined-only", "-j", BUILD / "lib/libvtpu_pjrt.so")
-    assert symbols.split() == ["GetPjrtApi", "vtpu_pjrt_cancel", "vtpu_pjrt_client"]
+    for_python = ["cancel", "client", "exit", "hear", "listen", "was_aborted"]
+    assert symbols.split() == ["GetPjrtApi", *(f"vtpu_pjrt_{name}" for name in for_python)]
 
 
 main(globals())
