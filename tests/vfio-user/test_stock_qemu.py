@@ -143,6 +143,9 @@ def test_the_server_frees_everything_when_qemu_dies() -> None:
         os.kill(guest.qemu, signal.SIGKILL)
         wait_until(lambda: not hbm_in_use(guest.server) and not maps_guest_memory(guest.server))
         assert guest.cores_rest()
+        # It wakes to the end of its input as well, which it has nobody to pass on to.
+        guest.vm.stdin.close()
+        guest.vm.stdin = None
         guest.vm.send_signal(signal.SIGCONT)
         assert guest.finish()[0] == 125
 

@@ -248,7 +248,8 @@ static void wait_for_events(struct session *session)
 
     if (watched[2].revents || watched[3].revents)
         read_logs(session);
-    if (watched[1].revents)
+    /* Input for a QEMU that is gone would end vtpu-vm with SIGPIPE, before it could say why. */
+    if (watched[1].revents && !(watched[0].revents & POLLHUP))
         forward_input(session);
     if (watched[0].revents)
         hear_guest(session);
