@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: MIT
 """The JAX programs that are measured. Each gives a function and its arguments."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -105,31 +103,3 @@ def lookup_and_sort():
 
 
 WORKLOADS = [matmul, transformer_step, convnet_step, norm_and_softmax, decode, lookup_and_sort]
-
-
-def others():
-    """Smaller programs by name, among them the kinds at which the chip is worst."""
-
-    def batch_norm(x):
-        return jax.nn.relu((x - x.mean((0, 1, 2))) * lax.rsqrt(x.var((0, 1, 2)) + 1e-5))
-
-    def scalar_loop(x):
-        return lax.fori_loop(0, 100000, lambda i, x: x * 0.5 + i, x)
-
-    def indices(limit, *shape):
-        return RANDOM.integers(limit, size=shape, dtype=np.int32)
-
-    attention = partial(jax.nn.dot_product_attention, is_causal=True)
-    yield "attention", attention, [normal(2, 512, 8, 64) for _ in "qkv"]
-    yield "softmax_4d", jax.nn.softmax, [normal(8, 12, 256, 256)]
-    yield "batch_norm", batch_norm, [normal(32, 56, 56, 64)]
-    yield "sort_a_million", jnp.sort, [normal(1 << 20)]
-    yield "top_k", partial(lax.top_k, k=40), [normal(32, 50000)]
-    yield "embedding", lambda table, i: table[i], [normal(50000, 256), indices(50000, 32, 512)]
-    yield "argmax", lambda x: x.argmax(-1), [normal(256, 32000)]
-    yield "tiny_matmuls", jnp.matmul, [normal(4096, 16, 16) for _ in "ab"]
-    segment_sum = partial(jax.ops.segment_sum, num_segments=1000)
-    yield "segment_sum", segment_sum, [normal(10**6), indices(1000, 10**6)]
-    yield "fft", lambda x: abs(jnp.fft.fft(x)), [normal(256, 4096)]
-    yield "solve", jnp.linalg.solve, [normal(512, 512) + 50 * np.eye(512, dtype="f"), normal(512)]
-    yield "scalar_loop", scalar_loop, [np.float32(1)]

@@ -29,6 +29,6 @@ foreach bench : benchmarks
   )
   bench_list += '@0@ @1@'.format(bench['name'], bench['chips'])
 endforeach
-bench_list += 'constants 0' # constants.py
-bench_list += 'jax 0' # jax_bench.py
+# These are NAME.py, and run on the sim.
+bench_list += ['constants 0', 'jax_bench 0', 'jax_kinds 0', 'jax_decoding 0']
 configure_file(output: 'list', command: ['printf', '%s\\n', bench_list], capture: true)
