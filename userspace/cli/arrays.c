@@ -4,10 +4,10 @@
 
 #include "cli/messages.h"
 #include "cli/npy.h"
+#include "program/element_types.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 _Static_assert(NPY_MAX_RANK == VTPU_MODULE_MAX_RANK, "a file's shape is always an argument's");
@@ -16,24 +16,21 @@ enum {
     PRINTED_ELEMENTS = 8
 };
 
-static const struct {
-    char kind;
-    const char *name; // in Python
-} NUMPY_TYPES[] = {
-    [VTPU_PRED] = {'b', "bool"},       [VTPU_S8] = {'i', "int8"},
-    [VTPU_S16] = {'i', "int16"},       [VTPU_S32] = {'i', "int32"},
-    [VTPU_S64] = {'i', "int64"},       [VTPU_U8] = {'u', "uint8"},
-    [VTPU_U16] = {'u', "uint16"},      [VTPU_U32] = {'u', "uint32"},
-    [VTPU_U64] = {'u', "uint64"},      [VTPU_F16] = {'f', "float16"},
-    [VTPU_F32] = {'f', "float32"},     [VTPU_F64] = {'f', "float64"},
-    [VTPU_BF16] = {'V', "bfloat16"},   [VTPU_C64] = {'c', "complex64"},
-    [VTPU_C128] = {'c', "complex128"},
-};
+/* The letter for a type's kind in a .npy file. NumPy saves a type that it lacks as raw bytes. */
+static char npy_kind(enum vtpu_type type)
+{
+    static const char letters[] = {
+        [VTPU_KIND_PRED] = 'b',  [VTPU_KIND_SIGNED] = 'i',  [VTPU_KIND_UNSIGNED] = 'u',
+        [VTPU_KIND_FLOAT] = 'f', [VTPU_KIND_COMPLEX] = 'c',
+    };
+
+    return type == VTPU_BF16 ? 'V' : letters[element_types[type].kind];
+}
 
 static enum vtpu_type type_of(const struct npy_array *npy)
 {
-    for (size_t type = 0; type < sizeof(NUMPY_TYPES) / sizeof(*NUMPY_TYPES); type++)
-        if (NUMPY_TYPES[type].kind == npy->kind && vtpu_type_size(type) == npy->item_size)
+    for (int type = 0; type < ELEMENT_TYPE_LIMIT; type++)
+        if (npy_kind(type) == npy->kind && vtpu_type_size(type) == npy->item_size)
             return type;
     return VTPU_TYPE_INVALID;
 }
@@ -69,7 +66,7 @@ void array_take_dims(struct array *array)
 bool array_write(const struct array *array, FILE *file)
 {
     struct npy_array npy = {
-        .kind = NUMPY_TYPES[array->shape.type].kind,
+        .kind = npy_kind(array->shape.type),
         .item_size = vtpu_type_size(array->shape.type),
         .rank = array->rank,
         .data = array->data,
@@ -79,42 +76,28 @@ bool array_write(const struct array *array, FILE *file)
     return npy_write(file, &npy);
 }
 
-static double half_value(uint16_t bits)
+static void print_element(enum vtpu_type type, const char *element)
 {
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double size = exponent == 31 ? (fraction ? NAN : INFINITY)
-                  : exponent     ? ldexp(1024 + fraction, exponent - 25)
-                                 : ldexp(fraction, -24);
-    return bits >> 15 ? -size : size;
-}
+    enum vtpu_type part = element_types[type].part;
 
-static void print_element(enum vtpu_type type, const void *element)
-{
-    union {
-        uint64_t bits;
-        float floats[2];
-        double doubles[2];
-    } value = {.doubles = {0, 0}};
-    size_t size = vtpu_type_size(type);
-    memcpy(&value, element, size);
-    if (type == VTPU_BF16)
-        value.bits <<= 16;
-    int spare_bits = 64 - 8 * (int)size;
-
-    if (type == VTPU_PRED)
-        fputs(value.bits ? "true" : "false", stdout);
-    else if (NUMPY_TYPES[type].kind == 'i')
-        printf("%" PRId64, (int64_t)(value.bits << spare_bits) >> spare_bits);
-    else if (NUMPY_TYPES[type].kind == 'u')
-        printf("%" PRIu64, value.bits);
-    else if (type == VTPU_C64)
-        printf("%g%+gj", value.floats[0], value.floats[1]);
-    else if (type == VTPU_C128)
-        printf("%g%+gj", value.doubles[0], value.doubles[1]);
-    else if (type == VTPU_F16)
-        printf("%g", half_value((uint16_t)value.bits));
-    else
-        printf("%g", type == VTPU_F64 ? value.doubles[0] : value.floats[0]);
+    switch (element_types[type].kind) {
+    case VTPU_KIND_PRED:
+        fputs(*element ? "true" : "false", stdout);
+        break;
+    case VTPU_KIND_SIGNED:
+        printf("%" PRId64, element_load_int(type, element));
+        break;
+    case VTPU_KIND_UNSIGNED:
+        printf("%" PRIu64, (uint64_t)element_load_int(type, element));
+        break;
+    case VTPU_KIND_FLOAT:
+        printf("%g", element_load_real(type, element));
+        break;
+    case VTPU_KIND_COMPLEX:
+        printf("%g%+gj", element_load_real(part, element),
+               element_load_real(part, element + vtpu_type_size(part)));
+        break;
+    }
 }
 
 void array_print(const struct array *array)
@@ -137,9 +120,10 @@ static bool find_difference(const vtpu_shape *given, const vtpu_shape *expected,
 {
     if (given->type != expected->type)
         return snprintf(text, size, "it holds %s; convert it with .astype(%s.%s) before saving it",
-                        NUMPY_TYPES[given->type].name,
-                        expected->type == VTPU_BF16 ? "ml_dtypes" : "numpy",
-                        expected->type == VTPU_PRED ? "bool_" : NUMPY_TYPES[expected->type].name);
+                        element_types[given->type].numpy_name,
+                        npy_kind(expected->type) == 'V' ? "ml_dtypes" : "numpy",
+                        expected->type == VTPU_PRED ? "bool_"
+                                                    : element_types[expected->type].numpy_name);
     if (given->rank != expected->rank)
         return snprintf(text, size, "its rank is %d, and not %d", given->rank, expected->rank);
     for (int d = 0; d < given->rank; d++) {

@@ -6,21 +6,16 @@
 
 static vtpu_status *check_type(int type)
 {
-    /* The types that follow ours. */
-    static const char *const others[] = {
-        "f8E5M2",    "f8E4M3FN", "f8E4M3B11FNUZ", "f8E5M2FNUZ", "f8E4M3FNUZ", "int4",
-        "uint4",     "token",    "int2",          "uint2",      "f8E4M3",     "f8E3M4",
-        "f8E8M0FNU", "f4E2M1FN", "int1",          "uint1",      "f6E2M3FN",   "f6E3M2FN",
-    };
-    size_t other = (size_t)type - VTPU_C128 - 1;
+    const vtpu_type_info *info = vtpu_type_describe(type);
 
     if (type < VTPU_PRED)
         return failure(VTPU_INVALID_ARGUMENT, "%d is not an element type", type);
-    if (type <= VTPU_C128)
-        return NULL;
-    if (other < sizeof(others) / sizeof(*others))
-        return failure(VTPU_UNIMPLEMENTED, "the element type %s is not supported", others[other]);
-    return failure(VTPU_UNIMPLEMENTED, "the element type numbered %d is not supported", type);
+    if (!info)
+        return failure(VTPU_UNIMPLEMENTED, "the element type numbered %d is not supported", type);
+    if (!info->is_supported)
+        return failure(VTPU_UNIMPLEMENTED, "the element type %s is not supported",
+                       info->numpy_name);
+    return NULL;
 }
 
 vtpu_status *shape_read(int type, const int64_t *dims, size_t rank, struct shape *out_shape)

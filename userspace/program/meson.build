@@ -3,6 +3,7 @@
 library_sources += files(
   'assembler.c',
   'disassemble.c',
+  'element_types.c',
   'elision.c',
   'executable.c',
   'launch.c',

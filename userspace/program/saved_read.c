@@ -3,6 +3,7 @@
  * Reads an executable's saved form. The checksum catches accidents; the checks after it hold
  * against a file that was made to deceive.
  */
+#include "program/element_types.h"
 #include "program/saved.h"
 
 #include <inttypes.h>
@@ -148,7 +149,7 @@ static void read_record(const struct reader *r, enum vtpu_section_kind kind, siz
 static vtpu_shape read_shape(const struct reader *r, const struct vtpu_saved_shape *saved)
 {
     require(r, saved->rank <= VTPU_MAX_RANK, "a shape has too many dimensions");
-    require_known(r, saved->type <= VTPU_C128, "element type", saved->type);
+    require_known(r, !saved->type || vtpu_type_size(saved->type), "element type", saved->type);
     vtpu_shape shape = {saved->type, (int32_t)saved->rank, .dynamic = saved->dynamic};
     memcpy(shape.dims, saved->dims, saved->rank * sizeof(*shape.dims));
     return shape;
@@ -361,9 +362,9 @@ static void read_module(const struct reader *r)
                     memcmp(contents->module + saved->text_offset, VTPU_SAVED_ELIDED, length) == 0,
                 "an elision is out of place");
         end = saved->text_offset + length;
-        require_known(r, saved->type <= VTPU_C128, "element type", saved->type);
+        require_known(r, !saved->type || vtpu_type_size(saved->type), "element type", saved->type);
         size_t size = vtpu_type_size(saved->type), planes = saved->sections[1] ? 2 : 1;
-        require(r, size && (planes == 1 || saved->type == VTPU_C64 || saved->type == VTPU_C128),
+        require(r, size && (planes == 1 || element_types[saved->type].kind == VTPU_KIND_COMPLEX),
                 "an elision has the wrong type");
         elisions[i] = (struct elision){saved->text_offset, saved->type, saved->count};
         for (size_t p = 0; p < planes; p++)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Writes an executable's saved form. Every byte of it, gaps too, follows from the contents. */
+#include "program/element_types.h"
 #include "program/saved.h"
 
 #include <string.h>
@@ -256,7 +257,7 @@ static void place_elided(struct writer *w, const struct elision *elision, struct
     for (size_t i = 0; i < 2; i++) {
         if (elision->planes[1])
             places[i] = find_or_add(w, piece_of_bytes(elision->planes[i], size / 2));
-        else if (elision->type == VTPU_C64 || elision->type == VTPU_C128)
+        else if (element_types[elision->type].kind == VTPU_KIND_COMPLEX)
             places[i] = find_place(w, (struct source){elision->planes[0] + i * element_size / 2,
                                                       size / 2, element_size});
     }

@@ -1,47 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* Element types and shapes, whatever their layout. */
+/* Shapes, whatever their layout. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "program/element_types.h"
 #include "program/layout.h"
 #include "support/status.h"
 
-#define X(name, ...) _Static_assert((int)VTPU_##name == (int)VTPU_ISA_##name, "one numbering");
-VTPU_ISA_TYPES(X)
-#undef X
-
-static const struct {
-    const char *name;
-    size_t size;
-} types[] = {[VTPU_TYPE_INVALID] = {"invalid", 0},
-             [VTPU_C64] = {"c64", 8},
-             [VTPU_C128] = {"c128", 16},
-#define X(name, number, text, bytes, class) [VTPU_##name] = {text, bytes},
-             VTPU_ISA_TYPES(X)
-#undef X
-};
-
-static size_t type_index(enum vtpu_type type)
-{
-    return (size_t)type < sizeof(types) / sizeof(*types) ? type : VTPU_TYPE_INVALID;
-}
-
-const char *vtpu_type_name(enum vtpu_type type)
-{
-    return types[type_index(type)].name;
-}
-
-size_t vtpu_type_size(enum vtpu_type type)
-{
-    return types[type_index(type)].size;
-}
-
 enum vtpu_isa_type shape_plane_type(enum vtpu_type type)
 {
-    return type == VTPU_C64    ? VTPU_ISA_F32
-           : type == VTPU_C128 ? VTPU_ISA_F64
-                               : (enum vtpu_isa_type)type;
+    return (enum vtpu_isa_type)element_types[type].part;
 }
 
 bool shape_equal(const vtpu_shape *a, const vtpu_shape *b)

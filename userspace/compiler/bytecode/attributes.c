@@ -104,17 +104,18 @@ static void decode_number(struct file *file, struct bytes *data, struct ir_attr 
 {
     const struct file_type *type = take_type(file, data);
 
-    if (!type->bits)
+    if (!ir_element_is(type->element, IR_TYPES_REAL))
         return;
 
-    int64_t bits = type->bits <= 8 ? take_byte(file, data) : take_signed(file, data);
+    int64_t bits =
+        ir_element_bytes(type->element) == 1 ? take_byte(file, data) : take_signed(file, data);
 
     if (ir_element_is(type->element, IR_TYPES_FLOAT)) {
         attr->kind = IR_KIND_REAL;
-        attr->real = ir_load_real(type->element, &bits);
+        attr->real = element_load_real(type->element, &bits);
     } else {
         attr->kind = type->element == VTPU_PRED ? IR_KIND_BOOL : IR_KIND_INT;
-        attr->integer = ir_load_int(type->element, &bits);
+        attr->integer = element_load_int(type->element, &bits);
     }
 }
 
@@ -175,7 +176,7 @@ static void decode_array(struct file *file, struct bytes *data, struct ir_attr *
     for (int i = 0; i < count; i++) {
         int64_t bits = 0;
 
-        items[i] = ir_load_int(element, memcpy(&bits, blob.at + i * size, (size_t)size));
+        items[i] = element_load_int(element, memcpy(&bits, blob.at + i * size, (size_t)size));
     }
     attr->kind = IR_KIND_INTS;
     attr->ints = (struct ir_ints){count, items};

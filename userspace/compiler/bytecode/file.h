@@ -31,7 +31,6 @@ struct file_type {
     const char *name;
     const struct ir_type *type; /* of a tensor, a token or a tuple */
     enum vtpu_type element;     /* of an element type that the compiler knows */
-    int bits;                   /* of an integer or a float */
     bool is_word;               /* its name is one word, which is how it is written */
 };
 

@@ -20,31 +20,29 @@ enum type_form {
 struct type_code {
     enum type_form form;
     const char *name;
-    enum vtpu_type element;
-    int bits;
 };
 
 static const struct type_code vhlo_types[] = {
-    [0] = {TYPE_PLAIN, "i1", VTPU_PRED, 1},
+    [0] = {TYPE_PLAIN, "i1"},
     [1] = {TYPE_COMPLEX},
-    [2] = {TYPE_PLAIN, "bf16", VTPU_BF16, 16},
-    [3] = {TYPE_PLAIN, "f16", VTPU_F16, 16},
-    [4] = {TYPE_PLAIN, "f32", VTPU_F32, 32},
-    [5] = {TYPE_PLAIN, "f64", VTPU_F64, 64},
+    [2] = {TYPE_PLAIN, "bf16"},
+    [3] = {TYPE_PLAIN, "f16"},
+    [4] = {TYPE_PLAIN, "f32"},
+    [5] = {TYPE_PLAIN, "f64"},
     [6] = {TYPE_PLAIN, "f8E4M3FN"},
     [7] = {TYPE_PLAIN, "f8E5M2"},
     [8] = {TYPE_OTHER, "function"},
-    [9] = {TYPE_PLAIN, "index", VTPU_S64, 64},
+    [9] = {TYPE_PLAIN, "index"},
     [10] = {TYPE_PLAIN, "i4"},
-    [11] = {TYPE_PLAIN, "i8", VTPU_S8, 8},
-    [12] = {TYPE_PLAIN, "i16", VTPU_S16, 16},
-    [13] = {TYPE_PLAIN, "i32", VTPU_S32, 32},
-    [14] = {TYPE_PLAIN, "i64", VTPU_S64, 64},
+    [11] = {TYPE_PLAIN, "i8"},
+    [12] = {TYPE_PLAIN, "i16"},
+    [13] = {TYPE_PLAIN, "i32"},
+    [14] = {TYPE_PLAIN, "i64"},
     [15] = {TYPE_PLAIN, "ui4"},
-    [16] = {TYPE_PLAIN, "ui8", VTPU_U8, 8},
-    [17] = {TYPE_PLAIN, "ui16", VTPU_U16, 16},
-    [18] = {TYPE_PLAIN, "ui32", VTPU_U32, 32},
-    [19] = {TYPE_PLAIN, "ui64", VTPU_U64, 64},
+    [16] = {TYPE_PLAIN, "ui8"},
+    [17] = {TYPE_PLAIN, "ui16"},
+    [18] = {TYPE_PLAIN, "ui32"},
+    [19] = {TYPE_PLAIN, "ui64"},
     [20] = {TYPE_TENSOR},
     [21] = {TYPE_ENCODED_TENSOR},
     [22] = {TYPE_TOKEN},
@@ -69,22 +67,19 @@ static const struct type_code vhlo_types[] = {
 };
 
 static const struct type_code builtin_types[] = {
-    [0] = {TYPE_INTEGER},
-    [1] = {TYPE_PLAIN, "index", VTPU_S64, 64},
-    [2] = {TYPE_OTHER, "function"},
-    [3] = {TYPE_PLAIN, "bf16", VTPU_BF16, 16},
-    [4] = {TYPE_PLAIN, "f16", VTPU_F16, 16},
-    [5] = {TYPE_PLAIN, "f32", VTPU_F32, 32},
-    [6] = {TYPE_PLAIN, "f64", VTPU_F64, 64},
-    [9] = {TYPE_COMPLEX},
-    [12] = {TYPE_OTHER, "none"},
-    [13] = {TYPE_TENSOR},
-    [14] = {TYPE_ENCODED_TENSOR},
-    [15] = {TYPE_TUPLE},
+    [0] = {TYPE_INTEGER},       [1] = {TYPE_PLAIN, "index"},  [2] = {TYPE_OTHER, "function"},
+    [3] = {TYPE_PLAIN, "bf16"}, [4] = {TYPE_PLAIN, "f16"},    [5] = {TYPE_PLAIN, "f32"},
+    [6] = {TYPE_PLAIN, "f64"},  [9] = {TYPE_COMPLEX},         [12] = {TYPE_OTHER, "none"},
+    [13] = {TYPE_TENSOR},       [14] = {TYPE_ENCODED_TENSOR}, [15] = {TYPE_TUPLE},
 };
 
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 #define DYNAMIC_SIZE INT64_MIN
+
+static enum vtpu_type element_named(const char *name)
+{
+    return strcmp(name, "index") == 0 ? VTPU_S64 : element_type_in_mlir(name, strlen(name));
+}
 
 static void decode_integer(struct file *file, struct bytes *data, struct file_type *type)
 {
@@ -92,10 +87,7 @@ static void decode_integer(struct file *file, struct bytes *data, struct file_ty
     bool is_unsigned = (code & 3) == 2;
 
     type->name = arena_printf(file->arena, "%si%" PRIu64, is_unsigned ? "u" : "", bits);
-    if (bits == 1 || bits == 8 || bits == 16 || bits == 32 || bits == 64) {
-        type->bits = (int)bits;
-        type->element = bits == 1 ? VTPU_PRED : ir_integer_element(type->bits / 8, !is_unsigned);
-    }
+    type->element = bits == 1 ? VTPU_PRED : element_named(type->name);
 }
 
 static const struct ir_type *decode_tensor(struct file *file, struct bytes *data, bool is_encoded)
@@ -108,8 +100,7 @@ static const struct ir_type *decode_tensor(struct file *file, struct bytes *data
 
     if (!element->element)
         arena_fail(file->arena, VTPU_UNIMPLEMENTED,
-                   "%s: the element type %s is not supported; use i1, i8 to i64, ui8 to ui64, f16, "
-                   "bf16, f32, f64 or complex",
+                   "%s: the element type %s is not supported; " IR_USE_OTHER_ELEMENTS,
                    file->module->file_name, element->name);
     if (sizes.count > IR_MAX_TEXT_RANK)
         arena_fail(file->arena, VTPU_INVALID_ARGUMENT,
@@ -176,8 +167,11 @@ static void decode(struct file *file, struct entry *entry, struct bytes *data)
     struct file_type *type = ARENA_NEW(file->arena, struct file_type, 1);
     const struct file_type *part;
 
-    *type = (struct file_type){code.name, .element = code.element, .bits = code.bits};
+    *type = (struct file_type){code.name};
     switch (code.form) {
+    case TYPE_PLAIN:
+        type->element = element_named(code.name);
+        break;
     case TYPE_INTEGER:
         decode_integer(file, data, type);
         break;

@@ -38,10 +38,6 @@ size_rule size_reduce_window, size_dynamic_reduce_window, size_select_and_scatte
 size_rule size_while, size_case;
 /* custom_calls.c */
 size_rule size_custom_call;
-/* Requires a custom call to have that many operands, results and regions, and only tensors. */
-void size_custom_call_form(struct sizer *s, int operands, int results, int regions);
-/* Requires its region to be a reducer or a comparator of its first `inputs` operands. */
-void size_custom_call_region(struct sizer *s, int inputs, bool compares);
 
 /* factorizations.c */
 size_rule size_eigh, size_householder_product, size_lu, size_qr;

@@ -54,14 +54,12 @@ static struct sliding sliding_of_operands(struct sizer *s, int d)
 void size_dynamic_reduce_window(struct sizer *s)
 {
     struct ir_op *op = s->op;
-    int count = op->result_count > 0 ? op->result_count : 1;
+    int count = op->result_count;
     const struct ir_type **declared = IR_NEW(s->b->module, const struct ir_type *, count);
     struct ir_value **results = IR_NEW(s->b->module, struct ir_value *, count);
     struct sliding slidings[IR_MAX_RANK] = {0};
     struct ir_dim dims[IR_MAX_RANK];
 
-    size_custom_call_form(s, 2 * count + 5, count, 1);
-    size_custom_call_region(s, count, false);
     sizer_agree_all(s, 0, count, -1);
     for (int d = 0; d < op->operands[0]->type->rank; d++) {
         slidings[d] = sliding_of_operands(s, d);

@@ -12,16 +12,11 @@ void expand_total_order(struct ir_builder *b, struct ir_op *op)
     ir_replace_op(op, IR_VALUES(ir_compare(b, direction, keys[0], keys[1])));
 }
 
-static int fraction_bits(enum vtpu_type element)
-{
-    return element == VTPU_BF16 ? 7 : element == VTPU_F16 ? 10 : element == VTPU_F32 ? 23 : 52;
-}
-
 void expand_reduce_precision(struct ir_builder *b, struct ir_op *op)
 {
     struct ir_value *x = op->operands[0], *bits = FORMULA(b, "(x) bits(x)", x), *result;
-    int fraction = fraction_bits(x->type->element);
-    int exponent = 8 * ir_element_bytes(x->type->element) - 1 - fraction;
+    int fraction = element_types[x->type->element].fraction_bits;
+    int exponent = element_types[x->type->element].bits - 1 - fraction;
     int64_t kept_fraction = ir_int(op, IR_ATTR_MANTISSA_BITS);
     int64_t kept_exponent = ir_int(op, IR_ATTR_EXPONENT_BITS);
 

@@ -3,6 +3,7 @@
 #include "compiler/expand/expand.h"
 
 #include "compiler/expand/expansions.h"
+#include "compiler/ir/custom_calls.h"
 
 /* With fewer, a test and a branch would cost more than they could save. */
 #define LEAST_ELEMENTS_TO_BRANCH 256
@@ -28,7 +29,8 @@ struct ir_value *expand_widen(struct ir_builder *b, struct ir_value *x,
 
     if (precision == WORK_IN_DOUBLE)
         element = is_complex(x) ? ir_complex_element(VTPU_F64) : VTPU_F64;
-    else if (precision == WORK_IN_SINGLE && (element == VTPU_F16 || element == VTPU_BF16))
+    else if (precision == WORK_IN_SINGLE && ir_element_is(element, IR_TYPES_FLOAT) &&
+             element_types[element].bits < 32)
         element = VTPU_F32;
     return ir_convert(b, x, element);
 }
@@ -135,15 +137,10 @@ static expansion *const expansions[IR_OPCODE_COUNT] = {
     [IR_TRIANGULAR_SOLVE] = expand_triangular_solve,
 };
 
-/* The custom calls that JAX makes for a TPU. dynamic/factorizations.c has checked their forms. */
-static const struct {
-    const char *name;
-    expansion *expand;
-} targets[] = {
-    {"Eigh", expand_eigh},
-    {"LuDecomposition", expand_lu},
-    {"ProductOfElementaryHouseholderReflectors", expand_householder_product},
-    {"Qr", expand_qr},
+static expansion *const targets[IR_TARGET_COUNT] = {
+#define CUSTOM_CALL(code, target, verifier, request, rule, expand) [IR_TARGET_##code] = (expand),
+#include "compiler/ir/custom_calls.def"
+#undef CUSTOM_CALL
 };
 
 static expansion *expansion_of(const struct ir_op *op)
@@ -159,10 +156,7 @@ static expansion *expansion_of(const struct ir_op *op)
             return expand_total_order;
         return NULL;
     case IR_CUSTOM_CALL:
-        for (size_t i = 0; i < sizeof(targets) / sizeof(*targets); i++)
-            if (strcmp(ir_string(op, IR_ATTR_CALL_TARGET_NAME), targets[i].name) == 0)
-                return targets[i].expand;
-        return NULL;
+        return targets[ir_target_of(op)];
     case IR_MAP:
         /* A map has only one result, and an rng in it must know which element it is for. */
         return touches_complex(op) || ir_has_effects(op) ? expand_map : NULL;

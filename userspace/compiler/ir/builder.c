@@ -57,7 +57,7 @@ struct ir_value *ir_scalar_int(struct ir_builder *b, enum vtpu_type element, int
 {
     char bytes[IR_MAX_ELEMENT_BYTES];
 
-    ir_store_int(element, bytes, value);
+    element_store_int(element, bytes, value);
     return ir_constant(b, ir_scalar_type(b->module, element), bytes, true);
 }
 
@@ -65,7 +65,7 @@ struct ir_value *ir_scalar_real(struct ir_builder *b, enum vtpu_type element, do
 {
     char bytes[IR_MAX_ELEMENT_BYTES];
 
-    ir_store_real(element, bytes, value);
+    element_store_real(element, bytes, value);
     return ir_constant(b, ir_scalar_type(b->module, element), bytes, true);
 }
 
@@ -148,7 +148,7 @@ static struct ir_value *folded(struct ir_builder *b, struct ir_value *value)
     struct ir_value *same = unchanged_operand(op);
 
     if (op->code == IR_SELECT && known)
-        same = op->operands[ir_load_int(VTPU_PRED, operands[0]) ? 1 : 2];
+        same = op->operands[element_load_int(VTPU_PRED, operands[0]) ? 1 : 2];
     if (!same && known == op->operand_count && ir_evaluate(op, operands, result))
         same = ir_constant(b, value->type, result, true);
     if (!same)

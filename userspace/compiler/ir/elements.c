@@ -5,110 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-/* The two 16-bit formats differ only in where the exponent ends. */
-static int mantissa_bits(enum vtpu_type element)
-{
-    return element == VTPU_F16 ? 10 : 7;
-}
-
-static double widen(uint16_t bits, int mantissa)
-{
-    int top = (1 << (15 - mantissa)) - 1;
-    int exponent = (bits >> mantissa) & top;
-    int fraction = bits & ((1 << mantissa) - 1);
-    double magnitude;
-
-    if (exponent == top)
-        magnitude = fraction ? NAN : INFINITY;
-    else if (exponent == 0)
-        magnitude = ldexp(fraction, 1 - top / 2 - mantissa);
-    else
-        magnitude = ldexp(fraction + (1 << mantissa), exponent - top / 2 - mantissa);
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
-static uint16_t narrow(double value, int mantissa)
-{
-    int top = (1 << (15 - mantissa)) - 1;
-    int sign = signbit(value) ? 0x8000 : 0;
-    int infinity = top << mantissa;
-    double magnitude = fabs(value);
-
-    if (isnan(value))
-        return (uint16_t)(sign | infinity | 1 << (mantissa - 1));
-    if (magnitude >= ldexp(1, top / 2 + 1))
-        return (uint16_t)(sign | infinity);
-
-    int lowest = 1 - top / 2;
-    int exponent = magnitude < ldexp(1, lowest) ? lowest : ilogb(magnitude);
-    int significand = (int)nearbyint(ldexp(magnitude, mantissa - exponent));
-
-    /* The significand's leading one, and any carry from rounding, add to the exponent. */
-    return (uint16_t)(sign | (((exponent - lowest) << mantissa) + significand));
-}
-
-int64_t ir_load_int(enum vtpu_type element, const void *from)
-{
-    int spare = 64 - 8 * ir_element_bytes(element);
-    uint64_t bits = 0;
-
-    memcpy(&bits, from, (size_t)ir_element_bytes(element));
-    return ir_element_is(element, IR_TYPES_SIGNED) ? (int64_t)(bits << spare) >> spare
-                                                   : (int64_t)bits;
-}
-
-double ir_load_real(enum vtpu_type element, const void *from)
-{
-    float single;
-    double wide;
-
-    switch (ir_real_element(element)) {
-    case VTPU_F16:
-    case VTPU_BF16:
-        return widen((uint16_t)ir_load_int(element, from), mantissa_bits(element));
-    case VTPU_F32:
-        memcpy(&single, from, sizeof(single));
-        return single;
-    case VTPU_F64:
-        memcpy(&wide, from, sizeof(wide));
-        return wide;
-    case VTPU_U64:
-        return (double)(uint64_t)ir_load_int(element, from);
-    default:
-        return (double)ir_load_int(element, from);
-    }
-}
-
-void ir_store_int(enum vtpu_type element, void *to, int64_t value)
-{
-    if (ir_element_is(element, IR_TYPES_INEXACT)) {
-        ir_store_real(element, to, (double)value);
-        return;
-    }
-    if (element == VTPU_PRED)
-        value = value != 0;
-    memcpy(to, &value, (size_t)ir_element_bytes(element));
-}
-
-void ir_store_real(enum vtpu_type element, void *to, double value)
-{
-    memset(to, 0, (size_t)ir_element_bytes(element));
-    switch (ir_real_element(element)) {
-    case VTPU_F16:
-    case VTPU_BF16:
-        memcpy(to, &(uint16_t){narrow(value, mantissa_bits(element))}, sizeof(uint16_t));
-        break;
-    case VTPU_F32:
-        memcpy(to, &(float){(float)value}, sizeof(float));
-        break;
-    case VTPU_F64:
-        memcpy(to, &value, sizeof(value));
-        break;
-    default:
-        ir_store_int(element, to, fabs(value) < 0x1p63 ? (int64_t)value : 0);
-    }
-}
-
 struct ir_dense ir_preds_of_bits(struct arena *arena, const struct ir_type *type, const void *bits)
 {
     struct ir_dense packed = {type, bits, .form = IR_DENSE_BITS};
@@ -156,12 +52,12 @@ const void *ir_dense_at(const struct ir_dense *dense, int64_t index)
 
 int64_t ir_dense_int(const struct ir_dense *dense, int64_t index)
 {
-    return ir_load_int(dense->type->element, ir_dense_at(dense, index));
+    return element_load_int(dense->type->element, ir_dense_at(dense, index));
 }
 
 double ir_dense_real(const struct ir_dense *dense, int64_t index)
 {
-    return ir_load_real(dense->type->element, ir_dense_at(dense, index));
+    return element_load_real(dense->type->element, ir_dense_at(dense, index));
 }
 
 const struct ir_dense *ir_constant_of(const struct ir_value *value)
@@ -297,21 +193,21 @@ static bool evaluate_floats(const struct ir_op *op, double x, double y, double *
 
 static bool convert(enum vtpu_type from, const void *operand, enum vtpu_type to, void *result)
 {
-    double value = ir_load_real(from, operand);
+    double value = element_load_real(from, operand);
 
     if (ir_element_is(from, IR_TYPES_BITS) && ir_element_is(to, IR_TYPES_BITS)) {
-        ir_store_int(to, result, ir_load_int(from, operand));
+        element_store_int(to, result, element_load_int(from, operand));
         return true;
     }
     if (isnan(value))
         return false;
     if (to == VTPU_PRED) {
-        ir_store_int(to, result, value != 0);
+        element_store_int(to, result, value != 0);
         return true;
     }
-    ir_store_real(to, result, value);
+    element_store_real(to, result, value);
     if (ir_element_is(to, IR_TYPES_INTEGER))
-        return ir_load_real(to, result) == trunc(value);
+        return element_load_real(to, result) == trunc(value);
     /* What is left is where rounding once and rounding twice could differ. */
     if (ir_element_is(from, IR_TYPES_BITS) && fabs(value) >= 0x1p53)
         return false;
@@ -326,7 +222,7 @@ bool ir_evaluate(const struct ir_op *op, const void *const *operands, void *out_
     const void *second = operands[op->operand_count > 1];
 
     if (op->code == IR_SELECT) {
-        memcpy(out_result, operands[ir_load_int(from, operands[0]) ? 1 : 2], bytes);
+        memcpy(out_result, operands[element_load_int(from, operands[0]) ? 1 : 2], bytes);
         return true;
     }
     if (ir_element_is(from, IR_TYPES_COMPLEX) || ir_element_is(to, IR_TYPES_COMPLEX))
@@ -342,19 +238,19 @@ bool ir_evaluate(const struct ir_op *op, const void *const *operands, void *out_
     if (ir_element_is(from, IR_TYPES_BITS)) {
         uint64_t bits;
 
-        if (!evaluate_integers(op, from, ir_load_int(from, operands[0]), ir_load_int(from, second),
-                               &bits))
+        if (!evaluate_integers(op, from, element_load_int(from, operands[0]),
+                               element_load_int(from, second), &bits))
             return false;
-        ir_store_int(to, out_result, (int64_t)bits);
+        element_store_int(to, out_result, (int64_t)bits);
         return true;
     }
 
-    double x = ir_load_real(from, operands[0]);
-    double y = ir_load_real(from, second);
+    double x = element_load_real(from, operands[0]);
+    double y = element_load_real(from, second);
     double value = 0;
 
     if (isnan(x) || isnan(y) || !evaluate_floats(op, x, y, &value) || isnan(value))
         return false;
-    ir_store_real(to, out_result, value);
+    element_store_real(to, out_result, value);
     return true;
 }

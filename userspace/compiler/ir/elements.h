@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Single elements of constants: reading, writing and computing them on the host. */
+/* Single elements of constants: finding them, and computing them on the host. */
 #ifndef VTPU_COMPILER_IR_ELEMENTS_H
 #define VTPU_COMPILER_IR_ELEMENTS_H
 
@@ -14,14 +14,6 @@ const void *ir_preds_of_bytes(struct arena *arena, const void *bytes, size_t cou
 
 /* The address of an element, by its row-major index. */
 const void *ir_dense_at(const struct ir_dense *dense, int64_t index);
-
-/* An element's bits, extended by its sign if it is a signed integer. Not for complex<f64>. */
-int64_t ir_load_int(enum vtpu_type element, const void *from);
-double ir_load_real(enum vtpu_type element, const void *from);
-
-/* Integers wrap, floats round to nearest, and a complex number gets no imaginary part. */
-void ir_store_int(enum vtpu_type element, void *to, int64_t value);
-void ir_store_real(enum vtpu_type element, void *to, double value);
 
 /*
  * Computes one element of an elementwise op's result from its operands' elements. Returns false

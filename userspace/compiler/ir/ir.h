@@ -19,11 +19,11 @@
 
 #include "compiler/ir/limits.h"
 #include "compiler/ir/op_table.h"
+#include "program/element_types.h"
 #include "support/arena.h"
 #include "support/text.h"
 
 /* Above every enum vtpu_type. */
-#define IR_ELEMENT_LIMIT 32
 /* The bound of a dynamic dimension that has none yet. */
 #define IR_UNBOUNDED INT64_C(-1)
 /* In a window's starts or steps: the op's next scalar operand gives this entry. */
@@ -106,14 +106,34 @@ static inline bool ir_is_flat_outside(const struct ir_type *type)
 /* The tensors and tokens in a type, at any depth. */
 int ir_leaf_count(const struct ir_type *type);
 
-bool ir_element_is(enum vtpu_type element, enum ir_types set);
-int ir_element_bytes(enum vtpu_type element);
+static inline bool ir_element_is(enum vtpu_type element, enum ir_types set)
+{
+    return (element_types[element].kind & set) != 0;
+}
+
+static inline int ir_element_bytes(enum vtpu_type element)
+{
+    return element_types[element].bits / 8;
+}
+
 /* The type of a complex type's parts; any other type is returned as it is. */
-enum vtpu_type ir_real_element(enum vtpu_type element);
+static inline enum vtpu_type ir_real_element(enum vtpu_type element)
+{
+    return element_types[element].part;
+}
+
+/* As StableHLO writes it, such as "ui8". */
+static inline const char *ir_element_name(enum vtpu_type element)
+{
+    return element_types[element].mlir_name;
+}
+
+/* The end of the message for an element type that is not supported. */
+#define IR_USE_OTHER_ELEMENTS "use i1, i8 to i64, ui8 to ui64, f16, bf16, f32, f64 or complex"
+
 enum vtpu_type ir_complex_element(enum vtpu_type part);
 enum vtpu_type ir_integer_element(int bytes, bool is_signed);
-/* As StableHLO writes them: "ui8", "tensor<?x2xf32, #stablehlo.bounds<20, ?>>". */
-const char *ir_element_name(enum vtpu_type element);
+/* As StableHLO writes it, such as "tensor<?x2xf32, #stablehlo.bounds<20, ?>>". */
 const char *ir_type_name(struct ir_module *module, const struct ir_type *type);
 void ir_write_type(struct text *out, const struct ir_type *type);
 
@@ -290,7 +310,7 @@ struct ir_module {
     /* These save walks that would find nothing to do. */
     uint64_t replacement_count;
     bool has_size_values;
-    const struct ir_type *scalar_types[IR_ELEMENT_LIMIT];
+    const struct ir_type *scalar_types[ELEMENT_TYPE_LIMIT];
 };
 
 #define IR_FOR_EACH_OP(op, region) for (struct ir_op *op = (region)->first; op; op = op->next)

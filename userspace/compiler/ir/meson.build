@@ -5,6 +5,7 @@ library_sources += files(
   'builder.c',
   'clone.c',
   'copy_module.c',
+  'custom_calls.c',
   'elements.c',
   'input.c',
   'ir.c',

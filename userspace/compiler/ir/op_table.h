@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include <vtpu/shape.h>
+
 enum ir_opcode {
 #define IR_OP(code, ...) IR_##code,
 #include "compiler/ir/ops.def"
@@ -38,11 +40,11 @@ enum ir_op_flag {
 
 /* Sets of element types. */
 enum ir_types {
-    IR_TYPES_PRED = 1 << 0,
-    IR_TYPES_SIGNED = 1 << 1,
-    IR_TYPES_UNSIGNED = 1 << 2,
-    IR_TYPES_FLOAT = 1 << 3,
-    IR_TYPES_COMPLEX = 1 << 4,
+    IR_TYPES_PRED = VTPU_KIND_PRED,
+    IR_TYPES_SIGNED = VTPU_KIND_SIGNED,
+    IR_TYPES_UNSIGNED = VTPU_KIND_UNSIGNED,
+    IR_TYPES_FLOAT = VTPU_KIND_FLOAT,
+    IR_TYPES_COMPLEX = VTPU_KIND_COMPLEX,
     IR_TYPES_INTEGER = IR_TYPES_SIGNED | IR_TYPES_UNSIGNED,
     IR_TYPES_BITS = IR_TYPES_PRED | IR_TYPES_INTEGER,
     IR_TYPES_INEXACT = IR_TYPES_FLOAT | IR_TYPES_COMPLEX,

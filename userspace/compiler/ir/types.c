@@ -7,48 +7,6 @@
 
 struct ir_value ir_unknown_size;
 
-static const struct {
-    const char *name;
-    int bytes;
-    enum ir_types set;
-} elements[IR_ELEMENT_LIMIT] = {
-    [VTPU_PRED] = {"i1", 1, IR_TYPES_PRED},
-    [VTPU_S8] = {"i8", 1, IR_TYPES_SIGNED},
-    [VTPU_S16] = {"i16", 2, IR_TYPES_SIGNED},
-    [VTPU_S32] = {"i32", 4, IR_TYPES_SIGNED},
-    [VTPU_S64] = {"i64", 8, IR_TYPES_SIGNED},
-    [VTPU_U8] = {"ui8", 1, IR_TYPES_UNSIGNED},
-    [VTPU_U16] = {"ui16", 2, IR_TYPES_UNSIGNED},
-    [VTPU_U32] = {"ui32", 4, IR_TYPES_UNSIGNED},
-    [VTPU_U64] = {"ui64", 8, IR_TYPES_UNSIGNED},
-    [VTPU_F16] = {"f16", 2, IR_TYPES_FLOAT},
-    [VTPU_BF16] = {"bf16", 2, IR_TYPES_FLOAT},
-    [VTPU_F32] = {"f32", 4, IR_TYPES_FLOAT},
-    [VTPU_F64] = {"f64", 8, IR_TYPES_FLOAT},
-    [VTPU_C64] = {"complex<f32>", 8, IR_TYPES_COMPLEX},
-    [VTPU_C128] = {"complex<f64>", 16, IR_TYPES_COMPLEX},
-};
-
-bool ir_element_is(enum vtpu_type element, enum ir_types set)
-{
-    return (elements[element].set & set) != 0;
-}
-
-int ir_element_bytes(enum vtpu_type element)
-{
-    return elements[element].bytes;
-}
-
-const char *ir_element_name(enum vtpu_type element)
-{
-    return elements[element].name;
-}
-
-enum vtpu_type ir_real_element(enum vtpu_type element)
-{
-    return element == VTPU_C64 ? VTPU_F32 : element == VTPU_C128 ? VTPU_F64 : element;
-}
-
 enum vtpu_type ir_complex_element(enum vtpu_type part)
 {
     return part == VTPU_F64 ? VTPU_C128 : VTPU_C64;
@@ -56,16 +14,8 @@ enum vtpu_type ir_complex_element(enum vtpu_type part)
 
 enum vtpu_type ir_integer_element(int bytes, bool is_signed)
 {
-    switch (bytes) {
-    case 1:
-        return is_signed ? VTPU_S8 : VTPU_U8;
-    case 2:
-        return is_signed ? VTPU_S16 : VTPU_U16;
-    case 4:
-        return is_signed ? VTPU_S32 : VTPU_U32;
-    default:
-        return is_signed ? VTPU_S64 : VTPU_U64;
-    }
+    return element_type_of_kind(is_signed ? VTPU_KIND_SIGNED : VTPU_KIND_UNSIGNED,
+                                bytes < 8 ? 8 * bytes : 64);
 }
 
 static struct ir_type *new_tensor_type(struct ir_module *module, enum vtpu_type element, int rank)

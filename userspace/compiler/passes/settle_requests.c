@@ -4,14 +4,15 @@
  * there, or how exactly it is to be computed. Those that the compiler would not honour are refused
  * here, by name. Those that ask for what happens anyway are accepted.
  */
-#include <float.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "compiler/ir/custom_calls.h"
 #include "compiler/passes/passes.h"
 #include "compiler/verify/checks.h"
+#include "compiler/verify/verify.h"
 
 #define USE_SHARDY "use Shardy's (in JAX, leave jax_use_shardy_partitioner on)"
 #define ONLY_ROW_MAJOR "only the default layout, or row-major order with no tiles, is supported"
@@ -259,10 +260,7 @@ static void check_accuracy(const struct subject *subject, const struct ir_op *op
         return;
 
     enum vtpu_type element = ir_real_element(result_type(op, 0)->element);
-    double unit = element == VTPU_F64   ? DBL_EPSILON
-                  : element == VTPU_F32 ? FLT_EPSILON
-                  : element == VTPU_F16 ? 0x1p-10
-                                        : 0x1p-7;
+    double unit = ldexp(1, -element_types[element].fraction_bits);
     double error = fmax(tolerance_of(accuracy, "atol", true), tolerance_of(accuracy, "rtol", true));
     double allowed = fmax(error / unit, tolerance_of(accuracy, "ulps", false));
 
@@ -314,36 +312,50 @@ static void check_frontend_attributes(const struct subject *subject, const struc
         check_attributes(subject, attr->items);
 }
 
+/* ---- Custom calls, whose attributes check_attributes() has seen ---- */
+
+static void accept_request(const struct subject *subject, const struct ir_op *op)
+{
+}
+
+static void refuse_move_to_host(const struct subject *subject, const struct ir_op *op)
+{
+    refuse(subject, "MoveToHost is not supported; \"device\" is the only memory kind");
+}
+
+static void check_manual_sharding(const struct subject *subject, const struct ir_op *op)
+{
+    if (subject->module->partition_count > 1)
+        refuse(subject, "%s is part of a GSPMD sharding, which is not supported; %s",
+               ir_string(op, IR_ATTR_CALL_TARGET_NAME), USE_SHARDY);
+}
+
+static void check_layout_constraint(const struct subject *subject, const struct ir_op *op)
+{
+    struct subject constraint = *subject;
+
+    constraint.name = ir_string(op, IR_ATTR_CALL_TARGET_NAME);
+    check_orders(&constraint, ir_find_named(op->attrs, "result_layouts"));
+    check_tiles(&constraint, ir_find_named(op->attrs, "result_tilings"));
+}
+
 /* A custom call that only carries a request becomes a barrier, which gives its operands back. */
 static void settle_custom_call(const struct subject *subject, struct ir_op *op)
 {
-    const char *target = ir_string(op, IR_ATTR_CALL_TARGET_NAME);
+    static void (*const requests[IR_TARGET_COUNT])(const struct subject *, const struct ir_op *) = {
+#define CUSTOM_CALL(code, target, verifier, request, ...) [IR_TARGET_##code] = (request),
+#include "compiler/ir/custom_calls.def"
+#undef CUSTOM_CALL
+    };
     const struct ir_attr *sharding = ir_find_named(op->attrs, "sdy.sharding");
+    enum ir_target target = ir_target_of(op);
 
-    if (strcmp(target, "MoveToHost") == 0)
-        refuse(subject, "MoveToHost is not supported; \"device\" is the only memory kind");
-    if (strcmp(target, "SPMDFullToShardShape") == 0 ||
-        strcmp(target, "SPMDShardToFullShape") == 0) {
-        if (subject->module->partition_count > 1)
-            refuse(subject, "%s is part of a GSPMD sharding, which is not supported; %s", target,
-                   USE_SHARDY);
-    } else if (strcmp(target, "LayoutConstraint") == 0) {
-        struct subject constraint = *subject;
-
-        constraint.name = target;
-        check_orders(&constraint, ir_find_named(op->attrs, "result_layouts"));
-        check_tiles(&constraint, ir_find_named(op->attrs, "result_tilings"));
-    } else if (strcmp(target, "Sharding") != 0 &&
-               strcmp(target, "xla.sdy.FuncResultSharding") != 0 &&
-               strcmp(target, "annotate_device_placement") != 0 &&
-               strcmp(target, "MoveToDevice") != 0) {
+    if (!requests[target])
         return;
-    }
-    /* With dynamic shapes, the results' sizes follow the arrays. */
-    if (ir_find_named(op->attrs, "indices_of_shape_operands") &&
-        op->operand_count > op->result_count)
-        op->operand_count = op->result_count;
-    verify_optimization_barrier(op);
+    requests[target](subject, op);
+    verify_target(op);
+    /* Any further operands hold the results' shapes. */
+    op->operand_count = op->result_count;
     op->code = IR_OPTIMIZATION_BARRIER;
     op->attrs = sharding ? ir_attrs_with(op->module, NULL, *sharding) : NULL;
 }

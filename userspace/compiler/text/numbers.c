@@ -30,12 +30,12 @@ double real_from_text(struct arena *arena, const char *text)
 
 void print_float(struct text *out, enum vtpu_type element, const void *value)
 {
-    double real = ir_load_real(element, value);
+    double real = element_load_real(element, value);
     int bytes = ir_element_bytes(element);
     char text[40];
 
     if (!isfinite(real)) {
-        snprintf(text, sizeof(text), "0x%0*" PRIX64, 2 * bytes, ir_load_int(element, value));
+        snprintf(text, sizeof(text), "0x%0*" PRIX64, 2 * bytes, element_load_int(element, value));
         text_add(out, text);
         return;
     }
@@ -46,7 +46,7 @@ void print_float(struct text *out, enum vtpu_type element, const void *value)
 
     /* MLIR's six decimals where they are enough. */
     snprintf(text, sizeof(text), "%.6e", real);
-    ir_store_real(element, again, strtod(text, NULL));
+    element_store_real(element, again, strtod(text, NULL));
     if (memcmp(again, value, (size_t)bytes) != 0)
         snprintf(text, sizeof(text), "%.*e", element == VTPU_F64 ? 16 : 8, real);
     uselocale(callers);

@@ -101,9 +101,9 @@ static struct ir_dense as_scalar(const struct ir_op *op, const struct ir_attr *a
         char *to = data + i * ir_element_bytes(part);
 
         if (number && number->kind == IR_KIND_REAL && ir_element_is(part, IR_TYPES_FLOAT))
-            ir_store_real(part, to, number->real);
+            element_store_real(part, to, number->real);
         else if (number && (number->kind == IR_KIND_INT || number->kind == IR_KIND_BOOL))
-            ir_store_int(part, to, number->integer);
+            element_store_int(part, to, number->integer);
         else
             fail_form(op, attr, "a number of the result's type");
     }

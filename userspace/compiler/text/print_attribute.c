@@ -55,9 +55,9 @@ static void print_element(struct text *out, enum vtpu_type element, const char *
     } else if (element == VTPU_PRED) {
         text_add(out, *value ? "true" : "false");
     } else if (element == VTPU_U64) {
-        text_printf(out, "%" PRIu64, (uint64_t)ir_load_int(element, value));
+        text_printf(out, "%" PRIu64, (uint64_t)element_load_int(element, value));
     } else {
-        text_printf(out, "%" PRId64, ir_load_int(element, value));
+        text_printf(out, "%" PRId64, element_load_int(element, value));
     }
 }
 

@@ -129,9 +129,9 @@ static struct ir_attr *number_attr(struct reader *r, struct number number, enum 
     struct ir_attr *attr = new_attr(r, is_float ? IR_KIND_REAL : IR_KIND_INT);
 
     if (is_float)
-        attr->real = ir_load_real(element, bytes);
+        attr->real = element_load_real(element, bytes);
     else
-        attr->integer = ir_load_int(element, bytes);
+        attr->integer = element_load_int(element, bytes);
     return attr;
 }
 

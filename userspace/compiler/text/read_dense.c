@@ -25,7 +25,7 @@ void store_number(struct reader *r, struct number number, enum vtpu_type element
     bool is_float = ir_element_is(element, IR_TYPES_FLOAT);
 
     if (is_float && !number.is_hex) {
-        ir_store_real(element, to, number.real);
+        element_store_real(element, to, number.real);
         return;
     }
     if (number.is_real)
@@ -48,15 +48,15 @@ static void read_real_element(struct reader *r, enum vtpu_type element, void *to
     bool is_float = ir_element_is(element, IR_TYPES_FLOAT);
 
     if (element == VTPU_PRED && scan_accept_word(s, "true"))
-        ir_store_int(element, to, 1);
+        element_store_int(element, to, 1);
     else if (element == VTPU_PRED && scan_accept_word(s, "false"))
-        ir_store_int(element, to, 0);
+        element_store_int(element, to, 0);
     else if (is_float && scan_accept_word(s, "inf"))
-        ir_store_real(element, to, INFINITY);
+        element_store_real(element, to, INFINITY);
     else if (is_float && scan_accept_word(s, "-inf"))
-        ir_store_real(element, to, -INFINITY);
+        element_store_real(element, to, -INFINITY);
     else if (is_float && scan_accept_word(s, "nan"))
-        ir_store_real(element, to, NAN);
+        element_store_real(element, to, NAN);
     else if (scan_peek(s) == '.' && scan_peek_at(s, 1) == '.')
         fail_elided(r, scan_location(s));
     else

@@ -6,24 +6,20 @@
 
 bool read_known_element(struct reader *r, enum vtpu_type *out_element)
 {
-    static const struct {
-        const char *name;
-        enum vtpu_type element;
-    } names[] = {
-        {"f32", VTPU_F32},  {"i32", VTPU_S32},   {"i1", VTPU_PRED},  {"bf16", VTPU_BF16},
-        {"i64", VTPU_S64},  {"f64", VTPU_F64},   {"f16", VTPU_F16},  {"i8", VTPU_S8},
-        {"i16", VTPU_S16},  {"ui8", VTPU_U8},    {"ui16", VTPU_U16}, {"ui32", VTPU_U32},
-        {"ui64", VTPU_U64}, {"si8", VTPU_S8},    {"si16", VTPU_S16}, {"si32", VTPU_S32},
-        {"si64", VTPU_S64}, {"index", VTPU_S64},
-    };
+    struct span word = scan_peek_word(&r->s), name = word;
 
-    for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++) {
-        if (scan_accept_word(&r->s, names[i].name)) {
-            *out_element = names[i].element;
-            return true;
-        }
-    }
-    return false;
+    /* MLIR has other spellings of the signed integers: "si8" for "i8", and "index". */
+    if (word.length > 2 && memcmp(word.at, "si", 2) == 0 && !span_is(word, "si1"))
+        name = (struct span){word.at + 1, word.length - 1};
+
+    enum vtpu_type element =
+        span_is(name, "index") ? VTPU_S64 : element_type_in_mlir(name.at, name.length);
+
+    if (!element)
+        return false;
+    scan_advance(&r->s, word.length);
+    *out_element = element;
+    return true;
 }
 
 bool read_optional_element(struct reader *r, enum vtpu_type *out_element)
@@ -58,9 +54,7 @@ static enum vtpu_type read_element(struct reader *r)
                                            : scan_word(s, "a size or an element type");
 
     ir_fail_at(r->module, location, VTPU_UNIMPLEMENTED,
-               "the element type %.*s is not supported; use i1, i8 to i64, ui8 to ui64, f16, bf16, "
-               "f32, f64 or complex",
-               SPAN_ARGS(name));
+               "the element type %.*s is not supported; " IR_USE_OTHER_ELEMENTS, SPAN_ARGS(name));
 }
 
 static int64_t read_size(struct scanner *s)

@@ -3,6 +3,7 @@
 library_sources += files(
   'checks.c',
   'control.c',
+  'custom_calls.c',
   'elementwise.c',
   'indexing.c',
   'internal.c',

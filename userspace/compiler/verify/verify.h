@@ -12,6 +12,11 @@
 void verify_module(struct ir_module *module);
 /* One op, but not what its regions hold. It may not be one that names a function. */
 void verify_op(const struct ir_op *op);
+/*
+ * Fails unless a custom call has a known target, and the form that the target needs. A pass asks
+ * this just before it lowers the call, since until then its tuples and callees may be in the way.
+ */
+void verify_target(const struct ir_op *op);
 /* The readers check the types that a program spells out. This is for those that passes infer. */
 void verify_element_counts(const struct ir_region *region);
 

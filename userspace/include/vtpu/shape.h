@@ -3,6 +3,7 @@
 #ifndef VTPU_SHAPE_H
 #define VTPU_SHAPE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -37,6 +38,28 @@ enum vtpu_type {
     VTPU_C128 = 15,
 };
 
+/* Each is a bit, so that a set of kinds is their sum. */
+enum vtpu_type_kind {
+    VTPU_KIND_PRED = 1 << 0,
+    VTPU_KIND_SIGNED = 1 << 1,
+    VTPU_KIND_UNSIGNED = 1 << 2,
+    VTPU_KIND_FLOAT = 1 << 3,
+    VTPU_KIND_COMPLEX = 1 << 4,
+};
+
+/* What the library knows of an element type. Later releases may add fields at the end. */
+typedef struct vtpu_type_info {
+    const char *name;       /* "s32" */
+    const char *mlir_name;  /* "i32" */
+    const char *numpy_name; /* "int32"; ml_dtypes has those that NumPy lacks */
+    enum vtpu_type_kind kind;
+    int32_t bits;          /* that one element takes */
+    int32_t fraction_bits; /* that a float stores */
+    enum vtpu_type part;   /* of each half of a complex number, or else the type itself */
+    int32_t xla_number;    /* in XLA's PrimitiveType */
+    bool is_supported;     /* If not, no array can have the type, and the last two fields are 0. */
+} vtpu_type_info;
+
 /* On the host an array of this shape is dense and row-major. */
 typedef struct vtpu_shape {
     enum vtpu_type type;
@@ -70,6 +93,8 @@ typedef struct vtpu_layout {
 /* Such as "f32", and its bytes. "invalid" and 0 for what is not a type. */
 VTPU_API const char *vtpu_type_name(enum vtpu_type type);
 VTPU_API size_t vtpu_type_size(enum vtpu_type type);
+/* A static description of a vtpu_type, or of any other of PJRT's types. NULL for other numbers. */
+VTPU_API const vtpu_type_info *vtpu_type_describe(int32_t number);
 
 /* The bytes of the array on the host, at its bounds. Fails for a shape that is not valid. */
 VTPU_API vtpu_status *vtpu_shape_host_size(const vtpu_shape *shape, uint64_t *out_size);
