@@ -277,15 +277,29 @@ static void every_op(void **state)
 /* These are not SLEEF's for f32, so they get a closer look. */
 static void own_functions(void **state)
 {
-    static const int own[] = {VTPU_VOP_EXP, VTPU_VOP_TANH, VTPU_VOP_LOGISTIC, VTPU_VOP_ERF,
-                              VTPU_VOP_ERFC};
-    const int64_t count = AREA / 8;
+    static const int own[] = {VTPU_VOP_EXP, VTPU_VOP_EXPM1, VTPU_VOP_TANH, VTPU_VOP_LOGISTIC,
+                              VTPU_VOP_ERF, VTPU_VOP_ERFC,  VTPU_VOP_LOG,  VTPU_VOP_LOG1P,
+                              VTPU_VOP_SIN, VTPU_VOP_COS,   VTPU_VOP_POW};
+    /* Each is the middle of a run of neighbours, where a function changes its method. */
+    static const uint32_t edges[] = {0x3e800000, 0x3eb17218, 0x3f000000, 0x3f200000, 0x3f400000,
+                                     0x3f800000, 0x3fc00000, 0x40490fdb, 0x42ae0000, 0x4e800000};
+    const int64_t count = 1 << 14, run = 64;
 
-    for (int64_t i = 0; i < count; i++)
-        number_write(VTPU_ISA_F32, AREA + 4 * i, rig_between(0x38000000, 0x42e00000) | i << 31);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t size = i / run < (int64_t)COUNT(edges) ? edges[i / run] + i % run / 2 - run / 4
+                                                       : rig_between(0x38000000, 0x42e00000);
+
+        number_write(VTPU_ISA_F32, AREA + 4 * i, size | i << 31);
+        number_write(VTPU_ISA_F32, 2 * AREA + 4 * i,
+                     rig_between(0x3d000000, 0x42000000) | i / 2 << 31);
+    }
     for (size_t i = 0; i < COUNT(own); i++) {
         struct block block = {
-            {own[i], VTPU_ISA_F32, 1, count, 0, 0, AREA, 0, 1}, 9, 1, VTPU_ISA_F32, {VTPU_ISA_F32},
+            .operands = {own[i], VTPU_ISA_F32, 1, count, 0, 0, AREA, 0, 1, 2 * AREA, 0, 1},
+            .count = 6 + 3 * ops[own[i]].sources,
+            .sources = ops[own[i]].sources,
+            .to_type = VTPU_ISA_F32,
+            .types = {VTPU_ISA_F32, VTPU_ISA_F32},
         };
 
         rig.state.vmem[4 * count] = 0xa5;
