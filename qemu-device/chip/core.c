@@ -89,7 +89,7 @@ static enum outcome run_strand(struct core *core, uint64_t slice_end_ns)
 
     enum outcome outcome = OUTCOME_NONE;
     do {
-        enum unit_stop stop = units_run(&strand->state, &memory, &core->interrupt,
+        enum unit_stop stop = units_run(core->local, &strand->state, &memory, &core->interrupt,
                                         WORK_BETWEEN_CLOCK_READS, &strand->event);
         unsigned progress = atomic_load_explicit(&core->progress, memory_order_relaxed);
         atomic_store_explicit(&core->progress, progress + 1, memory_order_relaxed);
@@ -230,6 +230,7 @@ static void stop_cores(struct vtpu_chip *chip, unsigned started)
     for (unsigned i = 0; i < chip->core_count; i++) {
         pthread_cond_destroy(&chip->cores[i].wake);
         pthread_mutex_destroy(&chip->cores[i].lookup_lock);
+        units_local_destroy(chip->cores[i].local);
     }
 }
 
@@ -239,12 +240,14 @@ bool chip_cores_start(struct vtpu_chip *chip)
         struct core *core = &chip->cores[i];
         core->chip = chip;
         core->index = i;
+        core->local = units_local_create();
         pthread_cond_init(&core->wake, NULL);
         pthread_mutex_init(&core->lookup_lock, NULL);
     }
     for (unsigned i = 0; i < chip->core_count; i++) {
         /* Core 0 is woken first, other things being equal, so the chips spread theirs. */
-        if (chip_host_start_thread(&chip->cores[i].thread, core_main, &chip->cores[i],
+        if (!chip->cores[i].local ||
+            chip_host_start_thread(&chip->cores[i].thread, core_main, &chip->cores[i],
                                    chip->index + i, chip->core_count) != 0) {
             stop_cores(chip, i);
             return false;

@@ -132,6 +132,7 @@ struct core {
     alignas(CHIP_CACHE_LINE) struct vtpu_chip *chip;
     unsigned index;
     pthread_t thread;
+    struct unit_local *local; /* only that thread uses it */
     pthread_cond_t wake;
     atomic_bool resting; /* changed under the lock, and polled without it */
     bool polling;        /* it rests, but its thread does not sleep yet */

@@ -21,10 +21,12 @@ struct stream {
 
 static const struct {
     enum vtpu_isa_opcode opcode;
-    unsigned fixed;
-    const char *names;
+    unsigned fixed, group;
+    const char *names, *group_names;
 } instructions[] = {
-#define X(name, number, mnemonic, unit, fixed, group, names) {number, fixed, names},
+#define X(name, number, mnemonic, unit, fixed, group)                            \
+    {number, VTPU_ISA_LENGTH fixed, VTPU_ISA_LENGTH group, VTPU_ISA_NAMES fixed, \
+     VTPU_ISA_NAMES group},
     VTPU_ISA_INSTRUCTIONS(X)
 #undef X
 };
@@ -56,14 +58,14 @@ static uint32_t take_word(struct stream *s)
 
 static bool is(const char *name, const char *suffix)
 {
-    size_t length = strcspn(name, " "), wanted = strlen(suffix);
+    size_t length = strcspn(name, ","), wanted = strlen(suffix);
 
     return length >= wanted && !memcmp(name + length - wanted, suffix, wanted);
 }
 
 static bool is_exactly(const char *name, const char *text)
 {
-    return is(name, text) && strcspn(name, " ") == strlen(text);
+    return is(name, text) && strcspn(name, ",") == strlen(text);
 }
 
 static int32_t address(struct stream *s, unsigned choice)
@@ -108,8 +110,7 @@ static int32_t suitable(struct stream *s, const char *name, unsigned choice)
     return sizes[choice % COUNT(sizes)];
 }
 
-/* Gives the names that are left. */
-static const char *add_operands(struct stream *s, const char *names, unsigned count)
+static void add_operands(struct stream *s, const char *names, unsigned count)
 {
     for (; count > 0; count--) {
         unsigned choice = take(s);
@@ -125,10 +126,9 @@ static const char *add_operands(struct stream *s, const char *names, unsigned co
             *word = VTPU_ISA_REG(choice % FIRST_EXTREME);
         else
             *word = VTPU_ISA_IMM(suitable(s, names, choice));
-        names += strcspn(names, " ");
-        names += *names == ' ';
+        names += strcspn(names, ",");
+        names += strspn(names, ", ");
     }
-    return names;
 }
 
 static void add_instruction(struct stream *s, unsigned choice)
@@ -136,25 +136,24 @@ static void add_instruction(struct stream *s, unsigned choice)
     enum vtpu_isa_opcode opcode = instructions[choice].opcode;
     uint32_t *header = &s->words[s->count++];
     bool is_indexed = opcode == VTPU_OP_GATHER || opcode == VTPU_OP_SCATTER;
-    const char *rest;
 
     s->in_memory = opcode >= VTPU_OP_PUSH;
-    rest = add_operands(s, instructions[choice].names, instructions[choice].fixed);
-    if (opcode == VTPU_OP_VECTOR) {
-        uint32_t op = VTPU_ISA_IMM_VALUE(header[1]);
+    add_operands(s, instructions[choice].names, instructions[choice].fixed);
+    if (opcode == VTPU_OP_VECTOR || opcode == VTPU_OP_SCALAR) {
+        uint32_t op = VTPU_ISA_IMM_VALUE(header[1 + (opcode == VTPU_OP_SCALAR)]);
 
         for (int i = 0; i < (op < COUNT(sources) ? sources[op] : 1); i++)
-            add_operands(s, rest, 3);
+            add_operands(s, instructions[choice].group_names, instructions[choice].group);
     } else if (opcode == VTPU_OP_DMA || is_indexed) {
         unsigned shape = take(s), rank = (shape & 0x80 ? shape % 10 : shape % 3) + is_indexed;
 
         for (unsigned i = 0; i < rank; i++)
-            add_operands(s, VTPU_ISA_DMA_DIM, 5);
+            add_operands(s, VTPU_ISA_NAMES(VTPU_ISA_DIM), 5);
         s->in_memory = false;
         for (unsigned i = 0; is_indexed && i <= (shape >> 6 & 1); i++)
             add_operands(s,
-                         opcode == VTPU_OP_GATHER ? "address from_axis from_step"
-                                                  : "address to_axis to_step",
+                         opcode == VTPU_OP_GATHER ? "address, from_axis, from_step"
+                                                  : "address, to_axis, to_step",
                          3);
         if (is_indexed)
             header[14] = VTPU_ISA_IMM(rank);

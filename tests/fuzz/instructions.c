@@ -17,6 +17,7 @@
 
 static struct unit_range ranges[SMALL_RANGES + 2];
 static struct unit_state state;
+static struct unit_local *local;
 
 static int find(void *opaque, uint64_t address, bool fetch, struct unit_range *out_range)
 {
@@ -49,6 +50,9 @@ static void start(void)
     for (int i = 0; i < SMALL_RANGES + 2; i++)
         ranges[i].memory = allocate(ranges[i].size);
     state.vmem = allocate(VTPU_ISA_VMEM_SIZE);
+    local = units_local_create();
+    if (!local)
+        abort();
     units_prepare_thread();
 }
 
@@ -91,7 +95,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     state.pc = CODE;
     for (int i = 0; i < MOST_RUNS && state.pc - CODE < listing.size; i++) {
         struct unit_event event;
-        enum unit_stop stop = units_run(&state, &(struct unit_memory){find}, &never, 2000, &event);
+        enum unit_stop stop =
+            units_run(local, &state, &(struct unit_memory){find}, &never, 2000, &event);
 
         /* A fault ends a real job, but the instructions after it are worth running too. */
         if (stop == UNIT_STOP_FAULT && state.pc - CODE < listing.size)

@@ -30,7 +30,8 @@ static int find(void *opaque, uint64_t address, bool fetch, struct unit_range *o
 
 enum unit_stop rig_run(uint64_t work)
 {
-    return units_run(&rig.state, &(struct unit_memory){find}, &rig.interrupt, work, &rig.event);
+    return units_run(rig.local, &rig.state, &(struct unit_memory){find}, &rig.interrupt, work,
+                     &rig.event);
 }
 
 int rig_execute(enum vtpu_isa_opcode opcode, size_t count, const int64_t *operands)
@@ -112,7 +113,8 @@ int rig_run_tests(const struct CMUnitTest *tests, size_t count)
 
     rig.state.vmem = aligned_alloc(RIG_PAGE, VTPU_ISA_VMEM_SIZE);
     rig.memory = aligned_alloc(RIG_PAGE, RIG_MEMORY_SIZE);
-    if (!rig.state.vmem || !rig.memory)
+    rig.local = units_local_create();
+    if (!rig.local || !rig.state.vmem || !rig.memory)
         return 1;
     memset(rig.state.vmem, 0, VTPU_ISA_VMEM_SIZE);
     memset(rig.memory, 0, RIG_MEMORY_SIZE);
@@ -131,6 +133,7 @@ int rig_run_tests(const struct CMUnitTest *tests, size_t count)
     }
     free(rig.state.vmem);
     free(rig.memory);
+    units_local_destroy(rig.local);
     if (!tried)
         fprintf(stderr, "VTPU_SIMD=%s names no path of this architecture\n", only);
     return failures != 0 || !tried;

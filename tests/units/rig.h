@@ -22,6 +22,7 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 struct rig {
+    struct unit_local *local;
     struct unit_state state;
     struct unit_event event;
     atomic_uint interrupt;

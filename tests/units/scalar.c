@@ -132,8 +132,10 @@ static void bad_code_faults(void **state)
 static void loads_and_stores(void **state)
 {
     static const int64_t loaded[][2] = {
-        {VTPU_ISA_PRED, 1},     {VTPU_ISA_S8, -2},  {VTPU_ISA_U8, 0xfe},        {VTPU_ISA_S16, -2},
-        {VTPU_ISA_U16, 0xfffe}, {VTPU_ISA_S32, -2}, {VTPU_ISA_U32, 0xfffffffe}, {VTPU_ISA_S64, -2},
+        {VTPU_ISA_PRED, 1},         {VTPU_ISA_S8, -2},          {VTPU_ISA_U8, 0xfe},
+        {VTPU_ISA_S16, -2},         {VTPU_ISA_U16, 0xfffe},     {VTPU_ISA_S32, -2},
+        {VTPU_ISA_U32, 0xfffffffe}, {VTPU_ISA_S64, -2},         {VTPU_ISA_F16, 0xfffe},
+        {VTPU_ISA_BF16, 0xfffe},    {VTPU_ISA_F32, 0xfffffffe}, {VTPU_ISA_F64, -2},
     };
 
     for (size_t i = 0; i < COUNT(loaded); i++) {
@@ -155,7 +157,7 @@ static void bad_loads_and_stores_fault(void **state)
 {
     const int64_t vmem = VTPU_SPACE_VMEM, memory = VTPU_SPACE_MEMORY, s32 = VTPU_ISA_S32;
 
-    assert_int_equal(EXECUTE(LOAD, 0, VTPU_ISA_F32, vmem, 0, 0), VTPU_FAULT_OPERAND);
+    assert_int_equal(EXECUTE(LOAD, 0, 0, vmem, 0, 0), VTPU_FAULT_OPERAND);
     assert_int_equal(EXECUTE(LOAD, 0, s32, 2, 0, 0), VTPU_FAULT_OPERAND);
     assert_int_equal(EXECUTE(LOAD, 0, s32, vmem, 0, 2), VTPU_FAULT_ALIGNMENT);
     assert_int_equal(EXECUTE(LOAD, 0, s32, vmem, VTPU_ISA_VMEM_SIZE, -4), 0);

@@ -46,15 +46,19 @@
 #define VTPU_ISA_IMM_VALUE(word) ((__s32)(word) >> 1)
 
 /*
- * X(NAME, number, mnemonic, unit, fixed operands, operands in each repeated group, their names)
+ * X(NAME, number, mnemonic, unit, (fixed operands), (the operands of each repeated group))
  *
  * Scalar. Arithmetic is on 64 bits and wraps; comparisons, min, max, div and rem are signed.
  *   const      d = (high << 60) + (middle << 30) + low
  *   div, rem   round towards zero; x / 0 is -1 and x % 0 is x
  *   shl, shr   take the count modulo 64; shr is logical
  *   jump, b*   go `offset` words from this instruction's header
- *   load       d = the integer or pred of `type` at `address`, extended as its type is
- *   store      the low bytes of `value`. Both need natural alignment, and are atomic in memory.
+ * The rest take an element of `type` from the low bytes of a value. They give one extended to 64
+ * bits: a signed integer by its sign, and any other by zeros. `const` makes a float from its bits.
+ *   load       d = the element at `address` + `offset`
+ *   store      puts `value` there. Both need natural alignment, and are atomic in memory.
+ *   scalar     d = what `vector` makes of one element, with a group for each of the op's sources
+ *   cast       d = what `convert` makes of one element
  *
  * DMA. Copies elements of `type` through a window, whose dimensions are the repeated groups, the
  * outermost first. Each side has a position on three axes: bytes, rows and columns. It starts at
@@ -67,7 +71,7 @@
  * elements after the byte position. Neither r nor c may be negative, and elements are naturally
  * aligned. A source step of 0 broadcasts, and so fills. An empty window does nothing, and if the
  * sides overlap, or a destination element is named twice, what it receives is unspecified.
- *   gather     has `rank` (at least 1) dimension groups, and then a group (address, axis, step)
+ *   gather     has `rank` (at least 1) VTPU_ISA_DIM groups, and then a VTPU_ISA_INDEX group
  *              for each of one or more vectors of s64 in VMEM. Item i of the outermost dimension
  *              moves the source by a further vector[i] * step along `axis`, for each vector. An
  *              item whose first vector holds a negative number is skipped.
@@ -112,67 +116,70 @@
  *   wait       until the u64 at `address` here is at least `value`. Only a signal ends the wait,
  *              and `member` says whose it is expected to be. A member may name itself.
  */
-#define VTPU_ISA_DMA_SIDES                                        \
-    "type to_space to_address to_tile to_pitch to_row to_column " \
-    "from_space from_address from_tile from_pitch from_row from_column"
-#define VTPU_ISA_DMA_DIM "size to_axis to_step from_axis from_step"
-#define VTPU_ISA_MATRICES "type accumulate m n k c c_stride a a_stride"
-#define VTPU_ISA_STREAMED_B \
-    "b_space b_address b_tile b_pitch b_row b_column k_axis k_step n_axis n_step"
+
+/* Runs of operands that several instructions have. */
+#define VTPU_ISA_SIDE(of) of##space, of##address, of##tile, of##pitch, of##row, of##column
+#define VTPU_ISA_WINDOW type, VTPU_ISA_SIDE(to_), VTPU_ISA_SIDE(from_)
+#define VTPU_ISA_DIM size, to_axis, to_step, from_axis, from_step
+#define VTPU_ISA_INDEX address, axis, step
+#define VTPU_ISA_REDUCTION type, rows, columns, to, from, stride
+#define VTPU_ISA_PRODUCT type, accumulate, m, n, k, c, c_stride, a, a_stride
+#define VTPU_ISA_STREAM VTPU_ISA_SIDE(b_), k_axis, k_step, n_axis, n_step
+
+/* What follows from a list of operands: "d, a, b", and 3. */
+#define VTPU_ISA_NAMES(...) VTPU_ISA_QUOTE(__VA_ARGS__)
+#define VTPU_ISA_QUOTE(...) #__VA_ARGS__
+#define VTPU_ISA_LENGTH(...) (sizeof(struct { char none __VA_OPT__(, ) __VA_ARGS__; }) - 1)
 
 /* clang-format off */
 #define VTPU_ISA_INSTRUCTIONS(X)                                                                   \
-    X(CONST,          0x01, "const",          SCALAR,  4, 0, "d high middle low")                  \
-    X(ADD,            0x02, "add",            SCALAR,  3, 0, "d a b")                              \
-    X(SUB,            0x03, "sub",            SCALAR,  3, 0, "d a b")                              \
-    X(MUL,            0x04, "mul",            SCALAR,  3, 0, "d a b")                              \
-    X(DIV,            0x05, "div",            SCALAR,  3, 0, "d a b")                              \
-    X(REM,            0x06, "rem",            SCALAR,  3, 0, "d a b")                              \
-    X(MIN,            0x07, "min",            SCALAR,  3, 0, "d a b")                              \
-    X(MAX,            0x08, "max",            SCALAR,  3, 0, "d a b")                              \
-    X(AND,            0x09, "and",            SCALAR,  3, 0, "d a b")                              \
-    X(OR,             0x0a, "or",             SCALAR,  3, 0, "d a b")                              \
-    X(XOR,            0x0b, "xor",            SCALAR,  3, 0, "d a b")                              \
-    X(SHL,            0x0c, "shl",            SCALAR,  3, 0, "d a b")                              \
-    X(SHR,            0x0d, "shr",            SCALAR,  3, 0, "d a b")                              \
-    X(JUMP,           0x10, "jump",           SCALAR,  1, 0, "offset")                             \
-    X(BEQ,            0x11, "beq",            SCALAR,  3, 0, "offset a b")                         \
-    X(BNE,            0x12, "bne",            SCALAR,  3, 0, "offset a b")                         \
-    X(BLT,            0x13, "blt",            SCALAR,  3, 0, "offset a b")                         \
-    X(BGE,            0x14, "bge",            SCALAR,  3, 0, "offset a b")                         \
-    X(LOAD,           0x18, "load",           SCALAR,  5, 0, "d type space address offset")        \
-    X(STORE,          0x19, "store",          SCALAR,  5, 0, "value type space address offset")    \
-    X(DMA,            0x20, "dma",            DMA,    13, 5,                                       \
-      VTPU_ISA_DMA_SIDES " " VTPU_ISA_DMA_DIM)                                                     \
-    X(GATHER,         0x21, "gather",         DMA,    14, 1, VTPU_ISA_DMA_SIDES " rank groups")    \
-    X(SCATTER,        0x22, "scatter",        DMA,    15, 1,                                       \
-      VTPU_ISA_DMA_SIDES " rank combiner groups")                                                  \
-    X(VECTOR,         0x30, "vector",         VECTOR,  6, 3,                                       \
-      "op type rows columns to to_stride from stride step")                                        \
-    X(CONVERT,        0x31, "convert",        VECTOR,  9, 0,                                       \
-      "to_type type rows columns to to_stride from stride step")                                   \
-    X(IOTA,           0x32, "iota",           VECTOR,  4, 0, "type count to start")                \
-    X(REDUCE_ROWS,    0x33, "reduce_rows",    VECTOR,  7, 0,                                       \
-      "op type rows columns to from stride")                                                       \
-    X(REDUCE_COLUMNS, 0x34, "reduce_columns", VECTOR,  7, 0,                                       \
-      "op type rows columns to from stride")                                                       \
-    X(SUM_ROWS,       0x35, "sum_rows",       VECTOR,  6, 0, "type rows columns to from stride")   \
-    X(SUM_COLUMNS,    0x36, "sum_columns",    VECTOR,  6, 0, "type rows columns to from stride")   \
-    X(MATMUL,         0x40, "matmul",         MATRIX, 11, 0, VTPU_ISA_MATRICES " b b_stride")      \
-    X(MATVEC,         0x41, "matvec",         MATRIX, 19, 0,                                       \
-      VTPU_ISA_MATRICES " " VTPU_ISA_STREAMED_B)                                                   \
-    X(MATMUL_ADD,     0x42, "matmul_add",     MATRIX, 11, 0, VTPU_ISA_MATRICES " b b_stride")      \
-    X(MATVEC_LANES,   0x43, "matvec_lanes",   MATRIX, 19, 0,                                       \
-      VTPU_ISA_MATRICES " " VTPU_ISA_STREAMED_B)                                                   \
-    X(HALT,           0x50, "halt",           SYNC,    0, 0, "")                                   \
-    X(TRAP,           0x51, "trap",           SYNC,    3, 0, "code a b")                           \
-    X(BARRIER,        0x52, "barrier",        SYNC,    0, 0, "")                                   \
-    X(CLAIM,          0x53, "claim",          SYNC,    1, 0, "d")                                  \
-    X(HOST_CALL,      0x54, "host_call",      SYNC,    4, 0, "d command a b")                      \
-    X(PUSH,           0x55, "push",           SYNC,    4, 0, "member to from size")                \
-    X(SIGNAL,         0x56, "signal",         SYNC,    3, 0, "member address value")               \
-    X(WAIT,           0x57, "wait",           SYNC,    3, 0, "member address value")               \
-    X(STAMP,          0x58, "stamp",          SYNC,    2, 0, "log tag")
+    X(CONST,          0x01, const,          SCALAR, (d, high, middle, low), ())                    \
+    X(ADD,            0x02, add,            SCALAR, (d, a, b), ())                                 \
+    X(SUB,            0x03, sub,            SCALAR, (d, a, b), ())                                 \
+    X(MUL,            0x04, mul,            SCALAR, (d, a, b), ())                                 \
+    X(DIV,            0x05, div,            SCALAR, (d, a, b), ())                                 \
+    X(REM,            0x06, rem,            SCALAR, (d, a, b), ())                                 \
+    X(MIN,            0x07, min,            SCALAR, (d, a, b), ())                                 \
+    X(MAX,            0x08, max,            SCALAR, (d, a, b), ())                                 \
+    X(AND,            0x09, and,            SCALAR, (d, a, b), ())                                 \
+    X(OR,             0x0a, or,             SCALAR, (d, a, b), ())                                 \
+    X(XOR,            0x0b, xor,            SCALAR, (d, a, b), ())                                 \
+    X(SHL,            0x0c, shl,            SCALAR, (d, a, b), ())                                 \
+    X(SHR,            0x0d, shr,            SCALAR, (d, a, b), ())                                 \
+    X(SCALAR,         0x0e, scalar,         SCALAR, (d, op, type), (a))                            \
+    X(CAST,           0x0f, cast,           SCALAR, (d, to_type, type, a), ())                     \
+    X(JUMP,           0x10, jump,           SCALAR, (offset), ())                                  \
+    X(BEQ,            0x11, beq,            SCALAR, (offset, a, b), ())                            \
+    X(BNE,            0x12, bne,            SCALAR, (offset, a, b), ())                            \
+    X(BLT,            0x13, blt,            SCALAR, (offset, a, b), ())                            \
+    X(BGE,            0x14, bge,            SCALAR, (offset, a, b), ())                            \
+    X(LOAD,           0x18, load,           SCALAR, (d, type, space, address, offset), ())         \
+    X(STORE,          0x19, store,          SCALAR, (value, type, space, address, offset), ())     \
+    X(DMA,            0x20, dma,            DMA,    (VTPU_ISA_WINDOW), (VTPU_ISA_DIM))             \
+    X(GATHER,         0x21, gather,         DMA,    (VTPU_ISA_WINDOW, rank), (word))               \
+    X(SCATTER,        0x22, scatter,        DMA,    (VTPU_ISA_WINDOW, rank, combiner), (word))     \
+    X(VECTOR,         0x30, vector,         VECTOR,                                                \
+      (op, type, rows, columns, to, to_stride), (from, stride, step))                              \
+    X(CONVERT,        0x31, convert,        VECTOR,                                                \
+      (to_type, type, rows, columns, to, to_stride, from, stride, step), ())                       \
+    X(IOTA,           0x32, iota,           VECTOR, (type, count, to, start), ())                  \
+    X(REDUCE_ROWS,    0x33, reduce_rows,    VECTOR, (op, VTPU_ISA_REDUCTION), ())                  \
+    X(REDUCE_COLUMNS, 0x34, reduce_columns, VECTOR, (op, VTPU_ISA_REDUCTION), ())                  \
+    X(SUM_ROWS,       0x35, sum_rows,       VECTOR, (VTPU_ISA_REDUCTION), ())                      \
+    X(SUM_COLUMNS,    0x36, sum_columns,    VECTOR, (VTPU_ISA_REDUCTION), ())                      \
+    X(MATMUL,         0x40, matmul,         MATRIX, (VTPU_ISA_PRODUCT, b, b_stride), ())           \
+    X(MATVEC,         0x41, matvec,         MATRIX, (VTPU_ISA_PRODUCT, VTPU_ISA_STREAM), ())       \
+    X(MATMUL_ADD,     0x42, matmul_add,     MATRIX, (VTPU_ISA_PRODUCT, b, b_stride), ())           \
+    X(MATVEC_LANES,   0x43, matvec_lanes,   MATRIX, (VTPU_ISA_PRODUCT, VTPU_ISA_STREAM), ())       \
+    X(HALT,           0x50, halt,           SYNC,   (), ())                                        \
+    X(TRAP,           0x51, trap,           SYNC,   (code, a, b), ())                              \
+    X(BARRIER,        0x52, barrier,        SYNC,   (), ())                                        \
+    X(CLAIM,          0x53, claim,          SYNC,   (d), ())                                       \
+    X(HOST_CALL,      0x54, host_call,      SYNC,   (d, command, a, b), ())                        \
+    X(PUSH,           0x55, push,           SYNC,   (member, to, from, size), ())                  \
+    X(SIGNAL,         0x56, signal,         SYNC,   (member, address, value), ())                  \
+    X(WAIT,           0x57, wait,           SYNC,   (member, address, value), ())                  \
+    X(STAMP,          0x58, stamp,          SYNC,   (log, tag), ())
 
 /* X(NAME, number, name, bytes, class) */
 #define VTPU_ISA_TYPES(X)          \

@@ -15,12 +15,17 @@ struct format {
     const char *mnemonic;
     enum vtpu_isa_unit unit;
     unsigned fixed, group;
-    const char *names;
+    const char *names, *group_names;
 };
 
 static const struct format formats[] = {
-#define X(name, number, mnemonic, unit, fixed, group, names) \
-    [number] = {mnemonic, VTPU_UNIT_##unit, fixed, group, names},
+#define X(name, number, mnemonic, unit, fixed, group) \
+    [number] = {#mnemonic,                            \
+                VTPU_UNIT_##unit,                     \
+                VTPU_ISA_LENGTH fixed,                \
+                VTPU_ISA_LENGTH group,                \
+                VTPU_ISA_NAMES fixed,                 \
+                VTPU_ISA_NAMES group},
     VTPU_ISA_INSTRUCTIONS(X)
 #undef X
 };
@@ -66,9 +71,9 @@ struct cursor {
 /* Takes the first of the names that are left. */
 static struct name next_name(const char **names)
 {
-    struct name name = {*names, (int)strcspn(*names, " ")};
+    struct name name = {*names, (int)strcspn(*names, ",")};
 
-    *names += name.length + (name.text[name.length] == ' ');
+    *names += name.length + strspn(name.text + name.length, ", ");
     return name;
 }
 
@@ -130,8 +135,8 @@ static bool goes_without_saying(struct name name, uint32_t word)
                                        ends_with(name, "_row") || ends_with(name, "_column"));
 }
 
-/* Up to `count` operands as name=value. Gives the names that are left. */
-static const char *print_named(struct cursor *c, const char *names, size_t count, const char *first)
+/* Up to `count` operands as name=value. */
+static void print_named(struct cursor *c, const char *names, size_t count, const char *first)
 {
     for (size_t i = 0; i < count && c->at < c->end; i++, c->at += 4) {
         struct name name = next_name(&names);
@@ -142,7 +147,6 @@ static const char *print_named(struct cursor *c, const char *names, size_t count
         text_printf(c->text, "%s%.*s=", i ? " " : first, name.length, name.text);
         print_value(c->text, name, word);
     }
-    return names;
 }
 
 static void print_groups(struct cursor *c, const char *names, size_t most)
@@ -150,7 +154,7 @@ static void print_groups(struct cursor *c, const char *names, size_t most)
     size_t size = 1;
 
     for (const char *letter = names; *letter; letter++)
-        size += *letter == ' ';
+        size += *letter == ',';
     for (size_t i = 0; i < most && c->at < c->end; i++) {
         print_named(c, names, size, " [");
         text_printf(c->text, "]");
@@ -160,8 +164,9 @@ static void print_groups(struct cursor *c, const char *names, size_t most)
 static void print_block_operands(struct cursor *c, unsigned opcode)
 {
     const struct format *format = &formats[opcode];
-    const char *rest = print_named(c, format->names, format->fixed, " ");
+    const char *rest = format->group_names;
 
+    print_named(c, format->names, format->fixed, " ");
     if (opcode == VTPU_OP_GATHER || opcode == VTPU_OP_SCATTER) {
         uint32_t rank = word_at(c->code, c->start + 4 * formats[VTPU_OP_GATHER].fixed);
 
@@ -170,8 +175,8 @@ static void print_block_operands(struct cursor *c, unsigned opcode)
             print_plainly(c, "");
             return;
         }
-        print_groups(c, VTPU_ISA_DMA_DIM, (size_t)VTPU_ISA_IMM_VALUE(rank));
-        rest = "address axis step";
+        print_groups(c, VTPU_ISA_NAMES(VTPU_ISA_DIM), (size_t)VTPU_ISA_IMM_VALUE(rank));
+        rest = VTPU_ISA_NAMES(VTPU_ISA_INDEX);
     }
     print_groups(c, rest, SIZE_MAX);
 }

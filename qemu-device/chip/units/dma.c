@@ -4,38 +4,39 @@
 
 #include "chip/units/dma_decode.h"
 
-/* The operands are (space, address, tile, pitch, row, column). */
-static bool decode_side(struct step *step, const int64_t *o, struct dma_layout *side, int64_t *at)
+static bool decode_side(struct step *step, const struct op_side *op, struct dma_layout *side,
+                        int64_t *at)
 {
-    int64_t tile = o[2];
+    int64_t tile = op->tile;
 
-    if ((uint64_t)o[0] > VTPU_SPACE_UNCACHED)
+    if ((uint64_t)op->space > VTPU_SPACE_UNCACHED)
         return step_bad_operand(step);
     *side = (struct dma_layout){
-        .in_vmem = o[0] == VTPU_SPACE_VMEM,
-        .uncached = o[0] == VTPU_SPACE_UNCACHED,
+        .in_vmem = op->space == VTPU_SPACE_VMEM,
+        .uncached = op->space == VTPU_SPACE_UNCACHED,
         .tiled = tile != 0,
         .log_h = VTPU_ISA_TILE_LOG_H(tile),
         .log_w = VTPU_ISA_TILE_LOG_W(tile),
         .log_p = VTPU_ISA_TILE_LOG_P(tile),
-        .pitch = o[3],
+        .pitch = op->pitch,
     };
-    at[VTPU_AXIS_BYTES] = o[1];
-    at[VTPU_AXIS_ROWS] = tile ? o[4] : 0;
-    at[VTPU_AXIS_COLUMNS] = tile ? o[5] : 0;
+    at[VTPU_AXIS_BYTES] = op->address;
+    at[VTPU_AXIS_ROWS] = tile ? op->row : 0;
+    at[VTPU_AXIS_COLUMNS] = tile ? op->column : 0;
     if (tile && (tile != VTPU_ISA_TILE(side->log_h, side->log_w, side->log_p) || side->log_h > 12 ||
                  side->log_w > 12 || side->log_p > side->log_h || side->pitch < 0))
         return step_bad_operand(step);
     return true;
 }
 
-bool dma_decode_dim(const struct decoded *decoded, const int64_t *o, struct dma_dim *dim)
+bool dma_decode_dim(const struct decoded *decoded, const struct op_dim *op, struct dma_dim *dim)
 {
     const struct dma_transfer *transfer = &decoded->transfer;
 
-    dim->size = o[0];
+    dim->size = op->size;
     for (int side = 0; side < DMA_SIDES; side++) {
-        int64_t axis = o[1 + 2 * side], step = dim->size > 1 ? o[2 + 2 * side] : 0, span;
+        int64_t axis = side == DMA_TO ? op->to_axis : op->from_axis, span;
+        int64_t step = dim->size <= 1 ? 0 : side == DMA_TO ? op->to_step : op->from_step;
         int64_t address = decoded->window.at[side][VTPU_AXIS_BYTES];
 
         if (!has_axis(&transfer->sides[side], axis))
@@ -60,27 +61,26 @@ static void extend_reach(struct decoded *decoded, const struct dma_dim *dim)
     }
 }
 
-bool dma_decode(struct step *step, const int64_t *groups, int64_t rank, int skipped,
-                struct decoded *out)
+bool dma_decode(struct step *step, const struct op_window *op, const struct op_dim *dims,
+                int64_t rank, int skipped, struct decoded *out)
 {
     struct dma_window *window = &out->window;
     bool empty = false;
 
     out->transfer.step = step;
     out->transfer.combiner = NULL;
-    out->transfer.width = unit_type_width(step->operands[0]);
+    out->transfer.width = unit_type_width(op->type);
     if (!out->transfer.width || rank > VTPU_ISA_MAX_DIMS)
         return step_bad_operand(step);
     for (int side = 0; side < DMA_SIDES; side++) {
-        if (!decode_side(step, step->operands + 1 + side * SIDE_OPERANDS,
-                         &out->transfer.sides[side], window->at[side]))
+        if (!decode_side(step, &op->sides[side], &out->transfer.sides[side], window->at[side]))
             return false;
         out->reach[side] = (struct reach){0};
     }
     for (int i = 0; i < rank; i++) {
-        if (!step_check_count(step, groups[i * DIM_OPERANDS]))
+        if (!step_check_count(step, dims[i].size))
             return false;
-        empty |= groups[i * DIM_OPERANDS] == 0;
+        empty |= dims[i].size == 0;
     }
 
     out->elements = !empty;
@@ -88,12 +88,12 @@ bool dma_decode(struct step *step, const int64_t *groups, int64_t rank, int skip
     for (int i = 0; i < rank && !empty; i++) {
         struct dma_dim *dim = &window->dims[window->rank];
 
-        out->elements *= groups[i * DIM_OPERANDS];
+        out->elements *= dims[i].size;
         if (!step_check_count(step, out->elements))
             return false;
         if (i < skipped)
             continue;
-        if (!dma_decode_dim(out, groups + i * DIM_OPERANDS, dim))
+        if (!dma_decode_dim(out, &dims[i], dim))
             return false;
         extend_reach(out, dim);
         window->rank += dim->size > 1;
@@ -106,31 +106,31 @@ bool dma_decode(struct step *step, const int64_t *groups, int64_t rank, int skip
  * Small programs mostly move one element or one untiled run, between ranges that are at hand.
  * Whatever else the instruction is, faulty ones included, this does nothing and gives false.
  */
-static bool try_plain_run(struct step *step)
+static bool try_plain_run(struct step *step, const struct op_window *op, const struct op_dim *dims,
+                          int64_t rank)
 {
-    const int64_t *o = step->operands, *dim = o + FIXED_OPERANDS, *end = o + step->count;
-    int width = unit_type_width(o[0]);
+    int width = unit_type_width(op->type);
     uint8_t *at[DMA_SIDES];
     int64_t elements = 1;
 
-    if (!width || end - dim > VTPU_ISA_MAX_DIMS * DIM_OPERANDS)
+    if (!width || rank > VTPU_ISA_MAX_DIMS)
         return false;
-    for (; dim < end; dim += DIM_OPERANDS) {
-        if (end - dim < DIM_OPERANDS || dim[1] != VTPU_AXIS_BYTES || dim[3] != VTPU_AXIS_BYTES)
+    for (const struct op_dim *dim = dims; dim < dims + rank; dim++) {
+        if (dim->to_axis != VTPU_AXIS_BYTES || dim->from_axis != VTPU_AXIS_BYTES)
             return false;
-        if (dim[0] == 1)
+        if (dim->size == 1)
             continue;
-        if (elements > 1 || dim[0] < 1 || dim[0] > VTPU_ISA_MAX_ELEMENTS || dim[2] != width ||
-            dim[4] != width)
+        if (elements > 1 || dim->size < 1 || dim->size > VTPU_ISA_MAX_ELEMENTS ||
+            dim->to_step != width || dim->from_step != width)
             return false;
-        elements = dim[0];
+        elements = dim->size;
     }
     for (int side = 0; side < DMA_SIDES; side++) {
-        const int64_t *s = o + 1 + side * SIDE_OPERANDS;
-        struct unit_range range = step_known_range(step, s[0] == VTPU_SPACE_VMEM, s[1]);
+        const struct op_side *s = &op->sides[side];
+        struct unit_range range = step_known_range(step, s->space == VTPU_SPACE_VMEM, s->address);
 
-        at[side] = within(&range, s[1], elements * width, width);
-        if (!at[side] || (uint64_t)s[0] > VTPU_SPACE_VMEM || s[2] != 0 ||
+        at[side] = within(&range, s->address, elements * width, width);
+        if (!at[side] || (uint64_t)s->space > VTPU_SPACE_VMEM || s->tile != 0 ||
             (side == DMA_TO && !range.writable))
             return false;
     }
@@ -142,21 +142,20 @@ static bool try_plain_run(struct step *step)
     return true;
 }
 
-bool unit_dma(struct step *step)
+bool unit_dma(struct step *step, const struct op_dma *op)
 {
-    int rest = step->count - FIXED_OPERANDS;
+    const struct op_window *window = OP_AS(window, op->type);
+    const struct op_dim *dims = OP_AS(dim, op->groups);
     struct decoded decoded;
 
-    if (try_plain_run(step))
+    if (try_plain_run(step, window, dims, op->group_count))
         return true;
-    if (rest % DIM_OPERANDS)
-        return step_bad_operand(step);
-    if (!dma_decode(step, step->operands + FIXED_OPERANDS, rest / DIM_OPERANDS, 0, &decoded))
+    if (!dma_decode(step, window, dims, op->group_count, 0, &decoded))
         return false;
     return decoded.elements == 0 || check_and_move(&decoded, &decoded.window);
 }
 
-bool dma_decode_matrix(struct step *step, const int64_t *side, const int64_t dims[2][3],
+bool dma_decode_matrix(struct step *step, const struct op_side *side, const int64_t dims[2][3],
                        struct dma_transfer *out_transfer, int64_t *out_origin,
                        struct dma_dim *out_dims)
 {
@@ -166,10 +165,9 @@ bool dma_decode_matrix(struct step *step, const int64_t *side, const int64_t dim
     if (!decode_side(step, side, &decoded.transfer.sides[DMA_FROM], origin))
         return false;
     for (int d = 0; d < 2; d++) {
-        const int64_t group[DIM_OPERANDS] = {dims[d][0], VTPU_AXIS_BYTES, 0, dims[d][1],
-                                             dims[d][2]};
+        const struct op_dim dim = {dims[d][0], VTPU_AXIS_BYTES, 0, dims[d][1], dims[d][2]};
 
-        if (!dma_decode_dim(&decoded, group, &out_dims[d]))
+        if (!dma_decode_dim(&decoded, &dim, &out_dims[d]))
             return false;
         extend_reach(&decoded, &out_dims[d]);
     }

@@ -95,10 +95,10 @@ static inline void dma_copy_element(uint8_t *to, const uint8_t *from, int width)
 }
 
 /*
- * Checks a matrix of f32 that is read as a window's source is. `side` is that side's operands, and
- * each of `dims` is (size, axis, step), with a size from 1 up.
+ * Checks a matrix of f32 that is read as a window's source is. Each of `dims` is (size, axis,
+ * step), with a size from 1 up.
  */
-bool dma_decode_matrix(struct step *step, const int64_t *side, const int64_t dims[2][3],
+bool dma_decode_matrix(struct step *step, const struct op_side *side, const int64_t dims[2][3],
                        struct dma_transfer *out_transfer, int64_t *out_origin,
                        struct dma_dim *out_dims);
 

@@ -8,10 +8,8 @@
 /* Beyond any address, and small enough that a window's worth of them add up safely. */
 #define FAR (INT64_C(1) << 50)
 
-#define SIDE_OPERANDS 6
-#define DIM_OPERANDS 5
-#define INDEX_OPERANDS 3
-#define FIXED_OPERANDS (1 + DMA_SIDES * SIDE_OPERANDS)
+#define DIM_OPERANDS ((int)VTPU_ISA_LENGTH(VTPU_ISA_DIM))
+#define INDEX_OPERANDS ((int)VTPU_ISA_LENGTH(VTPU_ISA_INDEX))
 
 /* How far a window's dimensions take one side from its origin, on each axis. */
 struct reach {
@@ -42,14 +40,14 @@ static inline bool has_axis(const struct dma_layout *side, int64_t axis)
     return (uint64_t)axis < (side->tiled ? DMA_AXES : 1);
 }
 
-/* The operands are (size, to_axis, to_step, from_axis, from_step), and the size is not 0. */
-bool dma_decode_dim(const struct decoded *decoded, const int64_t *o, struct dma_dim *dim);
+/* The dimension's size is not 0. */
+bool dma_decode_dim(const struct decoded *decoded, const struct op_dim *op, struct dma_dim *dim);
 /*
  * Decodes the sides and `rank` dimension groups, the first `skipped` of which count towards the
  * elements but stay out of the window. An empty window is left without dimensions.
  */
-bool dma_decode(struct step *step, const int64_t *groups, int64_t rank, int skipped,
-                struct decoded *out);
+bool dma_decode(struct step *step, const struct op_window *op, const struct op_dim *dims,
+                int64_t rank, int skipped, struct decoded *out);
 
 /* Checks what struct dma_window promises, for one side with its origin at `at`. */
 static inline bool check_origin(const struct decoded *decoded, int side, const int64_t *at)

@@ -23,18 +23,18 @@ struct indices {
     struct index_vector vectors[VTPU_ISA_MAX_OPERANDS / INDEX_OPERANDS];
 };
 
-static bool decode_indices(const struct dma_transfer *transfer, const int64_t *groups,
+static bool decode_indices(const struct dma_transfer *transfer, const struct op_index *groups,
                            int64_t items, struct indices *indices)
 {
     for (int i = 0; i < indices->count; i++) {
-        const int64_t *o = groups + i * INDEX_OPERANDS;
-        const uint8_t *at = step_block(transfer->step, o[0], 0, 1, items, sizeof(int64_t));
+        const struct op_index *op = &groups[i];
+        const uint8_t *at = step_block(transfer->step, op->address, 0, 1, items, sizeof(int64_t));
 
         if (!at)
             return false;
-        if (!has_axis(&transfer->sides[indices->side], o[1]))
+        if (!has_axis(&transfer->sides[indices->side], op->axis))
             return step_bad_operand(transfer->step);
-        indices->vectors[i] = (struct index_vector){(const int64_t *)at, o[2], (int)o[1]};
+        indices->vectors[i] = (struct index_vector){(const int64_t *)at, op->step, (int)op->axis};
     }
     transfer->step->work += items * (indices->count + 8);
     return true;
@@ -281,12 +281,11 @@ static int64_t move_elements(struct rows *rows, int64_t item)
                         : move_elements_of(rows, item, width);
 }
 
-/* `first` is where the groups start among the operands. */
-static bool move_items(struct step *step, int indexed_side, int first,
+/* `dims` starts the `words` operands of all the groups. */
+static bool move_items(struct step *step, const struct op_window *op, int64_t rank,
+                       const struct op_dim *dims, int words, int indexed_side,
                        const struct vector_plan *combiner)
 {
-    const int64_t *groups = step->operands + first;
-    int64_t rank = step->operands[FIXED_OPERANDS];
     struct dma_dim outermost;
     struct decoded decoded;
     struct indices indices;
@@ -294,10 +293,10 @@ static bool move_items(struct step *step, int indexed_side, int first,
 
     if (rank < 1 || rank > VTPU_ISA_MAX_DIMS)
         return step_bad_operand(step);
-    rest = step->count - first - (int)rank * DIM_OPERANDS;
+    rest = words - (int)rank * DIM_OPERANDS;
     if (rest < INDEX_OPERANDS || rest % INDEX_OPERANDS)
         return step_bad_operand(step);
-    if (!dma_decode(step, groups, rank, 1, &decoded))
+    if (!dma_decode(step, op, dims, rank, 1, &decoded))
         return false;
     if (decoded.elements == 0)
         return true;
@@ -309,8 +308,8 @@ static bool move_items(struct step *step, int indexed_side, int first,
 
     indices.side = indexed_side;
     indices.count = rest / INDEX_OPERANDS;
-    if (!dma_decode_dim(&decoded, groups, &outermost) ||
-        !decode_indices(&decoded.transfer, groups + rank * DIM_OPERANDS, outermost.size, &indices))
+    if (!dma_decode_dim(&decoded, dims, &outermost) ||
+        !decode_indices(&decoded.transfer, OP_AS(index, dims[rank]), outermost.size, &indices))
         return false;
 
     struct rows rows = {&decoded, &outermost, &indices};
@@ -328,19 +327,20 @@ static bool move_items(struct step *step, int indexed_side, int first,
     return true;
 }
 
-bool unit_gather(struct step *step)
+bool unit_gather(struct step *step, const struct op_gather *op)
 {
-    return move_items(step, DMA_FROM, FIXED_OPERANDS + 1, NULL);
+    return move_items(step, OP_AS(window, op->type), op->rank, OP_AS(dim, op->groups),
+                      op->group_count, DMA_FROM, NULL);
 }
 
-bool unit_scatter(struct step *step)
+bool unit_scatter(struct step *step, const struct op_scatter *op)
 {
-    int64_t op = step->operands[FIXED_OPERANDS + 1];
     struct vector_plan combiner;
 
-    if (op == VTPU_VOP_XOR)
+    if (op->combiner == VTPU_VOP_XOR)
         return step_bad_operand(step);
-    if (op && !vector_plan_combiner(step, op, step->operands[0], &combiner))
+    if (op->combiner && !vector_plan_combiner(step, op->combiner, op->type, &combiner))
         return false;
-    return move_items(step, DMA_TO, FIXED_OPERANDS + 2, op ? &combiner : NULL);
+    return move_items(step, OP_AS(window, op->type), op->rank, OP_AS(dim, op->groups),
+                      op->group_count, DMA_TO, op->combiner ? &combiner : NULL);
 }

@@ -8,19 +8,19 @@
 
 #define PRODUCTS_PER_WORK 32
 
-static bool multiply(struct step *step, enum unit_accumulation accumulation)
+static bool multiply(struct step *step, const struct op_matmul *op,
+                     enum unit_accumulation accumulation)
 {
-    const int64_t *o = step->operands;
-    int64_t type = o[0], m = o[2], n = o[3], k = o[4], panels;
+    int64_t type = op->type, m = op->m, n = op->n, k = op->k, panels;
     int width = unit_type_width(type);
     struct unit_product product = {
-        .accumulation = o[1] ? accumulation : UNIT_OVERWRITE,
+        .accumulation = op->accumulate ? accumulation : UNIT_OVERWRITE,
         .m = m,
         .n = n,
         .k = k,
-        .c_stride = o[6],
-        .a_stride = o[8],
-        .b_stride = o[10],
+        .c_stride = op->c_stride,
+        .a_stride = op->a_stride,
+        .b_stride = op->b_stride,
     };
 
     if (!width || !step->path->products->multiply[type])
@@ -34,7 +34,7 @@ static bool multiply(struct step *step, enum unit_accumulation accumulation)
     if (m == 0 || n == 0)
         return true;
 
-    product.c = step_block(step, o[5], product.c_stride, m, n, width);
+    product.c = step_block(step, op->c, product.c_stride, m, n, width);
     if (!product.c)
         return false;
     step->work += m * n + m * panels * VTPU_ISA_PANEL * k / PRODUCTS_PER_WORK;
@@ -43,22 +43,22 @@ static bool multiply(struct step *step, enum unit_accumulation accumulation)
             memset(product.c + i * product.c_stride, 0, n * width);
         return true;
     }
-    product.a = step_block(step, o[7], product.a_stride, m, k, width);
+    product.a = step_block(step, op->a, product.a_stride, m, k, width);
     if (!product.a)
         return false;
-    product.b = step_block(step, o[9], product.b_stride, panels, k * VTPU_ISA_PANEL, width);
+    product.b = step_block(step, op->b, product.b_stride, panels, k * VTPU_ISA_PANEL, width);
     if (!product.b)
         return false;
     step->path->products->multiply[type](&product);
     return true;
 }
 
-bool unit_matmul(struct step *step)
+bool unit_matmul(struct step *step, const struct op_matmul *op)
 {
-    return multiply(step, UNIT_START_CHAIN);
+    return multiply(step, op, UNIT_START_CHAIN);
 }
 
-bool unit_matmul_add(struct step *step)
+bool unit_matmul_add(struct step *step, const struct op_matmul_add *op)
 {
-    return multiply(step, UNIT_ADD_TO_CHAIN);
+    return multiply(step, OP_AS(matmul, *op), UNIT_ADD_TO_CHAIN);
 }

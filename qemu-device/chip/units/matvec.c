@@ -144,14 +144,15 @@ static bool is_adjacent(const struct dma_dim *dim)
     return dim->axis[DMA_FROM] == VTPU_AXIS_COLUMNS && dim->step[DMA_FROM] == 1;
 }
 
-static bool run_matvec(struct step *step, bool has_lanes)
+static bool run_matvec(struct step *step, const struct op_matvec *op, bool has_lanes)
 {
-    const int64_t *o = step->operands;
-    const int64_t m = o[2], n = o[3], k = o[4], dims[][3] = {{k, o[15], o[16]}, {n, o[17], o[18]}};
+    const int64_t m = op->m, n = op->n, k = op->k;
+    const int64_t dims[][3] = {{k, op->k_axis, op->k_step}, {n, op->n_axis, op->n_step}};
     struct matvec v = {
-        .whole = {.m = m, .c_stride = o[6], .a_stride = o[8], .has_lanes = has_lanes}};
+        .whole = {
+            .m = m, .c_stride = op->c_stride, .a_stride = op->a_stride, .has_lanes = has_lanes}};
 
-    if (o[0] != VTPU_ISA_F32 || m < 0)
+    if (op->type != VTPU_ISA_F32 || m < 0)
         return step_bad_operand(step);
     if (m > VTPU_ISA_MAX_MATVEC_ROWS)
         return step_fault(step, VTPU_FAULT_TOO_LARGE, 0);
@@ -165,28 +166,29 @@ static bool run_matvec(struct step *step, bool has_lanes)
     if (m == 0 || n == 0)
         return true;
 
-    v.whole.c = step_block(step, o[5], o[6], m, chains, sizeof(float));
+    v.whole.c = step_block(step, op->c, op->c_stride, m, chains, sizeof(float));
     if (!v.whole.c)
         return false;
     step->work += m * (chains + n * k / 8);
-    for (int64_t i = 0; i < m && !o[1]; i++)
+    for (int64_t i = 0; i < m && !op->accumulate; i++)
         memset(v.whole.c + i * v.whole.c_stride, 0, chains * sizeof(float));
     if (k == 0)
         return true;
-    v.whole.a = step_block(step, o[7], o[8], m, k, sizeof(float));
-    if (!v.whole.a || !dma_decode_matrix(step, o + 9, dims, &v.transfer, v.origin, v.dims))
+    v.whole.a = step_block(step, op->a, op->a_stride, m, k, sizeof(float));
+    if (!v.whole.a ||
+        !dma_decode_matrix(step, OP_AS(side, op->b_space), dims, &v.transfer, v.origin, v.dims))
         return false;
     v.along = is_adjacent(&v.dims[K]) && !is_adjacent(&v.dims[N]) ? K : N;
     v.whole.along_k = v.along == K;
     return stream_grids(&v);
 }
 
-bool unit_matvec(struct step *step)
+bool unit_matvec(struct step *step, const struct op_matvec *op)
 {
-    return run_matvec(step, false);
+    return run_matvec(step, op, false);
 }
 
-bool unit_matvec_lanes(struct step *step)
+bool unit_matvec_lanes(struct step *step, const struct op_matvec_lanes *op)
 {
-    return run_matvec(step, true);
+    return run_matvec(step, OP_AS(matvec, *op), true);
 }

@@ -12,14 +12,10 @@ bool step_find_slowly(struct step *step, uint64_t address, struct unit_range *ou
     return true;
 }
 
-/* What a load or store names: its operands are (d or value, type, space, address, offset). */
-static void *find_scalar(struct step *step, bool write)
+static void *find_scalar(struct step *step, int64_t type, int64_t space, uint64_t address,
+                         bool write)
 {
-    int64_t type = step->operands[1], space = step->operands[2];
-    uint64_t address = (uint64_t)step->operands[3] + (uint64_t)step->operands[4];
-
-    if (!(unit_type_class(type) & VTPU_CLASS_BITS) ||
-        (space != VTPU_SPACE_MEMORY && space != VTPU_SPACE_VMEM))
+    if (!unit_type_width(type) || (space != VTPU_SPACE_MEMORY && space != VTPU_SPACE_VMEM))
         step_bad_operand(step);
     else if (address & (unit_type_width(type) - 1))
         step_fault(step, VTPU_FAULT_ALIGNMENT, address);
@@ -28,11 +24,11 @@ static void *find_scalar(struct step *step, bool write)
     return NULL;
 }
 
-bool unit_load(struct step *step)
+bool unit_load(struct step *step, const struct op_load *op)
 {
-    const void *at = find_scalar(step, false);
-    int64_t type = step->operands[1];
-    int width = unit_type_width(type);
+    const void *at =
+        find_scalar(step, op->type, op->space, (uint64_t)op->address + op->offset, false);
+    int width = unit_type_width(op->type);
     uint64_t value;
 
     if (!at)
@@ -45,23 +41,15 @@ bool unit_load(struct step *step)
         value = __atomic_load_n((const uint32_t *)at, __ATOMIC_ACQUIRE);
     else
         value = __atomic_load_n((const uint64_t *)at, __ATOMIC_ACQUIRE);
-
-    if (type == VTPU_ISA_PRED) {
-        value = value != 0;
-    } else if (unit_type_class(type) == VTPU_CLASS_SIGNED) {
-        uint64_t sign = UINT64_C(1) << (8 * width - 1);
-
-        value = (value ^ sign) - sign;
-    }
-    step->state->registers[step->operands[0]] = value;
+    step->state->registers[op->d] = unit_extend(op->type, value);
     return true;
 }
 
-bool unit_store(struct step *step)
+bool unit_store(struct step *step, const struct op_store *op)
 {
-    void *at = find_scalar(step, true);
-    int width = unit_type_width(step->operands[1]);
-    uint64_t value = step->operands[0];
+    void *at = find_scalar(step, op->type, op->space, (uint64_t)op->address + op->offset, true);
+    int width = unit_type_width(op->type);
+    uint64_t value = op->value;
 
     if (!at)
         return false;

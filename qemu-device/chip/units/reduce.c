@@ -11,44 +11,40 @@ struct reduction {
     const uint8_t *from;
 };
 
-/*
- * Checks `o`, which is (type, rows, columns, to, from, stride) with a valid type. Leaves out->to
- * NULL if there are no results.
- */
-static bool decode_block(struct step *step, const int64_t *o, bool along_rows,
+/* Checks a block whose type is valid. Leaves out->to NULL if there are no results. */
+static bool decode_block(struct step *step, const struct op_reduction *op, bool along_rows,
                          struct reduction *out)
 {
-    int64_t results = along_rows ? o[1] : o[2], folded = along_rows ? o[2] : o[1];
+    int64_t results = along_rows ? op->rows : op->columns,
+            folded = along_rows ? op->columns : op->rows;
 
     if (!step_check_count(step, results) || !step_check_count(step, folded) ||
         !step_check_count(step, results * folded))
         return false;
     if (folded == 0)
         return step_bad_operand(step);
-    out->width = unit_type_width(o[0]);
-    out->rows = o[1];
-    out->columns = o[2];
-    out->stride = o[5];
+    out->width = unit_type_width(op->type);
+    out->rows = op->rows;
+    out->columns = op->columns;
+    out->stride = op->stride;
     out->to = NULL;
     if (results == 0)
         return true;
     step->work += out->rows * (out->columns + 8);
-    out->from = step_block(step, o[4], out->stride, out->rows, out->columns, out->width);
+    out->from = step_block(step, op->from, out->stride, out->rows, out->columns, out->width);
     if (out->from)
-        out->to = step_block(step, o[3], 0, 1, results, out->width);
+        out->to = step_block(step, op->to, 0, 1, results, out->width);
     return out->to != NULL;
 }
 
-/* The operands are a combiner, and then those of decode_block(). */
-static bool decode(struct step *step, bool along_rows, struct reduction *out)
+static bool decode(struct step *step, int64_t combiner, const struct op_reduction *op,
+                   bool along_rows, struct reduction *out)
 {
-    const int64_t *o = step->operands;
-
-    if (!vector_plan_combiner(step, o[0], o[1], &out->plan) ||
-        !decode_block(step, o + 1, along_rows, out))
+    if (!vector_plan_combiner(step, combiner, op->type, &out->plan) ||
+        !decode_block(step, op, along_rows, out))
         return false;
 
-    unit_kernel *copy = step->path->arithmetic->ops[VTPU_VOP_COPY][o[1]];
+    unit_kernel *copy = step->path->arithmetic->ops[VTPU_VOP_COPY][op->type];
 
     out->load = out->plan.widen ? out->plan.widen : copy;
     out->store = out->plan.narrow ? out->plan.narrow : copy;
@@ -90,16 +86,16 @@ static void fold_row(const struct reduction *reduction, uint8_t *to, const uint8
     reduction->store(to, (const void *[]){lanes}, 1);
 }
 
-bool unit_reduce_rows(struct step *step)
+bool unit_reduce_rows(struct step *step, const struct op_reduce_rows *op)
 {
     struct reduction reduction;
     unit_kernel *fold;
 
-    if (!decode(step, true, &reduction))
+    if (!decode(step, op->op, OP_AS(reduction, op->type), true, &reduction))
         return false;
     if (!reduction.to)
         return true;
-    fold = step->path->arithmetic->folds[step->operands[0]][step->operands[1]];
+    fold = step->path->arithmetic->folds[op->op][op->type];
     for (int64_t i = 0; i < reduction.rows; i++) {
         const uint8_t *row = reduction.from + i * reduction.stride;
 
@@ -111,12 +107,12 @@ bool unit_reduce_rows(struct step *step)
     return true;
 }
 
-bool unit_reduce_columns(struct step *step)
+bool unit_reduce_columns(struct step *step, const struct op_reduce_columns *op)
 {
     _Alignas(64) uint64_t partials[VECTOR_CHUNK];
     struct reduction reduction;
 
-    if (!decode(step, false, &reduction))
+    if (!decode(step, op->op, OP_AS(reduction, op->type), false, &reduction))
         return false;
     for (int64_t done = 0; reduction.to && done < reduction.columns; done += VECTOR_CHUNK) {
         int64_t left = reduction.columns - done;
@@ -131,29 +127,27 @@ bool unit_reduce_columns(struct step *step)
     return true;
 }
 
-/* The operands are (type, rows, columns, to, from, stride). */
-static bool sum_pairwise(struct step *step, bool along_rows)
+static bool sum_pairwise(struct step *step, const struct op_reduction *op, bool along_rows)
 {
-    const int64_t *o = step->operands;
     const struct unit_sums *sums = step->path->sums;
     struct reduction reduction;
 
-    if (o[0] != VTPU_ISA_F32 && o[0] != VTPU_ISA_F64)
+    if (op->type != VTPU_ISA_F32 && op->type != VTPU_ISA_F64)
         return step_bad_operand(step);
-    if (!decode_block(step, o, along_rows, &reduction))
+    if (!decode_block(step, op, along_rows, &reduction))
         return false;
     if (reduction.to)
-        (along_rows ? sums->of_rows : sums->of_columns)[o[0] == VTPU_ISA_F64](
+        (along_rows ? sums->of_rows : sums->of_columns)[op->type == VTPU_ISA_F64](
             reduction.to, reduction.from, reduction.rows, reduction.columns, reduction.stride);
     return true;
 }
 
-bool unit_sum_rows(struct step *step)
+bool unit_sum_rows(struct step *step, const struct op_sum_rows *op)
 {
-    return sum_pairwise(step, true);
+    return sum_pairwise(step, OP_AS(reduction, op->type), true);
 }
 
-bool unit_sum_columns(struct step *step)
+bool unit_sum_columns(struct step *step, const struct op_sum_columns *op)
 {
-    return sum_pairwise(step, false);
+    return sum_pairwise(step, OP_AS(reduction, op->type), false);
 }

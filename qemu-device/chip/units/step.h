@@ -5,6 +5,7 @@
 
 #include <stddef.h>
 
+#include "chip/units/operands.h"
 #include "chip/units/units.h"
 
 #define STEP_RANGES 4
@@ -19,28 +20,31 @@ struct step {
     struct unit_range ranges[STEP_RANGES]; /* the last ones found; an unused one is empty */
     unsigned oldest_range;
 
-    /* Read once, because the guest can change code while it runs. `d` is its register's number. */
-    int count;
-    int64_t operands[VTPU_ISA_MAX_OPERANDS];
+    struct unit_local *local;
+    struct instruction *instruction; /* the one in hand, if it is cached; or NULL */
+    const void *plan;                /* what step_keep_plan() was given for it, or NULL */
+    int64_t advance; /* words from this instruction to the next, which a branch changes */
 };
 
-/* These carry out an instruction whose operands are as many as its table entry allows. */
-bool unit_load(struct step *step);
-bool unit_store(struct step *step);
-bool unit_dma(struct step *step);
-bool unit_gather(struct step *step);
-bool unit_scatter(struct step *step);
-bool unit_vector(struct step *step);
-bool unit_convert(struct step *step);
-bool unit_iota(struct step *step);
-bool unit_reduce_rows(struct step *step);
-bool unit_reduce_columns(struct step *step);
-bool unit_sum_rows(struct step *step);
-bool unit_sum_columns(struct step *step);
-bool unit_matmul(struct step *step);
-bool unit_matmul_add(struct step *step);
-bool unit_matvec(struct step *step);
-bool unit_matvec_lanes(struct step *step);
+/*
+ * unit_MNEMONIC() carries out an instruction whose fixed operands are all there, and whose groups
+ * are whole. Sync instructions go back to the caller of units_run(), and have no such function.
+ */
+#define X(name, number, mnemonic, ...) \
+    bool unit_##mnemonic(struct step *step, const struct op_##mnemonic *op);
+VTPU_ISA_INSTRUCTIONS(X)
+#undef X
+
+/*
+ * A plan is what a unit has worked out from immediates alone: checks passed, and kernels chosen. A
+ * cached instruction keeps it, and later runs find it in step->plan. Other queues may run the same
+ * code, so a plan holds no pointer into VMEM or memory.
+ *
+ * Whether a plan can be kept that depends on the operands from `first` to `last`, both included.
+ */
+bool step_is_fixed(const struct step *step, const int64_t *first, const int64_t *last);
+/* Copies the plan, if there is room. The copy is aligned to 16. */
+void step_keep_plan(struct step *step, const void *plan, size_t size);
 
 /* Records the fault. Every function here that gives false or NULL has been through this. */
 static inline bool step_fault(struct step *step, enum vtpu_isa_fault fault, uint64_t address)
@@ -137,6 +141,18 @@ static inline unsigned unit_type_class(int64_t type)
     };
 
     return (uint64_t)type < sizeof(classes) ? classes[type] : 0;
+}
+
+/* What a register holds of the element in the low bytes of `value`. The type is valid. */
+static inline uint64_t unit_extend(int64_t type, uint64_t value)
+{
+    int spare = 64 - 8 * unit_type_width(type);
+
+    if (type == VTPU_ISA_PRED)
+        return (uint8_t)value != 0;
+    if (unit_type_class(type) == VTPU_CLASS_SIGNED)
+        return (int64_t)(value << spare) >> spare;
+    return value << spare >> spare;
 }
 
 #endif

@@ -59,12 +59,17 @@ struct unit_event {
 /* A host core does about this much work in a microsecond, give or take a factor of ten. */
 #define UNIT_WORK_PER_MICROSECOND 1024
 
+/* The caches and workspace of one host thread, of a fixed size. NULL if there is no memory. */
+struct unit_local *units_local_create(void);
+void units_local_destroy(struct unit_local *local);
+
 /*
  * Runs one instruction, and then more until *interrupt is not 0 or about `work` has been done.
  * The thread must have called units_prepare_thread().
  */
-enum unit_stop units_run(struct unit_state *state, const struct unit_memory *memory,
-                         const atomic_uint *interrupt, uint64_t work, struct unit_event *out_event);
+enum unit_stop units_run(struct unit_local *local, struct unit_state *state,
+                         const struct unit_memory *memory, const atomic_uint *interrupt,
+                         uint64_t work, struct unit_event *out_event);
 
 /* Undoes any rounding mode or flushing of subnormals that the thread took from its creator. */
 void units_prepare_thread(void);

@@ -28,9 +28,7 @@ static bool is_combiner(int64_t op)
            op == VTPU_VOP_AND || op == VTPU_VOP_OR || op == VTPU_VOP_XOR;
 }
 
-/* Faults if there is no such op or type, or the op does not take the type. */
-static bool vector_plan_op(struct step *step, int64_t op, int64_t type,
-                           struct vector_plan *out_plan)
+bool vector_plan_op(struct step *step, int64_t op, int64_t type, struct vector_plan *out_plan)
 {
     const struct unit_path *path = step->path;
     int width = unit_type_width(type);
@@ -62,7 +60,7 @@ bool vector_plan_combiner(struct step *step, int64_t op, int64_t type, struct ve
     return is_combiner(op) ? vector_plan_op(step, op, type, out_plan) : step_bad_operand(step);
 }
 
-static bool plan_conversion(struct step *step, int64_t to, int64_t from,
+bool vector_plan_conversion(struct step *step, int64_t to, int64_t from,
                             struct vector_plan *out_plan)
 {
     const struct unit_conversions *conversions = step->path->conversions;
@@ -197,35 +195,34 @@ void vector_apply(const struct unit_path *path, const struct vector_plan *plan,
         apply_through_buffers(path, plan, blocks);
 }
 
-/* vector and convert go on alike: rows, columns, to, to_stride, and a group for each source. */
-static bool run_blocks(struct step *step, const struct vector_plan *plan)
+/* convert has the operands that a vector op with one source has, but for its first. */
+static bool run_blocks(struct step *step, const struct op_vector *op,
+                       const struct vector_plan *plan)
 {
-    const int64_t *o = step->operands + 2;
     struct vector_blocks blocks;
 
-    if (step->count != 6 + 3 * plan->sources)
-        return step_bad_operand(step);
-    blocks.rows = o[0];
-    blocks.columns = o[1];
+    blocks.rows = op->rows;
+    blocks.columns = op->columns;
     if (!step_check_count(step, blocks.rows) || !step_check_count(step, blocks.columns) ||
         !step_check_count(step, blocks.rows * blocks.columns))
         return false;
     if (blocks.rows == 0 || blocks.columns == 0)
         return true;
 
-    blocks.to_stride = o[3];
-    blocks.to = step_block(step, o[2], o[3], blocks.rows, blocks.columns, plan->to_width);
+    blocks.to_stride = op->to_stride;
+    blocks.to =
+        step_block(step, op->to, op->to_stride, blocks.rows, blocks.columns, plan->to_width);
     if (!blocks.to)
         return false;
     for (int i = 0; i < plan->sources; i++) {
-        const int64_t *group = o + 4 + 3 * i;
+        const struct op_vector_group *group = &op->groups[i];
         struct vector_source *from = &blocks.from[i];
 
-        if (group[2] != 0 && group[2] != 1)
+        if (group->step != 0 && group->step != 1)
             return step_bad_operand(step);
-        from->repeats = group[2] == 0;
-        from->stride = group[1];
-        from->at = step_block(step, group[0], group[1], blocks.rows,
+        from->repeats = group->step == 0;
+        from->stride = group->stride;
+        from->at = step_block(step, group->from, group->stride, blocks.rows,
                               from->repeats ? 1 : blocks.columns, plan->from_width[i]);
         if (!from->at)
             return false;
@@ -238,37 +235,38 @@ static bool run_blocks(struct step *step, const struct vector_plan *plan)
     return true;
 }
 
-bool unit_vector(struct step *step)
+bool unit_vector(struct step *step, const struct op_vector *op)
 {
     struct vector_plan plan;
 
-    return vector_plan_op(step, step->operands[0], step->operands[1], &plan) &&
-           run_blocks(step, &plan);
+    if (!vector_plan_op(step, op->op, op->type, &plan))
+        return false;
+    return op->group_count == plan.sources ? run_blocks(step, op, &plan) : step_bad_operand(step);
 }
 
-bool unit_convert(struct step *step)
+bool unit_convert(struct step *step, const struct op_convert *op)
 {
     struct vector_plan plan;
 
-    return plan_conversion(step, step->operands[0], step->operands[1], &plan) &&
-           run_blocks(step, &plan);
+    return vector_plan_conversion(step, op->to_type, op->type, &plan) &&
+           run_blocks(step, OP_AS(vector, *op), &plan);
 }
 
-bool unit_iota(struct step *step)
+bool unit_iota(struct step *step, const struct op_iota *op)
 {
-    int64_t count = step->operands[1], start = step->operands[3];
+    int64_t count = op->count, start = op->start;
     /* Hosts convert from 32 bits much faster. */
     bool is_small = start >= INT32_MIN && start <= INT32_MAX - (int64_t)VTPU_ISA_MAX_ELEMENTS;
     _Alignas(64) uint64_t numbers[VECTOR_CHUNK];
     struct vector_plan plan;
     uint8_t *to;
 
-    if (!plan_conversion(step, step->operands[0], is_small ? VTPU_ISA_S32 : VTPU_ISA_S64, &plan) ||
+    if (!vector_plan_conversion(step, op->type, is_small ? VTPU_ISA_S32 : VTPU_ISA_S64, &plan) ||
         !step_check_count(step, count))
         return false;
     if (count == 0)
         return true;
-    to = step_block(step, step->operands[2], 0, 1, count, plan.to_width);
+    to = step_block(step, op->to, 0, 1, count, plan.to_width);
     if (!to)
         return false;
     step->work += count;

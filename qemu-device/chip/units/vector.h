@@ -32,7 +32,11 @@ struct vector_blocks {
     struct vector_source from[UNIT_SOURCES];
 };
 
-/* The same, for an op that a scatter or a reduction may combine with. */
+/* Faults if there is no such op or type, or the op does not take the type. */
+bool vector_plan_op(struct step *step, int64_t op, int64_t type, struct vector_plan *out_plan);
+bool vector_plan_conversion(struct step *step, int64_t to, int64_t from,
+                            struct vector_plan *out_plan);
+/* As vector_plan_op(), for an op that a scatter or a reduction may combine with. */
 bool vector_plan_combiner(struct step *step, int64_t op, int64_t type,
                           struct vector_plan *out_plan);
 

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* What the units keep between instructions for the host thread that runs them. */
+#ifndef VTPU_CHIP_UNITS_LOCAL_H
+#define VTPU_CHIP_UNITS_LOCAL_H
+
+#include "chip/units/path.h"
+
+/* Zero at first. It serves every queue in turn, so no result may depend on what is left in it. */
+struct unit_local {
+    const struct unit_path *path; /* whose kernels the cached plans name */
+};
+
+#endif

@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: MIT */
+/* The scalar unit: arithmetic on registers, and branches. Its loads and stores are in memory.c. */
+#include "chip/units/vector.h"
+
+static bool give(struct step *step, int64_t d, uint64_t value)
+{
+    step->state->registers[d] = value;
+    return true;
+}
+
+bool unit_const(struct step *step, const struct op_const *op)
+{
+    return give(step, op->d, ((uint64_t)op->high << 60) + ((uint64_t)op->middle << 30) + op->low);
+}
+
+#define ARITHMETIC(mnemonic, type, expression)                              \
+    bool unit_##mnemonic(struct step *step, const struct op_##mnemonic *op) \
+    {                                                                       \
+        const type a = op->a, b = op->b;                                    \
+                                                                            \
+        return give(step, op->d, expression);                               \
+    }
+
+ARITHMETIC(add, uint64_t, a + b)
+ARITHMETIC(sub, uint64_t, a - b)
+ARITHMETIC(mul, uint64_t, (a * b))
+ARITHMETIC(div, int64_t, b == 0 ? UINT64_MAX : b == -1 ? -(uint64_t)a : (uint64_t)(a / b))
+ARITHMETIC(rem, int64_t, b == 0 ? a : b == -1 ? 0 : a % b)
+ARITHMETIC(min, int64_t, a < b ? a : b)
+ARITHMETIC(max, int64_t, a > b ? a : b)
+ARITHMETIC(and, uint64_t, (a & b))
+ARITHMETIC(or, uint64_t, a | b)
+ARITHMETIC(xor, uint64_t, a ^ b)
+ARITHMETIC(shl, uint64_t, a << (b & 63))
+ARITHMETIC(shr, uint64_t, a >> (b & 63))
+
+bool unit_jump(struct step *step, const struct op_jump *op)
+{
+    step->advance = op->offset;
+    return true;
+}
+
+#define BRANCH(mnemonic, relation)                                          \
+    bool unit_##mnemonic(struct step *step, const struct op_##mnemonic *op) \
+    {                                                                       \
+        if (op->a relation op->b)                                           \
+            step->advance = op->offset;                                     \
+        return true;                                                        \
+    }
+
+BRANCH(beq, ==)
+BRANCH(bne, !=)
+BRANCH(blt, <)
+BRANCH(bge, >=)
+
+/* The vector unit's own kernels do the work, so the bits are the same. Hosts are little-endian. */
+static uint64_t apply(const struct vector_plan *plan, const int64_t *sources)
+{
+    const void *from[UNIT_SOURCES];
+    float wide[UNIT_SOURCES];
+    uint64_t result = 0, narrow = 0;
+
+    for (int i = 0; i < plan->sources; i++) {
+        from[i] = &sources[i];
+        if (plan->widen) {
+            plan->widen(&wide[i], &from[i], 1);
+            from[i] = &wide[i];
+        }
+    }
+    plan->kernel(&result, from, 1);
+    if (!plan->narrow)
+        return result;
+    plan->narrow(&narrow, (const void *[]){&result}, 1);
+    return narrow;
+}
+
+bool unit_scalar(struct step *step, const struct op_scalar *op)
+{
+    const struct vector_plan *plan = step->plan;
+    struct vector_plan fresh;
+    uint64_t result;
+
+    if (!plan) {
+        if (!vector_plan_op(step, op->op, op->type, &fresh))
+            return false;
+        if (op->group_count != fresh.sources)
+            return step_bad_operand(step);
+        if (step_is_fixed(step, &op->op, &op->type))
+            step_keep_plan(step, &fresh, sizeof(fresh));
+        plan = &fresh;
+    }
+    result = apply(plan, &op->groups[0].a);
+    /* A result that is narrower than its sources is a pred, and so is 0 or 1 already. */
+    return give(step, op->d, unit_extend(op->type, result));
+}
+
+bool unit_cast(struct step *step, const struct op_cast *op)
+{
+    const struct vector_plan *plan = step->plan;
+    struct vector_plan fresh;
+
+    if (!plan) {
+        if (!vector_plan_conversion(step, op->to_type, op->type, &fresh))
+            return false;
+        if (step_is_fixed(step, &op->to_type, &op->type))
+            step_keep_plan(step, &fresh, sizeof(fresh));
+        plan = &fresh;
+    }
+    return give(step, op->d, unit_extend(op->to_type, apply(plan, &op->a)));
+}
