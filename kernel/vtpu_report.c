@@ -5,7 +5,7 @@
  * Userspace never reads the chip's report itself, because a chip that is reset or unplugged
  * writes none, and its jobs must end all the same. Every job ends in vtpu_report_end_job().
  *
- * Next in the life of a launch: userspace/runtime/outcome.c.
+ * Next in the life of a launch: userspace/runtime/execution/outcome.c.
  */
 
 #include <linux/dma-fence.h>

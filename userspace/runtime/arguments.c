@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* Anything above this is an uninitialised tag, and no later release's structure. */
+/* A larger `size` is taken to be uninitialised: no later release's structure will be so large. */
 #define LARGEST_TAG 4096
 
 static vtpu_status *read_tag(const void *structure, size_t *out_size)

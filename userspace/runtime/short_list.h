@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Lists that are nearly always short start out in their owner. In an emulated guest an allocation
- * costs a tenth of a launch.
+ * A list that is nearly always short is kept in a small array inside its owner, and is allocated
+ * only if it is longer. In an emulated guest one allocation costs a tenth of a launch.
  */
 #ifndef VTPU_RUNTIME_SHORT_LIST_H
 #define VTPU_RUNTIME_SHORT_LIST_H
 
 #include <stdlib.h>
 
-/* `few`, an array that is still all zero, if it has room; otherwise calloc()'s result. */
+/*
+ * A zeroed list of `count` items: the array `few`, which must be all zero, or else from calloc().
+ */
 #define SHORT_LIST(few, count) \
     ((count) <= sizeof(few) / sizeof(*(few)) ? (few) : calloc(count, sizeof(*(few))))
 

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* support/status.h, and what the compiler and the analyser cannot learn from its declarations. */
+/*
+ * support/status.h, with two refinements: the analyser learns which statuses are never NULL, and
+ * status_share() is partly inline.
+ */
 #ifndef VTPU_RUNTIME_STATUS_H
 #define VTPU_RUNTIME_STATUS_H
 
@@ -17,7 +20,7 @@ static inline vtpu_status *status_never_null(vtpu_status *status)
 #define status_out_of_memory() status_never_null(status_out_of_memory())
 #endif
 
-/* Success, which is nearly always, then costs no call. */
+/* Sharing a success, which is NULL and nearly always the case, costs no call. */
 static inline vtpu_status *status_share_if_any(const vtpu_status *status)
 {
     if (!status)

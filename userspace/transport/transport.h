@@ -153,6 +153,10 @@ struct transport_ops {
                         uint64_t argument);
 };
 
+// Calls one of those functions on `owner->transport`: TRANSPORT(client, system_close).
+#define TRANSPORT(owner, function, ...) \
+    ((owner)->transport->ops->function((owner)->transport, ##__VA_ARGS__))
+
 enum transport_backend {
     TRANSPORT_BACKEND_DEFAULT, // VTPU_BACKEND; if unset, the kernel if it has a chip, else the sim
     TRANSPORT_BACKEND_KERNEL,

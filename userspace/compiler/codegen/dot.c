@@ -15,7 +15,7 @@
  * k. With only a few rows, packing would cost more than it saves, so b is streamed from where it
  * is.
  *
- * Next in the life of a launch: userspace/runtime/transfer.c.
+ * Next in the life of a launch: userspace/runtime/arrays/transfer.c.
  */
 #include "compiler/codegen/chunks.h"
 #include "compiler/codegen/space.h"

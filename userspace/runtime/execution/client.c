@@ -1,0 +1,218 @@
+/* SPDX-License-Identifier: MIT */
+#include "runtime/execution/client.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/execution/queue.h"
+#include "runtime/execution/system.h"
+#include "runtime/memory/kinds.h"
+#include "runtime/memory/pool.h"
+
+static atomic_uint forks;
+
+static void count_fork(void)
+{
+    atomic_fetch_add(&forks, 1);
+}
+
+static void watch_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, count_fork);
+}
+
+static bool client_is_inherited(const vtpu_client *client)
+{
+    return client->forks != atomic_load_explicit(&forks, memory_order_relaxed);
+}
+
+bool client_try_lock(vtpu_client *client)
+{
+    if (client_is_inherited(client))
+        return false;
+    pthread_mutex_lock(&client->lock);
+    return true;
+}
+
+vtpu_status *client_enter(vtpu_client *client)
+{
+    if (client_try_lock(client))
+        return NULL;
+    return status_new(VTPU_FAILED_PRECONDITION,
+                      "this process was forked from the one that created the client, and must "
+                      "create its own");
+}
+
+vtpu_status *client_add_stream(vtpu_client *client, const vtpu_stream_options *options,
+                               vtpu_stream **out_stream)
+{
+    vtpu_stream *stream = malloc(sizeof(*stream));
+
+    *out_stream = stream;
+    if (!stream)
+        return status_out_of_memory();
+    *stream = (vtpu_stream){.client = client, .options = *options, .references = 1};
+    LIST_INSERT_HEAD(&client->streams, stream, link);
+    return NULL;
+}
+
+void client_remove_stream(vtpu_stream *stream)
+{
+    LIST_REMOVE(stream, link);
+    for (uint32_t chip = 0; chip < VTPU_MAX_CHIPS; chip++)
+        queue_free(stream->queues[chip]);
+    free(stream);
+}
+
+static void client_free(vtpu_client *client)
+{
+    while (!LIST_EMPTY(&client->streams))
+        client_remove_stream(LIST_FIRST(&client->streams));
+    /* A transfer that raced with the client's destruction may have left staging memory. */
+    for (uint32_t i = 0; i < client->chip_count; i++)
+        pool_trim_all(&client->chips[i].memory);
+    TRANSPORT(client, destroy);
+    arena_release(&client->code_arena);
+    vtpu_status_free(client->closed);
+    sem_destroy(&client->cancel_asked);
+    pthread_cond_destroy(&client->callback_due);
+    pthread_cond_destroy(&client->changed);
+    pthread_mutex_destroy(&client->lock);
+    pthread_mutex_destroy(&client->system_lock);
+    free(client);
+}
+
+vtpu_status *client_leave(vtpu_client *client, vtpu_status *status)
+{
+    bool last = !client->references;
+
+    pthread_mutex_unlock(&client->lock);
+    if (last)
+        client_free(client);
+    return status;
+}
+
+static void init(vtpu_client *client, const vtpu_client_options *options,
+                 struct transport *transport)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, watch_for_forks);
+    client->transport = transport;
+    client->options = *options;
+    client->options.backend =
+        strcmp(transport->ops->name, "sim") == 0 ? VTPU_BACKEND_SIM : VTPU_BACKEND_KERNEL;
+    client->forks = atomic_load(&forks);
+    client->chip_count = transport->chip_count;
+    client->references = 1;
+    client->assembler.arena = &client->code_arena;
+    pthread_mutex_init(&client->system_lock, NULL);
+    pthread_mutex_init(&client->lock, NULL);
+    condition_init(&client->changed);
+    condition_init(&client->callback_due);
+    sem_init(&client->cancel_asked, 0, 0);
+    TAILQ_INIT(&client->busy_queues);
+    TAILQ_INIT(&client->open_rendezvous);
+    STAILQ_INIT(&client->callbacks);
+}
+
+static vtpu_status *init_chip(vtpu_client *client, uint32_t index)
+{
+    struct chip *chip = &client->chips[index];
+    struct drm_vtpu_usage usage;
+
+    chip->client = client;
+    chip->index = index;
+
+    int error =
+        TRANSPORT(client, query, index, DRM_VTPU_QUERY_CHIP, &chip->info, sizeof(chip->info));
+
+    if (!error)
+        error = TRANSPORT(client, query, index, DRM_VTPU_QUERY_USAGE, &usage, sizeof(usage));
+    if (error)
+        return driver_error(chip, error, "describe the chip");
+    chip->resets = usage.resets;
+    address_space_init(&chip->memory, client->transport, index, &chip->info,
+                       client->options.memory_limit);
+    return NULL;
+}
+
+static vtpu_status *equip(vtpu_client *client)
+{
+    const vtpu_stream_options plain = {0};
+
+    for (uint32_t i = 0; i < client->chip_count; i++)
+        RETURN_IF_FAILED(init_chip(client, i));
+    RETURN_IF_FAILED(client_add_stream(client, &plain, &client->compute));
+    RETURN_IF_FAILED(client_add_stream(client, &plain, &client->uploads));
+    RETURN_IF_FAILED(client_add_stream(client, &plain, &client->downloads));
+    RETURN_IF_FAILED(client_add_stream(client, &plain, &client->pushes));
+    client->downloads->unordered = client->pushes->unordered = true;
+    return NULL;
+}
+
+vtpu_status *client_new(const vtpu_client_options *options, struct transport *transport,
+                        vtpu_client **out_client)
+{
+    vtpu_client *client = calloc(1, sizeof(*client) + transport->chip_count * sizeof(struct chip));
+
+    *out_client = NULL;
+    if (!client) {
+        transport->ops->destroy(transport);
+        return status_out_of_memory();
+    }
+    init(client, options, transport);
+
+    vtpu_status *status = equip(client);
+
+    if (status)
+        client_free(client);
+    else
+        *out_client = client;
+    return status;
+}
+
+vtpu_status *client_check_chip(const vtpu_client *client, uint32_t chip)
+{
+    if (chip < client->chip_count)
+        return NULL;
+    return status_new(VTPU_INVALID_ARGUMENT, "there is no chip %u: the client has %u", chip,
+                      client->chip_count);
+}
+
+void client_log(const vtpu_client *client, enum vtpu_log_level level, const char *format, ...)
+{
+    va_list arguments;
+
+    if (!client->options.log)
+        return;
+    va_start(arguments, format);
+    vtpu_status *message = status_new_v(VTPU_UNKNOWN, format, arguments);
+    va_end(arguments);
+    client->options.log(client->options.context, level, vtpu_status_message(message));
+    vtpu_status_free(message);
+}
+
+struct assembly {
+    struct assembler *assembler;
+    void (*emit)(struct assembler *a, const void *context);
+    const void *context;
+};
+
+static void assemble(void *context)
+{
+    struct assembly *assembly = context;
+
+    assembly->emit(assembly->assembler, assembly->context);
+}
+
+vtpu_status *client_assemble(vtpu_client *client,
+                             void (*emit)(struct assembler *a, const void *context),
+                             const void *context)
+{
+    client->assembler.words.count = 0;
+    client->assembler.taken = 0;
+    return arena_try(&client->code_arena, assemble,
+                     &(struct assembly){&client->assembler, emit, context});
+}

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The client's structure: making it, its lock, and freeing it with its last reference. Every public
+ * call starts with client_enter() and returns through client_leave().
+ */
+#ifndef VTPU_RUNTIME_EXECUTION_CLIENT_H
+#define VTPU_RUNTIME_EXECUTION_CLIENT_H
+
+#include "runtime/execution/execution.h"
+
+/*
+ * Makes a client, with one reference. The client owns `transport`, which is destroyed if this
+ * fails. The lock is not held before or after.
+ */
+VTPU_MUST_CHECK vtpu_status *client_new(const vtpu_client_options *options,
+                                        struct transport *transport, vtpu_client **out_client);
+
+/* Takes the lock. It fails only in a forked child of the process that made the client. */
+VTPU_MUST_CHECK vtpu_status *client_enter(vtpu_client *client);
+/* As client_enter(), for calls that return no status. It says whether it took the lock. */
+VTPU_MUST_CHECK bool client_try_lock(vtpu_client *client);
+/* As client_try_lock(), but `client` may be NULL. */
+VTPU_MUST_CHECK static inline bool client_try_enter(vtpu_client *client)
+{
+    return client && client_try_lock(client);
+}
+/* Drops the lock, frees the client if nothing refers to it any more, and returns `status`. */
+vtpu_status *client_leave(vtpu_client *client, vtpu_status *status);
+
+/* Fails if the client has no such chip. It needs no lock. */
+vtpu_status *client_check_chip(const vtpu_client *client, uint32_t chip);
+/* Calls the user's `log` callback, so the lock must not be held. */
+void client_log(const vtpu_client *client, enum vtpu_log_level level, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Gives a new stream, with one reference. */
+VTPU_MUST_CHECK vtpu_status *client_add_stream(vtpu_client *client,
+                                               const vtpu_stream_options *options,
+                                               vtpu_stream **out_stream);
+/* Frees a stream that has been stopped, or was never used. */
+void client_remove_stream(vtpu_stream *stream);
+
+/* Has `emit` write a chip program, which stays in `client->assembler` until the next call. */
+VTPU_MUST_CHECK vtpu_status *client_assemble(vtpu_client *client,
+                                             void (*emit)(struct assembler *a, const void *context),
+                                             const void *context);
+
+/* A number that no other object of this client has had. */
+static inline uint64_t client_new_id(vtpu_client *client)
+{
+    return ++client->last_id;
+}
+
+#endif

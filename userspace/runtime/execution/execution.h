@@ -1,0 +1,300 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Execution: getting chip programs run in the right order, and learning how they ended. It knows
+ * nothing of arrays or executables.
+ *
+ * The model
+ * - A *client* is one user of some chips. Its contexts on those chips form one *system*, which is
+ *   open or *closed*. While it is closed nothing is submitted.
+ * - A *job* is one run of some code on one chip: an upload, a copy, or one chip's share of a
+ *   launch.
+ * - A *stream* orders jobs. It has a *queue* of the driver's on each chip that it has been used on.
+ * - Each job has an *event*, which outlives the job and keeps its outcome. A *join* is an event
+ *   that stands for several others, its *members*.
+ * - A job's *dependencies* are events that must be done before it runs. Its *uses* are the blocks
+ *   of memory that it keeps from being freed.
+ * - A *rendezvous* ties together jobs on several chips that exchange data: the *participants* of
+ *   one launch.
+ * - A *token* is what a caller cancels. Each job points to its token, if it has one.
+ *
+ * A job is created, given its dependencies and uses, and *sealed* (job.c). It is enqueued, and
+ * submitted once the chip can take it (scheduler.c). When it ends, its event gets a status and the
+ * job is freed (outcome.c). The folders above add kinds of job through struct job_type, whose
+ * functions are the only calls that go upwards. They are called only to answer a running job, or
+ * when one ends or is discarded.
+ *
+ * The files, each of which calls only those before it: system.c, queue.c, client.c, allocate.c,
+ * event.c, token.c, tracing.c, job.c, rendezvous.c, outcome.c, scheduler.c, admission.c, wait.c,
+ * callbacks.c, stream.c, progress.c. The structures point to each other, so they are all defined
+ * here.
+ *
+ * Locks: `client->lock` covers every object of the runtime, reference counts included. Each
+ * internal function, here and in the folders above, expects it to be held unless it says otherwise.
+ * The lock is never held over a sleep, a compile or a user's callback, and a function that drops it
+ * says so. lifecycle/lifecycle.h has the only other lock.
+ */
+#ifndef VTPU_RUNTIME_EXECUTION_EXECUTION_H
+#define VTPU_RUNTIME_EXECUTION_EXECUTION_H
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include <vtpu/runtime.h>
+
+#include "program/assembler.h"
+#include "runtime/memory/memory.h"
+#include "support/thread.h"
+
+/* ---- The client ---- */
+
+struct chip {
+    vtpu_client *client;
+    uint32_t index;
+    struct drm_vtpu_chip_info info;
+    uint32_t resets;  /* the driver's count, as of the client's last initialisation */
+    uint32_t replugs; /* how often the chip was found unplugged, which ends all its queues */
+    bool gone;        /* The chip was found unplugged, and has not been reopened. */
+    struct address_space memory;
+};
+
+struct client_tracing {
+    bool is_on;      /* The client's jobs go in the process's trace. */
+    bool is_aligned; /* The marks that measure `offset` have run. */
+    /* What to add to the pod's clock to get the host's, and the bounds that jobs have put on it. */
+    int64_t offset, least_offset, most_offset;
+    size_t log_bytes; /* the size of the unfinished jobs' logs */
+};
+
+struct vtpu_client {
+    /* These four fields never change, and need no lock. */
+    struct transport *transport;
+    vtpu_client_options options; /* with the defaults filled in */
+    unsigned forks;              /* the process's count of forks when the client was made */
+    uint32_t chip_count;
+
+    pthread_mutex_t system_lock; /* See lifecycle/lifecycle.h. */
+    pthread_mutex_t lock;
+    /* Broadcast when a job is submitted or ends, a sleeper leaves a queue, or a compile ends. */
+    pthread_cond_t changed;
+    size_t references; /* the creator's, and one for each handle and event */
+    uint64_t last_id;
+    bool destroyed;
+
+    vtpu_status *closed; /* why the system is closed, or NULL while it is open */
+    uint32_t close_cause;
+    char close_reason[64];
+    bool halted; /* The system is closed, and the chips are known to have stopped. */
+
+    /* The client's own streams. `pushes` is for copies from one chip to another. */
+    vtpu_stream *compute, *uploads, *downloads, *pushes;
+    LIST_HEAD(, vtpu_stream) streams;
+    TAILQ_HEAD(, queue) busy_queues;          /* the queues that have unfinished jobs */
+    TAILQ_HEAD(, rendezvous) open_rendezvous; /* those that still expect a participant */
+    size_t watch_requests;                    /* See scheduler.c. */
+    bool watcher_missing;                     /* A queue's watcher could not be started. */
+    bool was_unwatched;                       /* `watcher_missing`, as sleepers last heard it */
+    struct pool *short_pool; /* It has just lacked memory that unfinished jobs will free. */
+
+    STAILQ_HEAD(callback_list, callback) callbacks; /* those that are due to be called */
+    pthread_cond_t callback_due;
+    sem_t cancel_asked; /* Wakes `cancel_worker`. A signal handler may post it. */
+    struct worker callback_worker, cancel_worker, terminator;
+
+    /* Where client_assemble() writes small programs. Their memory is kept for the next one. */
+    struct arena code_arena;
+    struct assembler assembler;
+
+    struct client_tracing tracing;
+
+    struct chip chips[];
+};
+
+/* ---- Streams and queues ---- */
+
+TAILQ_HEAD(job_list, job);
+
+/* One stream's jobs on one chip. */
+struct queue {
+    vtpu_stream *stream;
+    struct chip *chip;
+    struct transport_queue driver;
+    bool is_open;       /* `driver` exists. It does not after an unplug, until it is next needed. */
+    bool broken;        /* The driver has let go of the chip, so jobs' ends will not be reported. */
+    uint64_t completed; /* the seqno of the last job that the chip had ended, at the last look */
+    /*
+     * The unfinished jobs, oldest first: those that have been submitted, and those that have not.
+     */
+    struct job_list running, pending;
+    size_t unfinished;
+    TAILQ_ENTRY(queue) busy;
+
+    struct worker watcher; /* See scheduler.c. */
+    pthread_cond_t wake;   /* Wakes the watcher. */
+    uint64_t last_call;    /* the number of the last host call that the watcher answered */
+    size_t sleepers;       /* the threads that are in queue_sleep() */
+
+    struct job *last_job;  /* the last job that was enqueued, until it ends */
+    uint64_t prefetch_key; /* identifies what that job leaves in VMEM if it succeeds; or 0 */
+
+    uint32_t track;       /* the trace's track for the queue's first core, or 0 */
+    int64_t traced_until; /* the end of the queue's last slice in the trace */
+};
+
+struct vtpu_stream {
+    vtpu_client *client;
+    vtpu_stream_options options;
+    /* Each job is submitted once all its dependencies are done, and holds up no other job. */
+    bool unordered;
+    bool stopping; /* The stream's watchers are to end. */
+    /*
+     * One for the handle, and one for each job, rendezvous and exportable event. A stream with none
+     * is destroyed when a stream is next created or released.
+     */
+    size_t references;
+    struct queue *queues[VTPU_MAX_CHIPS]; /* NULL where the stream has not been used */
+    LIST_ENTRY(vtpu_stream) link;
+};
+
+/* ---- Events and tokens ---- */
+
+struct callback {
+    void (*function)(void *context, const vtpu_status *status);
+    void *context;
+    vtpu_event *event; /* a reference, once the callback is due */
+    STAILQ_ENTRY(callback) link;
+};
+
+struct vtpu_event {
+    vtpu_client *client;
+    size_t references;
+    bool done;
+    vtpu_status *status;
+    struct job *job;         /* NULL once the event is done, and for a join */
+    uint64_t last_dependent; /* the id of the last job that took the event as a dependency */
+    struct callback_list callbacks;
+
+    uint32_t chip;
+    /*
+     * What exporting the event as a sync_file needs. `fenced_queue` is NULL unless the job is on a
+     * fenced stream, to which the event then keeps a reference.
+     */
+    struct queue *fenced_queue;
+    uint64_t seqno;   /* the job's */
+    uint32_t replugs; /* the chip's count when the job was made */
+
+    /* A join is done when all its members are, and has the first error among them. */
+    vtpu_event *join; /* the join that this event is a member of, until this event is done */
+    vtpu_status *first_error;
+    uint32_t member_count, unfinished_members;
+    vtpu_event *members[];
+};
+
+struct vtpu_token {
+    vtpu_client *client;
+    vtpu_token *parent;
+    size_t references;
+    atomic_bool cancelled; /* needs no lock, so that a signal handler can set it */
+};
+
+/* ---- Jobs ---- */
+
+struct dependency {
+    vtpu_event *event;
+    bool inherits; /* The job fails if the event does. Otherwise the event only has to be done. */
+};
+
+struct use {
+    struct block *block;
+    bool on_its_queue; /* what block_use() returned */
+};
+
+struct job {
+    const struct job_type *type;
+    struct queue *queue;
+    vtpu_event *event;
+    uint64_t id;
+    uint64_t seqno; /* the job's number on the driver's queue; 0 until it is submitted */
+    TAILQ_ENTRY(job) link;
+
+    struct dependency *dependencies;
+    struct use *uses;
+    size_t dependency_count, dependency_capacity, use_count, use_capacity;
+    struct dependency few_dependencies[2];
+    struct use few_uses[6];
+    int sync_file;    /* a fence that the job waits for, or -1 */
+    bool keeps_order; /* An inherited error ends the job only once all dependencies are done. */
+
+    struct block *host_block; /* See job_seal(). */
+    uint64_t code, argument;  /* the addresses of the job's code and of its launch block */
+    uint64_t entry;           /* where the job starts, if not at `code`; or 0 */
+    uint32_t cores;           /* at most; 0 for all */
+    uint64_t prefetch_key;    /* identifies what the job leaves in VMEM; or 0 */
+
+    vtpu_token *token;
+    bool cancel_seen;          /* The cancel policy has been applied for this job. */
+    vtpu_status *abort_reason; /* why the job is being ended early, or NULL */
+    bool requests_watch;       /* The job counts in the client's `watch_requests`. */
+    bool in_handler;           /* A thread is answering its host call, so the job must not end. */
+    bool refusable; /* The call that made the job has yet to return, and can report its failure. */
+    struct rendezvous *rendezvous;
+
+    vtpu_span *span;             /* NULL unless the client has a `trace` callback, or traces */
+    struct callback *tracer;     /* reports the span, and frees it */
+    struct job_tracing *tracing; /* NULL unless the job goes in the process's trace */
+};
+
+/* A kind of job, whose structure starts with a struct job. Any of the functions may be NULL. */
+struct job_type {
+    size_t size; /* of that structure */
+    /* Takes in the results of a job that ran to its end. An error fails the job. */
+    vtpu_status *(*collect)(struct job *job);
+    /* Gives the error for a trap in the job's code, or NULL if it does not know that trap. */
+    vtpu_status *(*explain_trap)(const struct job *job, const struct drm_vtpu_job_end *end);
+    /* Answers a host call of the running job, and may drop the lock. An error fails the job. */
+    vtpu_status *(*serve)(struct job *job, uint64_t command, uint64_t argument);
+    /*
+     * The job has ended. If `undone` is set it touched nothing, and whatever it took from its
+     * caller must be given back.
+     */
+    void (*finish)(struct job *job, const vtpu_status *status, bool undone);
+    /* Frees what the structure owns, after `finish` or when the job is discarded. */
+    void (*release)(struct job *job);
+};
+
+/* The arrays here have an entry for each participant. */
+struct rendezvous {
+    vtpu_stream *stream;
+    uint32_t count; /* of participants */
+    uint32_t chips[VTPU_MAX_CHIPS];
+    uint32_t launched;    /* a bit for each participant that has joined, or was turned away */
+    bool being_joined;    /* A launch that is being built has the rendezvous in hand. */
+    bool listed;          /* It is in the client's `open_rendezvous`. */
+    vtpu_status *failure; /* the first error of any participant */
+    struct job *jobs[VTPU_MAX_CHIPS]; /* NULL before the participant joins, and after it ends */
+    struct block *mailboxes[VTPU_MAX_CHIPS], *scratch[VTPU_MAX_CHIPS];
+    TAILQ_ENTRY(rendezvous) link;
+};
+
+/* job_first() and job_next() walk a queue's unfinished jobs, oldest first. */
+static inline struct job *job_first(const struct queue *queue)
+{
+    return TAILQ_EMPTY(&queue->running) ? TAILQ_FIRST(&queue->pending)
+                                        : TAILQ_FIRST(&queue->running);
+}
+
+static inline struct job *job_next(const struct job *job)
+{
+    struct job *next = TAILQ_NEXT(job, link);
+
+    return next || !job->seqno ? next : TAILQ_FIRST(&job->queue->pending);
+}
+
+/* Walks all of the client's unfinished jobs. The body must not end one. */
+#define FOR_EACH_JOB(each, client)                                                   \
+    for (struct queue *each_queue = TAILQ_FIRST(&(client)->busy_queues); each_queue; \
+         each_queue = TAILQ_NEXT(each_queue, busy))                                  \
+        for (struct job *each = job_first(each_queue); each; each = job_next(each))
+
+#endif

@@ -1,0 +1,170 @@
+/* SPDX-License-Identifier: MIT */
+/* Creating a client from its options and the settings, and destroying it. */
+#include "runtime/arguments.h"
+#include "runtime/execution/callbacks.h"
+#include "runtime/execution/client.h"
+#include "runtime/execution/event.h"
+#include "runtime/execution/rendezvous.h"
+#include "runtime/execution/scheduler.h"
+#include "runtime/execution/stream.h"
+#include "runtime/execution/system.h"
+#include "runtime/execution/tracing.h"
+#include "runtime/execution/wait.h"
+#include "runtime/lifecycle/cancel.h"
+#include "runtime/lifecycle/close.h"
+#include "runtime/memory/pool.h"
+#include "support/settings.h"
+#include "trace/trace.h"
+
+enum {
+    DEFAULT_TERMINATE_DELAY_MS = 5000,
+    ALIGNING_MARKS = 8,
+};
+
+static void warn(void *context, const char *message)
+{
+    const vtpu_client_options *options = context;
+
+    if (options->log)
+        options->log(options->context, VTPU_LOG_WARNING, message);
+}
+
+static vtpu_status *settle_options(const vtpu_client_options *given, vtpu_client_options *options)
+{
+    struct setting_value policy;
+
+    RETURN_IF_FAILED(tagged_read(options, sizeof(*options), given));
+    if ((unsigned)options->backend > VTPU_BACKEND_SIM)
+        return status_new(VTPU_INVALID_ARGUMENT, "%d is not a backend", (int)options->backend);
+    if (!cancel_policy_exists(options->cancel_policy))
+        return status_new(VTPU_INVALID_ARGUMENT, "%d is not a cancel policy",
+                          (int)options->cancel_policy);
+    if (!options->terminate_delay_ms)
+        options->terminate_delay_ms = DEFAULT_TERMINATE_DELAY_MS;
+    settings_find_misspelt(warn, options);
+    RETURN_IF_FAILED(setting_read(SETTING_CANCEL_POLICY, &policy));
+    if (!options->cancel_policy)
+        options->cancel_policy =
+            policy.is_set ? (enum vtpu_cancel_policy)policy.number : VTPU_CANCEL_CLOSE_CHIPS;
+    return NULL;
+}
+
+/* Warns if a setting of the sim's asks for something other than what the kernel's chips have. */
+static void warn_if_unmet(vtpu_client *client, enum setting_id id, uint64_t actual)
+{
+    struct setting_value asked;
+
+    vtpu_status_free(setting_read(id, &asked));
+    if (client->options.backend == VTPU_BACKEND_KERNEL && asked.is_set && asked.number != actual)
+        client_log(client, VTPU_LOG_WARNING,
+                   "%s is for the sim; the kernel's chips have what vtpu-vm's options gave them",
+                   setting_rows[id].variable);
+}
+
+/*
+ * Runs a few marks, which bound the offset between the chips' clock and the host's. A client's
+ * first real jobs are too slow to bound it closely.
+ */
+static vtpu_status *align_clocks(vtpu_client *client)
+{
+    for (int i = 0; i < ALIGNING_MARKS; i++) {
+        vtpu_event *event = NULL;
+
+        RETURN_IF_FAILED(stream_mark(client->uploads, 0, -1, &event));
+
+        vtpu_status *status = event_outcome(event);
+
+        event_unref(event);
+        RETURN_IF_FAILED(status);
+    }
+    return NULL;
+}
+
+/* If the process traces, so does this new client from now on. This may drop the lock. */
+static vtpu_status *start_tracing(vtpu_client *client)
+{
+    struct client_tracing *tracing = &client->tracing;
+    void (*callback)(void *, const vtpu_span *) = client->options.trace;
+
+    RETURN_IF_FAILED(trace_start(&tracing->is_on));
+    /* Each job's span is reported by a callback. */
+    if (callback || tracing->is_on)
+        RETURN_IF_FAILED(callbacks_start(client));
+    if (!tracing->is_on)
+        return NULL;
+    tracing->least_offset = INT64_MIN;
+    tracing->most_offset = INT64_MAX;
+    client->options.trace = NULL; /* The caller is not told of the marks. */
+
+    vtpu_status *status = align_clocks(client);
+
+    client->options.trace = callback;
+    tracing->is_aligned = true;
+    if (!status)
+        tracing->offset = tracing->least_offset / 2 + tracing->most_offset / 2;
+    return status;
+}
+
+vtpu_status *vtpu_client_create(const vtpu_client_options *options, vtpu_client **out_client)
+{
+    vtpu_client_options settled;
+    struct transport *transport;
+    vtpu_client *client;
+
+    REQUIRE_OUT(out_client);
+    RETURN_IF_FAILED(settle_options(options, &settled));
+    RETURN_IF_FAILED(transport_open(
+        &(struct transport_options){
+            .backend = (enum transport_backend)settled.backend,
+            .chips = settled.chips,
+            .sim_hbm_size = settled.sim_hbm_size,
+        },
+        &transport));
+    RETURN_IF_FAILED(client_new(&settled, transport, &client));
+    warn_if_unmet(client, SETTING_CORES, client->chips[0].info.cores);
+    warn_if_unmet(client, SETTING_HBM, client->chips[0].info.hbm_size);
+    pthread_mutex_lock(&client->lock);
+
+    vtpu_status *status = client_leave(client, start_tracing(client));
+
+    if (status)
+        vtpu_client_destroy(client);
+    else
+        *out_client = client;
+    return status;
+}
+
+void vtpu_client_destroy(vtpu_client *client)
+{
+    vtpu_stream *stream;
+
+    if (!client_try_enter(client))
+        return;
+    client->destroyed = true;
+    system_note_closed(client, CAUSE_DESTROY, 0);
+    scheduler_refresh(client);
+    if (!TAILQ_EMPTY(&client->busy_queues))
+        vtpu_status_free(close_halt_chips(client));
+    scheduler_drain(client);
+    rendezvous_forget_all(client);
+    pthread_cond_signal(&client->callback_due);
+    sem_post(&client->cancel_asked);
+
+    pthread_mutex_unlock(&client->lock);
+    worker_join(&client->callback_worker);
+    worker_join(&client->cancel_worker);
+    worker_join(&client->terminator);
+    if (client->tracing.is_on) {
+        trace_flush();
+        tracing_warn(client);
+    }
+    pthread_mutex_lock(&client->lock);
+
+    LIST_FOREACH (stream, &client->streams, link)
+        if (!stream->stopping)
+            stream_stop(stream);
+    for (uint32_t i = 0; i < client->chip_count; i++)
+        pool_lose_all(&client->chips[i].memory, client->closed);
+    client->references--;
+    client_leave(client, NULL);
+}

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: MIT */
+/* The public calls that describe a client and its chips, trim its memory, and inject faults. */
+#include "runtime/arguments.h"
+#include "runtime/execution/client.h"
+#include "runtime/execution/scheduler.h"
+#include "runtime/execution/system.h"
+#include "runtime/memory/pool.h"
+
+const char *vtpu_backend_name(enum vtpu_backend backend)
+{
+    return backend == VTPU_BACKEND_KERNEL ? "kernel"
+           : backend == VTPU_BACKEND_SIM  ? "sim"
+                                          : "default";
+}
+
+uint32_t vtpu_client_chip_count(const vtpu_client *client)
+{
+    return client ? client->chip_count : 0;
+}
+
+enum vtpu_backend vtpu_client_backend(const vtpu_client *client)
+{
+    return client ? client->options.backend : VTPU_BACKEND_DEFAULT;
+}
+
+enum vtpu_cancel_policy vtpu_client_cancel_policy(const vtpu_client *client)
+{
+    return client ? client->options.cancel_policy : VTPU_CANCEL_DEFAULT;
+}
+
+static vtpu_status *describe(struct chip *chip, vtpu_chip_info *out_info)
+{
+    struct drm_vtpu_usage usage;
+    int error =
+        TRANSPORT(chip->client, query, chip->index, DRM_VTPU_QUERY_USAGE, &usage, sizeof(usage));
+
+    if (error)
+        return driver_error(chip, error, "describe the chip");
+    scheduler_refresh(chip->client);
+
+    const struct pool *hbm = &chip->memory.pools[MEMORY_HBM];
+    vtpu_chip_info info = {
+        .x = chip->info.x,
+        .y = chip->info.y,
+        .cores = chip->info.cores,
+        .resets = usage.resets,
+        .hbm_size = chip->info.hbm_size,
+        .hbm_free = usage.hbm_free,
+        .bytes_in_use = hbm->in_use,
+        .peak_bytes_in_use = hbm->peak,
+        .bytes_reserved = hbm->reserved,
+        .host_bytes_reserved = chip->memory.pools[MEMORY_STAGING].reserved,
+        .driver_allocations = chip->memory.driver_allocations,
+    };
+
+    return tagged_write(out_info, &info, sizeof(info));
+}
+
+vtpu_status *vtpu_client_chip_info(vtpu_client *client, uint32_t chip, vtpu_chip_info *info)
+{
+    REQUIRE(client);
+    REQUIRE(info);
+    RETURN_IF_FAILED(client_check_chip(client, chip));
+    RETURN_IF_FAILED(client_enter(client));
+    return client_leave(client, describe(&client->chips[chip], info));
+}
+
+vtpu_status *vtpu_client_trim(vtpu_client *client)
+{
+    REQUIRE(client);
+    RETURN_IF_FAILED(client_enter(client));
+    scheduler_refresh(client);
+    for (uint32_t i = 0; i < client->chip_count; i++)
+        pool_trim_all(&client->chips[i].memory);
+    return client_leave(client, NULL);
+}
+
+vtpu_status *vtpu_client_inject_fault(vtpu_client *client, uint32_t chip, const char *fault,
+                                      uint64_t argument)
+{
+    enum transport_fault kind;
+
+    REQUIRE(client);
+    REQUIRE(fault);
+    RETURN_IF_FAILED(client_check_chip(client, chip));
+    if (!transport_fault_by_name(fault, &kind))
+        return status_new(VTPU_INVALID_ARGUMENT, "there is no fault called \"%s\"", fault);
+    RETURN_IF_FAILED(client_enter(client));
+    pthread_mutex_unlock(&client->lock);
+    int error = TRANSPORT(client, inject_fault, chip, kind, argument);
+    pthread_mutex_lock(&client->lock);
+    return client_leave(client,
+                        error ? driver_error(&client->chips[chip], error, "inject a fault") : NULL);
+}
