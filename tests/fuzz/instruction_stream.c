@@ -9,6 +9,7 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define FIRST_EXTREME 8 /* the registers from here on start with extreme values */
 #define LONGEST 128     /* words that one choice of instruction may make */
+#define MOST_LINKS 12   /* of a chain, each of up to 9 words */
 
 struct stream {
     const uint8_t *data;
@@ -131,6 +132,58 @@ static void add_operands(struct stream *s, const char *names, unsigned count)
     }
 }
 
+/* Writes a link's arguments, and gives its word. Most links have one type and recent sources. */
+static uint32_t add_link(struct stream *s, unsigned number, unsigned count, unsigned type)
+{
+    const unsigned choice = take(s), last = number ? number - 1 : 0;
+    const unsigned a = last - take(s) % (last + 1), b = last - take(s) % (last + 1);
+    const unsigned other = choice & 0x80 ? 1 + take(s) % VTPU_ISA_BF16 : type;
+    const unsigned kind = number == 0           ? choice % 3
+                          : number + 1 == count ? 3 + choice % 4
+                                                : choice % 16;
+
+    if (kind == 0 || kind == 3 || kind == 4) {
+        const bool is_tiled = s->tiled[1] = take(s) & 1;
+        const unsigned space = suitable(s, "space", take(s));
+        unsigned axes = take(s) & VTPU_ISA_NO_AXES;
+
+        axes = is_tiled ? axes : (axes & axes >> 1 & VTPU_ISA_AXES(1, 1, 1)) * VTPU_AXIS_NONE;
+        add_operands(s, "address", 1);
+        for (int d = 0; d < 3; d++)
+            add_operands(s, "from_step", VTPU_ISA_AXIS_OF(axes, d) != VTPU_AXIS_NONE);
+        if (is_tiled) {
+            s->words[s->count++] = VTPU_ISA_IMM(suitable(s, "tile", take(s) | 1));
+            add_operands(s, "pitch, row, column", 3);
+        }
+        return VTPU_ISA_LINK(kind ? VTPU_LINK_STORE : VTPU_LINK_LOAD, kind ? last : other,
+                             space | is_tiled * VTPU_ISA_TILED, axes);
+    }
+    if (kind == 1 || kind == 2) {
+        add_operands(s, "bits", 1);
+        return VTPU_ISA_LINK(kind == 1 ? VTPU_LINK_SCALAR : VTPU_LINK_IOTA, other, b % 3, 0);
+    }
+    if (kind <= 6 && number + 1 == count) {
+        s->in_memory = false;
+        add_operands(s, "to", 1);
+        return VTPU_ISA_LINK(VTPU_LINK_FOLD_ROWS + kind - 5, last, suitable(s, "combiner", take(s)),
+                             0);
+    }
+    if (kind <= 6)
+        return VTPU_ISA_LINK(VTPU_LINK_CONVERT + kind - 5, a, other, 0);
+    return VTPU_ISA_LINK(suitable(s, "op", take(s)), last, a, b);
+}
+
+static void add_links(struct stream *s)
+{
+    const unsigned count = 1 + take(s) % MOST_LINKS, type = suitable(s, "type", take(s));
+    uint32_t *words = &s->words[s->count];
+
+    words[-1] = VTPU_ISA_IMM(count);
+    s->count += count;
+    for (unsigned i = 0; i < count; i++)
+        words[i] = VTPU_ISA_IMM(add_link(s, i, count, type));
+}
+
 static void add_instruction(struct stream *s, unsigned choice)
 {
     enum vtpu_isa_opcode opcode = instructions[choice].opcode;
@@ -144,6 +197,8 @@ static void add_instruction(struct stream *s, unsigned choice)
 
         for (int i = 0; i < (op < COUNT(sources) ? sources[op] : 1); i++)
             add_operands(s, instructions[choice].group_names, instructions[choice].group);
+    } else if (opcode == VTPU_OP_CHAIN) {
+        add_links(s);
     } else if (opcode == VTPU_OP_DMA || is_indexed) {
         unsigned shape = take(s), rank = (shape & 0x80 ? shape % 10 : shape % 3) + is_indexed;
 

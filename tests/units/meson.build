@@ -9,7 +9,7 @@ units_rig = static_library(
   build_by_default: false,
 )
 
-foreach name : ['dma', 'matrix', 'scalar', 'vector']
+foreach name : ['chain', 'dma', 'matrix', 'scalar', 'vector']
   test(
     'units-' + name,
     executable(

@@ -28,6 +28,7 @@
 #define VTPU_ISA_MAX_ELEMENTS (1U << 20) /* in a DMA window or a vector block, and in each side */
 #define VTPU_ISA_MAX_PRODUCTS (1U << 26) /* m * n * k, with n rounded up to whole panels */
 #define VTPU_ISA_MAX_MATVEC_ROWS 8       /* m; k * n is at most VTPU_ISA_MAX_ELEMENTS */
+#define VTPU_ISA_MAX_LINKS 128           /* of a chain; times its elements, VTPU_ISA_MAX_ELEMENTS */
 #define VTPU_ISA_MAX_PUSH (4U << 20)     /* bytes */
 
 #define VTPU_ISA_PANEL 16 /* columns in a panel of a matrix product's right operand */
@@ -93,6 +94,8 @@
  *   sum_rows        is reduce_rows with add, for f32 and f64, but each lane is summed pairwise:
  *                   terms 2i and 2i + 1 are added, an odd last one is kept, and so on until one.
  *   sum_columns     is reduce_columns likewise, with each column summed pairwise
+ *   chain           runs a list of links, VTPU_ISA_LINKS, on each element of a block that has
+ *                   `planes` as well. Its words are one for each link, and then all their arguments.
  *
  * Matrix. c[m, n] = (accumulate ? c : 0) + a[m, k] * b[k, n], in VMEM, for f32, f64, s32 and s64.
  * Each element is one chain of fused multiply-adds in the order of k. Rows of c and a are `stride`
@@ -167,6 +170,7 @@
     X(REDUCE_COLUMNS, 0x34, reduce_columns, VECTOR, (op, VTPU_ISA_REDUCTION), ())                  \
     X(SUM_ROWS,       0x35, sum_rows,       VECTOR, (VTPU_ISA_REDUCTION), ())                      \
     X(SUM_COLUMNS,    0x36, sum_columns,    VECTOR, (VTPU_ISA_REDUCTION), ())                      \
+    X(CHAIN,          0x37, chain,          VECTOR, (planes, rows, columns, links), (word))        \
     X(MATMUL,         0x40, matmul,         MATRIX, (VTPU_ISA_PRODUCT, b, b_stride), ())           \
     X(MATVEC,         0x41, matvec,         MATRIX, (VTPU_ISA_PRODUCT, VTPU_ISA_STREAM), ())       \
     X(MATMUL_ADD,     0x42, matmul_add,     MATRIX, (VTPU_ISA_PRODUCT, b, b_stride), ())           \
@@ -251,6 +255,34 @@
     X(ERF,        45, "erf",        1, FLOAT,   SAME)  \
     X(ERFC,       46, "erfc",       1, FLOAT,   SAME)
 
+/*
+ * X(NAME, number, name, (its word's fields), (its arguments))
+ *
+ * A link of a chain is one of these, or a vector op whose fields are its sources. A source is the
+ * number of an earlier link, and a link gives the bits that the separate instruction would.
+ *   scalar        is the element in the low bytes of `bits`, everywhere
+ *   load, store   read and write a window, as a DMA does. `form` is its space, plus VTPU_ISA_TILED
+ *                 if it has the last four arguments. `axes` is VTPU_ISA_AXES(), and only a dimension
+ *                 whose axis is not VTPU_AXIS_NONE has a step. Positions wrap. A store may have a
+ *                 load's window, and the load then gives what was there before. Any other overlap
+ *                 with a store gives unspecified values.
+ *   iota          is `start` + the index along a dimension, from 0 for the planes; s32 or s64
+ *   bitcast       keeps the bits, for a type of the same width
+ *   fold_rows     must be the last link. It gives planes * rows adjacent elements at `to` in VMEM,
+ *                 as sum_rows or reduce_rows would. It takes no f16 or bf16, nor mul for floats.
+ *   fold_columns  likewise folds each plane's columns, and then the planes' results
+ */
+#define VTPU_ISA_CHAIN_WINDOW address, plane_step, row_step, column_step, tile, pitch, row, column
+#define VTPU_ISA_LINKS(X)                                                            \
+    X(SCALAR,       120, scalar,       (type), (bits))                               \
+    X(LOAD,         121, load,         (type, form, axes), (VTPU_ISA_CHAIN_WINDOW))   \
+    X(STORE,        122, store,        (source, form, axes), (VTPU_ISA_CHAIN_WINDOW)) \
+    X(IOTA,         123, iota,         (type, dimension), (start))                   \
+    X(CONVERT,      124, convert,      (source, type), ())                           \
+    X(BITCAST,      125, bitcast,      (source, type), ())                           \
+    X(FOLD_ROWS,    126, fold_rows,    (source, op), (to))                           \
+    X(FOLD_COLUMNS, 127, fold_columns, (source, op), (to))
+
 /* X(NAME, number, meaning). A fault's address is the one that it names, or 0. */
 #define VTPU_ISA_FAULTS(X)                                                 \
     X(OPCODE,    1, "no such instruction")                                 \
@@ -282,6 +314,12 @@ enum vtpu_isa_type {
 enum vtpu_isa_vector_op {
 #define VTPU_ISA_X(name, number, ...) VTPU_VOP_##name = (number),
     VTPU_ISA_VECTOR_OPS(VTPU_ISA_X)
+#undef VTPU_ISA_X
+};
+
+enum vtpu_isa_link {
+#define VTPU_ISA_X(name, number, ...) VTPU_LINK_##name = (number),
+    VTPU_ISA_LINKS(VTPU_ISA_X)
 #undef VTPU_ISA_X
 };
 
@@ -321,6 +359,7 @@ enum vtpu_isa_axis {
     VTPU_AXIS_BYTES = 0,
     VTPU_AXIS_ROWS = 1,
     VTPU_AXIS_COLUMNS = 2,
+    VTPU_AXIS_NONE = 3, /* in a chain only: the window repeats along the dimension */
 };
 
 struct vtpu_isa_stamp {
@@ -334,6 +373,17 @@ struct vtpu_isa_log {
     __u64 last;
     struct vtpu_isa_stamp stamps[];
 };
+
+/* A link's word has four fields of 7 bits. Those that it has no use for are ignored. */
+#define VTPU_ISA_LINK(op, a, b, c) ((op) | (a) << 7 | (b) << 14 | (c) << 21)
+#define VTPU_ISA_LINK_OP(word) ((word)&127)
+#define VTPU_ISA_LINK_A(word) ((word) >> 7 & 127)
+#define VTPU_ISA_LINK_B(word) ((word) >> 14 & 127)
+#define VTPU_ISA_LINK_C(word) ((word) >> 21 & 127)
+#define VTPU_ISA_TILED 4
+#define VTPU_ISA_AXES(planes, rows, columns) ((planes) | (rows) << 2 | (columns) << 4)
+#define VTPU_ISA_AXIS_OF(axes, dimension) ((axes) >> 2 * (dimension)&3)
+#define VTPU_ISA_NO_AXES VTPU_ISA_AXES(VTPU_AXIS_NONE, VTPU_AXIS_NONE, VTPU_AXIS_NONE)
 
 /* A tile, by the base-2 logarithms of h, w and p. Each is at most 12, and p is at most h. */
 #define VTPU_ISA_TILE(log_h, log_w, log_p) (1 << 12 | (log_h) << 8 | (log_w) << 4 | (log_p))

@@ -3,11 +3,13 @@
 #ifndef VTPU_CHIP_UNITS_LOCAL_H
 #define VTPU_CHIP_UNITS_LOCAL_H
 
+#include "chip/units/chain/workshop.h"
 #include "chip/units/path.h"
 
 /* Zero at first. It serves every queue in turn, so no result may depend on what is left in it. */
 struct unit_local {
     const struct unit_path *path; /* whose kernels the cached plans name */
+    struct chain_workshop chains;
 };
 
 #endif

@@ -45,6 +45,10 @@ endforeach
 
 units_lib = static_library(
   'vtpu-units',
+  'chain/chain.c',
+  'chain/fold.c',
+  'chain/plan.c',
+  'chain/windows.c',
   'dma.c',
   'dma_box.c',
   'dma_items.c',

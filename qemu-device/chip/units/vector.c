@@ -40,6 +40,7 @@ bool vector_plan_op(struct step *step, int64_t op, int64_t type, struct vector_p
         .to_width = ops[op].gives_pred ? 1 : width,
         .from_width = {op == VTPU_VOP_SELECT ? 1 : width, width, width},
         .commutes = is_combiner(op),
+        .gives_pred = ops[op].gives_pred,
     };
     if (is_half(type) && !path->arithmetic->ops[op][type]) {
         out_plan->widen = path->conversions->direct[VTPU_ISA_F32][type];

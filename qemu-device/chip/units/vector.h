@@ -16,7 +16,7 @@ struct vector_plan {
     unit_kernel *narrow;    /* or NULL: the reverse, for its result */
     int sources;
     int to_width, from_width[UNIT_SOURCES];
-    bool commutes;
+    bool commutes, gives_pred;
 };
 
 struct vector_source {

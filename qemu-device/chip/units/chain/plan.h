@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The chain instruction goes through its block in strips: rectangles of a few hundred elements,
+ * whose values all stay in the host's first cache. Its parts are
+ *
+ *   plan.c     checks the links once, and chooses their kernels and their slots
+ *   windows.c  finds a strip in memory, and copies it if it does not lie there as it would in a
+ * slot fold.c     is the final reduction chain.c    keeps the plans, cuts the block into strips,
+ * and runs the links on each
+ *
+ * A slot is room for one value's strip, with its rows next to each other.
+ */
+#ifndef VTPU_CHIP_UNITS_CHAIN_PLAN_H
+#define VTPU_CHIP_UNITS_CHAIN_PLAN_H
+
+#include "chip/units/vector.h"
+
+enum {
+    CHAIN_PLANES,
+    CHAIN_ROWS,
+    CHAIN_COLUMNS,
+    CHAIN_DIMS,
+};
+
+enum {
+    SHORTEST_STRIP = 128,
+    LONGEST_STRIP = 1024,
+    WIDEST_ELEMENT = 8,
+    CACHE_LINE = 64,
+    /* Keeps slots out of each other's sets in the host's cache. */
+    SLOT_STAGGER = CACHE_LINE,
+    SLOTS_SIZE = VTPU_ISA_MAX_LINKS * (SHORTEST_STRIP * WIDEST_ELEMENT + SLOT_STAGGER),
+    /* As a link's last reader: a store or the fold, which come after all the others. */
+    READ_AT_END = VTPU_ISA_MAX_LINKS,
+};
+
+struct link {
+    uint8_t op, type, width; /* the type is its value's, or for a store or a fold its source's */
+    uint8_t source_count, sources[UNIT_SOURCES];
+    uint8_t first_argument;
+    uint8_t last_reader;
+    uint8_t slot;
+    bool is_uniform; /* its value is one element, which is kept apart */
+    bool is_filled;  /* a kernel or a store needs that element repeated in a slot */
+    bool by_scalar;  /* its kernel takes the second source as one element */
+    struct vector_plan plan;
+};
+
+struct slot {
+    uint8_t width;
+    uint16_t before; /* the widths of all earlier slots */
+};
+
+/* Some links, by their numbers. */
+struct link_list {
+    int count;
+    uint8_t at[VTPU_ISA_MAX_LINKS];
+};
+
+/* All that follows from the links' words alone. */
+struct chain_plan {
+    const struct unit_path *path;
+    int link_count, argument_count;
+    int64_t words[VTPU_ISA_MAX_LINKS];
+    struct link_list uniforms, loads, iotas, computed, stores;
+    bool folds; /* by its last link */
+    int strip;  /* elements, a power of 2 */
+    int slot_count;
+    struct slot slots[VTPU_ISA_MAX_LINKS];
+    struct link links[VTPU_ISA_MAX_LINKS];
+};
+
+/* Takes 1 to VTPU_ISA_MAX_LINKS words. After a fault, the plan has no links. */
+bool chain_make_plan(struct step *step, const int64_t *words, int count, struct chain_plan *out);
+
+/* A load that repeats has its slot to itself, since the next strip may want the same contents. */
+static inline bool window_repeats(int row_axis, int column_axis)
+{
+    return row_axis == VTPU_AXIS_NONE || column_axis == VTPU_AXIS_NONE;
+}
+
+struct strip {
+    int64_t at[CHAIN_DIMS];
+    int64_t rows, columns;
+};
+
+#endif

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: MIT */
+/* Where a chain's loads and stores find their strips. Every piece is checked as it is reached. */
+#ifndef VTPU_CHIP_UNITS_CHAIN_WINDOWS_H
+#define VTPU_CHIP_UNITS_CHAIN_WINDOWS_H
+
+#include "chip/units/chain/plan.h"
+
+#define MOST_RUNS 64
+
+/* Positions wrap, since an address is used only once it is known to lie in `range`. */
+struct window {
+    uint64_t origin[VTPU_AXIS_NONE];
+    int64_t steps[CHAIN_DIMS];
+    uint8_t axes[CHAIN_DIMS];
+    uint8_t width, log_h, log_w, log_p;
+    bool in_vmem, uncached, is_tiled, is_written;
+    bool needs_slot; /* it may not be used where it lies */
+    uint64_t pitch;
+    struct unit_range range; /* the last one that it was found in */
+    /* Of a load that repeats: where the strip that its slot holds started, and its size. */
+    uint64_t held_address;
+    int64_t held_rows, held_columns;
+};
+
+/* Lines that the next strip will need, to be asked for a few at a time while this one is computed.
+ */
+struct prefetches {
+    int count, next;
+    int64_t lines; /* in all the runs */
+    struct {
+        const uint8_t *at, *end;
+    } runs[MOST_RUNS];
+};
+
+bool chain_window_decode(struct step *step, const struct link *link, int64_t word,
+                         const int64_t *arguments, struct window *out);
+
+/* Whether a strip's rows and columns are those of its tiles, which are then so wide. */
+bool chain_window_follows_tiles(const struct window *window, int64_t *out_columns);
+
+/*
+ * Gives the strip itself if it lies in one piece as it would in a slot, and otherwise `slot`, into
+ * which a load has then copied it. Adds to `prefetches`, unless `next` is NULL.
+ */
+uint8_t *chain_window_open(struct step *step, struct window *window, const struct strip *strip,
+                           const struct strip *next, uint8_t *slot, struct prefetches *prefetches);
+bool chain_window_read_first(struct step *step, const struct window *window, uint64_t *out_element);
+bool chain_window_store(struct step *step, struct window *window, const struct strip *strip,
+                        uint8_t *from);
+
+static inline void prefetch_lines(struct prefetches *prefetches, int64_t lines)
+{
+    while (lines > 0 && prefetches->next < prefetches->count) {
+        const uint8_t *at = prefetches->runs[prefetches->next].at;
+        const uint8_t *end = prefetches->runs[prefetches->next].end;
+
+        for (; lines > 0 && at < end; lines--, at += CACHE_LINE)
+            __builtin_prefetch(at);
+        prefetches->runs[prefetches->next].at = at;
+        prefetches->next += at >= end;
+    }
+}
+
+#endif
