@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/pidfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -170,13 +171,25 @@ static int open_other_worker(const struct caller *caller)
     return pidfd_open(worker->board->pids[(worker->index + 1) % WORKERS], 0);
 }
 
+// A worker has /dev/null in each of its places that holds nothing yet.
+static bool is_placeholder(int fd)
+{
+    struct stat file, nothing;
+    return fstat(fd, &file) == 0 && stat("/dev/null", &nothing) == 0 && S_ISCHR(file.st_mode) &&
+           file.st_rdev == nothing.st_rdev;
+}
+
 // As if the other worker had sent it over a socket: a chip's file, a dma-buf, a fence or a syncobj.
 static void receive_descriptor(struct caller *caller)
 {
     int number = FIRST_FILE_FD + (int)below(caller, END_FD - FIRST_FILE_FD);
     int other = open_other_worker(caller);
     worker_set_root(caller->worker, true);
-    keep_fd(caller, pidfd_getfd(other, number, 0), number, 1);
+    int received = pidfd_getfd(other, number, 0);
+    if (is_placeholder(received))
+        close(received);
+    else
+        keep_fd(caller, received, number, 1);
     worker_set_root(caller->worker, false);
     close(other);
 }
