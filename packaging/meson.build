@@ -9,6 +9,8 @@ threads = dependency('threads')
 libm = cc.find_library('m')
 libdrm = dependency('libdrm', include_type: 'system', required: false)
 xxhash = dependency('libxxhash', include_type: 'system', required: false)
+protobuf_c = dependency('libprotobuf-c', include_type: 'system', required: false)
+protoc_c = find_program('protoc-c', required: false)
 sleef = cc.find_library('sleef', has_headers: 'sleef.h', required: false)
 
 # Whether each is there, and its package in Debian and in Fedora. Only pkg-config finds libdrm.
@@ -18,6 +20,8 @@ foreach need : [
   [libdrm.found(), 'libdrm-dev', 'libdrm-devel'],
   [xxhash.found(), 'libxxhash-dev', 'xxhash-devel'],
   [sleef.found(), 'libsleef-dev', 'sleef-devel'],
+  [protobuf_c.found(), 'libprotobuf-c-dev', 'protobuf-c-devel'],
+  [protoc_c.found(), 'protobuf-c-compiler', 'protobuf-c-compiler'],
 ]
   if not need[0]
     missing = {'debian': missing['debian'] + need[1], 'fedora': missing['fedora'] + need[2]}

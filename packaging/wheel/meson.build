@@ -12,7 +12,7 @@ plugin_placement = library_placement
 add_project_link_arguments('-Wl,-rpath,$ORIGIN:$ORIGIN/..' / private_dir, '-s', language: 'c')
 
 bundled = {}
-foreach name, found : {'drm': libdrm, 'xxhash': xxhash, 'sleef': sleef}
+foreach name, found : {'drm': libdrm, 'xxhash': xxhash, 'sleef': sleef, 'protobuf-c': protobuf_c}
   copy = custom_target(
     output: ['libvtpu-@0@.so'.format(name), 'libvtpu-@0@.copyright'.format(name)],
     command: [
@@ -32,6 +32,7 @@ endforeach
 libdrm = bundled['drm']
 xxhash = bundled['xxhash']
 sleef = bundled['sleef']
+protobuf_c = bundled['protobuf-c']
 
 # `vtpu exec` gives any Python the copy in lib/vtpu. This one is for editors and type checkers.
 import('python').find_installation(pure: true).install_sources(

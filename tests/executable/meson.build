@@ -17,6 +17,16 @@ test(
 )
 
 test(
+  'executable-signature',
+  executable(
+    'test-signature',
+    'test_signature.c',
+    dependencies: [libvtpu_internal, cmocka],
+    build_by_default: false,
+  ),
+)
+
+test(
   'executable-earlier-formats',
   executable(
     'test-earlier-formats',

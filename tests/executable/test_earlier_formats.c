@@ -111,6 +111,19 @@ static void the_module_in_every_format_still_compiles(void **state)
     }
 }
 
+static void every_format_has_a_signature(void **state)
+{
+    for (int version = 1; version <= VTPU_SAVED_VERSION; version++) {
+        vtpu_executable *saved = load(version, "");
+        const vtpu_signature *signature;
+        must(vtpu_executable_signature(saved, &signature));
+        assert_true(signature->argument_count == 2 && signature->result_count == 3);
+        assert_memory_equal(signature->results[0]->dims, ((int64_t[]){20, COLUMNS}), 16);
+        assert_null(signature->results[0]->sharding);
+        vtpu_executable_release(saved);
+    }
+}
+
 // Its main returns three constants of 128 elements: the s8 i, the c64 i - ij, and the square of
 // the c64 2i + j. It was saved with no room for constants in the text, so that it could be small.
 static void elided_constants_still_come_back(void **state)
@@ -136,6 +149,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_format_still_runs),
         cmocka_unit_test(the_module_in_every_format_still_compiles),
+        cmocka_unit_test(every_format_has_a_signature),
         cmocka_unit_test(elided_constants_still_come_back),
     };
     folder = argc > 1 ? argv[1] : "tests/executable/saved";

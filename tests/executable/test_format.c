@@ -253,6 +253,7 @@ static void the_records_keep_their_sizes(void **state)
     assert_int_equal(sizeof(struct vtpu_saved_step), 88);
     assert_int_equal(sizeof(struct vtpu_saved_op), 20);
     assert_int_equal(sizeof(struct vtpu_saved_elision), 48);
+    assert_int_equal(sizeof(struct vtpu_saved_leaf), 8);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

@@ -54,7 +54,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     char *code;
     size_t text_size;
+    const vtpu_signature *signature;
     format_shapes(executable);
+    vtpu_status_free(vtpu_executable_signature(executable, &signature));
     const char *text = vtpu_executable_module(executable, &text_size);
     if (text[text_size])
         abort();

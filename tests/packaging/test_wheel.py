@@ -55,7 +55,8 @@ def installed() -> Path:
 def test_missing_build_dependencies_are_named() -> None:
     result = run(pip(), "wheel", "--no-deps", ROOT, PKG_CONFIG_LIBDIR=str(Path.cwd()))
     assert result.returncode != 0
-    assert b"apt-get install libdrm-dev libxxhash-dev\n" in result.stdout + result.stderr, result
+    advice = b"apt-get install libdrm-dev libxxhash-dev libprotobuf-c-dev\n"
+    assert advice in result.stdout + result.stderr, result
 
 
 def test_the_command_runs_a_program() -> None:

@@ -159,6 +159,26 @@ static void a_bad_upload_is_refused_by_name(void **state)
           VTPU_INVALID_ARGUMENT, "a device or a memory");
 }
 
+static void a_device_its_description_and_its_memory_lead_to_each_other(void **state)
+{
+    void *description = ask_object(Device_GetDescription, devices[2]);
+    void *memory = ask_object(Device_DefaultMemory, devices[2]);
+    struct pjrt_get_int id = ARGUMENTS(get_int, description);
+    struct pjrt_upload upload =
+        ARGUMENTS(upload, .data = &(int32_t){7}, VTPU_S32, .memory = memory);
+
+    OK(call(DeviceDescription_Id, &id));
+    assert_int_equal(id.out, 2);
+    assert_ptr_equal(((void *const *)ask_list(Client_AddressableMemories, client).items)[2],
+                     memory);
+    assert_ptr_equal(*(void *const *)ask_list(Memory_AddressableByDevices, memory).items,
+                     devices[2]);
+    assert_string_equal(ask_list(Memory_Kind, memory).items, "device");
+    OK(try_upload(&upload));
+    assert_ptr_equal(ask_object(Buffer_Memory, upload.out), memory);
+    assert_ptr_equal(ask_object(Buffer_Device, upload.out), devices[2]);
+}
+
 static void a_field_of_packed_records_goes_up_and_comes_down(void **state)
 {
     struct __attribute__((packed)) {
@@ -234,6 +254,7 @@ int main(int argc, char **argv)
         TEST(a_device_layout_is_the_buffers),
         TEST(a_device_layout_that_a_chip_cannot_have_is_refused_by_name),
         TEST(a_bad_upload_is_refused_by_name),
+        TEST(a_device_its_description_and_its_memory_lead_to_each_other),
         TEST(a_field_of_packed_records_goes_up_and_comes_down),
         TEST(an_array_of_rank_32_keeps_its_dimensions),
     };

@@ -216,7 +216,8 @@ static void a_token_has_the_type_that_its_program_says(void **state)
         *(const int *)ask_list(Executable_OutputElementTypes, program_of(loaded)).items,
         PJRT_TYPE_TOKEN);
     for (size_t i = 0; i < COUNT(tokens); i++) {
-        struct pjrt_copy copy = ARGUMENTS(copy, tokens[i], devices[1]);
+        struct pjrt_copy copy =
+            ARGUMENTS(copy, tokens[i], ask_object(Device_DefaultMemory, devices[1]));
 
         OK(call(Buffer_CopyToMemory, &copy));
 

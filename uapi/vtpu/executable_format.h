@@ -63,6 +63,9 @@ enum vtpu_section_kind {
     /* These two only complete the module. */
     VTPU_SECTION_ELISIONS = 17, /* struct vtpu_saved_elision */
     VTPU_SECTION_ELIDED = 18,   /* bytes: the elided elements that no other section has */
+    /* These two repeat, for frameworks, what the module says of main. Release 0.1.0 has neither. */
+    VTPU_SECTION_LEAVES = 19,  /* struct vtpu_saved_leaf: the arguments', then the results' */
+    VTPU_SECTION_NUMBERS = 20, /* __s64: each leaf's, in turn */
 };
 
 /* It exchanges data with other chips, and needs the launch block's `peers`. */
@@ -124,6 +127,22 @@ struct vtpu_saved_result {
     __u32 source;
     __s32 index;
     __u64 literal; /* a constant's offset among the literals: a multiple of 16 */
+};
+
+#define VTPU_LEAF_RESULT (1U << 0)
+#define VTPU_LEAF_TOKEN (1U << 1)
+#define VTPU_LEAF_SHARDED (1U << 2) /* The program was partitioned. */
+#define VTPU_LEAF_SPLIT (1U << 3)   /* Each partition has a piece of the array, and not all of it. \
+                                     */
+
+/*
+ * An argument or a result of main, with tokens counted. Its numbers are its dimensions, if `rank`
+ * is over VTPU_SAVED_MAX_RANK. Then, if it is split, they are the `pieces` and the `holders` of
+ * vtpu_sharding_info in <vtpu/executable.h>.
+ */
+struct vtpu_saved_leaf {
+    __u32 flags;
+    __u32 rank;
 };
 
 struct vtpu_saved_transfer {

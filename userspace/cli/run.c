@@ -66,7 +66,7 @@ struct run {
     double timeout;
 
     struct program_file program;
-    vtpu_module *flat_module; // or NULL, if no array is flat
+    struct flat_arrays flat;
     struct placement placement;
     size_t chip_count, result_count;
     struct array *inputs, *results;
@@ -175,7 +175,7 @@ static bool read_input(struct run *run, size_t index)
     snprintf(subject, sizeof(subject), "%sargument %zu (%s)",
              run->chip_count > 1 ? "each chip's part of " : "", index, path);
     if (!array_read(input, index, path) ||
-        !flat_arrays_check_input(run->flat_module, index, input, subject))
+        !flat_arrays_check_input(&run->flat, index, input, subject))
         return false;
     // An array of another rank has no shards, and it is the rank that array_fits() then speaks of.
     vtpu_shape shard = input->shape;
@@ -194,7 +194,7 @@ static bool prepare(struct run *run)
         !program_file_read(&run->program, run->program_path) ||
         !placement_choose_mesh(&run->placement, &run->program) ||
         !program_file_compile(&run->program) || !check_input_count(run) ||
-        !flat_arrays_find(run->program.executable, &run->flat_module) ||
+        !flat_arrays_find(run->program.executable, &run->flat) ||
         !placement_choose_layouts(&run->placement, run->program.executable))
         return false;
 
@@ -301,7 +301,7 @@ static bool download(struct run *run)
         vtpu_status *status = gather_result(run, i);
         bool copies_differ = vtpu_status_code(status) == VTPU_OUT_OF_RANGE;
         if (succeeded_with(status, "result %zu", i) &&
-            flat_arrays_restore_result(run->flat_module, i, &run->results[i]))
+            flat_arrays_restore_result(&run->flat, i, &run->results[i]))
             continue;
         if (copies_differ)
             say("say how the chips' parts fit together, with --result-layout %zu=SPECS", i);
@@ -356,7 +356,7 @@ static void finish(struct run *run)
     free_arrays(run->inputs, run->input_count);
     free_arrays(run->results, run->result_count);
     placement_free(&run->placement);
-    vtpu_module_release(run->flat_module);
+    flat_arrays_free(&run->flat);
     program_file_free(&run->program);
 }
 

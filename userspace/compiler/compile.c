@@ -8,6 +8,7 @@
 #include "compiler/dynamic/dynamic.h"
 #include "compiler/expand/expand.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/leaves.h"
 #include "compiler/lower/lower.h"
 #include "compiler/module.h"
 #include "compiler/optimize.h"
@@ -73,6 +74,7 @@ static void compile(void *context)
     struct executable_contents contents = {module->name};
 
     stablehlo_print_for_saving(&c->arena, module, &contents);
+    contents.leaves = leaves_of_module(module);
 
     struct signature signature = parameters_choose(module, &contents);
 

@@ -8,6 +8,7 @@ endforeach
 
 library_sources += files(
   'compile.c',
+  'leaves.c',
   'module.c',
   'optimize.c',
   'parameters.c',

@@ -139,8 +139,8 @@ vtpu_status *never(struct pjrt_get_bool *call)
     return NULL;
 }
 
-/* There is one process, and one kind of memory. */
-vtpu_status *first_index(struct pjrt_get_int *call)
+/* Every device belongs to this process. */
+vtpu_status *process_index(struct pjrt_get_int *call)
 {
     call->out = 0;
     return NULL;

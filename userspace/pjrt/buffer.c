@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: MIT */
+/* Buffers: making them, moving their elements, and what JAX asks about them. */
 #include <stdlib.h>
 
 #include "plugin.h"
 
-struct buffer *buffer_new(struct device *device, const struct shape *shape)
+struct buffer *buffer_new(struct memory *memory, const struct shape *shape)
 {
     struct buffer *buffer = malloc(sizeof(*buffer));
 
     if (buffer)
-        *buffer = (struct buffer){device, *shape, PTHREAD_MUTEX_INITIALIZER};
+        *buffer = (struct buffer){memory, *shape, PTHREAD_MUTEX_INITIALIZER};
     return buffer;
 }
 
@@ -90,7 +91,7 @@ static vtpu_status *upload(const struct pjrt_upload *call, struct buffer *buffer
     vtpu_layout layout = buffer->layout ? layout_on_chip(buffer->layout) : (vtpu_layout){0};
     vtpu_upload_options options = {
         sizeof(options),
-        buffer->device->chip,
+        buffer->memory->device->chip,
         .borrow = call->semantics != PJRT_ONLY_DURING_CALL,
         .strides = call->stride_count ? call->strides : NULL,
         .layout = buffer->layout ? &layout : NULL,
@@ -98,18 +99,19 @@ static vtpu_status *upload(const struct pjrt_upload *call, struct buffer *buffer
         .rank = host_dims(shape) ? shape->rank : 0,
     };
 
-    status = vtpu_buffer_upload(buffer->device->client->runtime, &in_library, call->data,
+    status = vtpu_buffer_upload(buffer->memory->device->client->runtime, &in_library, call->data,
                                 shape_bytes(shape), &options, &buffer->array);
     return status || !options.borrow ? status : vtpu_buffer_event(buffer->array, out_done);
 }
 
 vtpu_status *buffer_upload(struct pjrt_upload *call)
 {
-    struct device *device = call->memory ? call->memory : call->device;
+    struct memory *memory =
+        call->memory || !call->device ? call->memory : default_memory(call->device);
     vtpu_event *done = NULL;
     struct shape shape;
 
-    if (!device || device->client != call->self)
+    if (!memory || memory->device->client != call->self)
         return failure(VTPU_INVALID_ARGUMENT,
                        "an upload needs a device or a memory of the client that it is given to");
 
@@ -118,7 +120,7 @@ vtpu_status *buffer_upload(struct pjrt_upload *call)
     if (status || (status = shape_read(call->type, call->dims, call->rank, &shape)))
         return status;
 
-    struct buffer *buffer = buffer_new(device, &shape);
+    struct buffer *buffer = buffer_new(memory, &shape);
 
     if (!buffer)
         return OUT_OF_MEMORY();
@@ -164,13 +166,11 @@ vtpu_status *buffer_download(struct pjrt_download *call)
 }
 
 /* PJRT's header would refuse a copy to the same device, but XLA's back ends and JAX have them. */
-vtpu_status *buffer_copy(struct pjrt_copy *call)
+static vtpu_status *copy_to(struct memory *target, struct buffer *buffer, void **out_copy)
 {
-    struct buffer *buffer = call->self;
-    struct device *target = call->target;
     vtpu_buffer *array;
 
-    if (!target || target->client != buffer->device->client)
+    if (!target || target->device->client != buffer->memory->device->client)
         return failure(VTPU_INVALID_ARGUMENT,
                        "a buffer can be copied only to a device or a memory of its own client");
 
@@ -183,15 +183,25 @@ vtpu_status *buffer_copy(struct pjrt_copy *call)
 
     copy->is_ready = buffer->is_ready;
     if (array)
-        status = vtpu_buffer_copy(array, target->chip, &copy->array);
+        status = vtpu_buffer_copy(array, target->device->chip, &copy->array);
     else if (buffer->launch)
         copy->launch = vtpu_event_retain(buffer->launch);
     vtpu_buffer_release(array);
     if (status || (status = layout_copy(buffer->layout, &copy->layout)))
         buffer_free(copy);
     else
-        call->out = copy;
+        *out_copy = copy;
     return status;
+}
+
+vtpu_status *buffer_copy_to_device(struct pjrt_copy *call)
+{
+    return copy_to(call->target ? default_memory(call->target) : NULL, call->self, &call->out);
+}
+
+vtpu_status *buffer_copy_to_memory(struct pjrt_copy *call)
+{
+    return copy_to(call->target, call->self, &call->out);
 }
 
 vtpu_status *buffer_event(struct pjrt_get_object *call)
@@ -282,6 +292,12 @@ vtpu_status *buffer_layout(struct pjrt_get_layout *call)
 
 vtpu_status *buffer_device(struct pjrt_get_object *call)
 {
-    call->out = ((struct buffer *)call->self)->device;
+    call->out = ((struct buffer *)call->self)->memory->device;
+    return NULL;
+}
+
+vtpu_status *buffer_memory(struct pjrt_get_object *call)
+{
+    call->out = ((struct buffer *)call->self)->memory;
     return NULL;
 }

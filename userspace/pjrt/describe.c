@@ -92,7 +92,7 @@ vtpu_status *program_result_count(struct pjrt_get_size *call)
 
 vtpu_status *program_result_types(struct pjrt_get_list *call)
 {
-    const struct leaves *results = &((struct program *)call->self)->results;
+    const struct leaf_lists *results = &((struct program *)call->self)->results;
 
     call->items = results->types;
     call->count = results->count;
@@ -101,7 +101,7 @@ vtpu_status *program_result_types(struct pjrt_get_list *call)
 
 vtpu_status *program_result_dims(struct pjrt_get_lists *call)
 {
-    const struct leaves *results = &((struct program *)call->self)->results;
+    const struct leaf_lists *results = &((struct program *)call->self)->results;
 
     call->count = results->count;
     call->items = results->dims;
@@ -109,7 +109,7 @@ vtpu_status *program_result_dims(struct pjrt_get_lists *call)
     return NULL;
 }
 
-static vtpu_status *give_memories(struct pjrt_get_lists *call, const struct leaves *leaves)
+static vtpu_status *give_memories(struct pjrt_get_lists *call, const struct leaf_lists *leaves)
 {
     call->count = leaves->count;
     call->items = leaves->memory_kinds;

@@ -86,42 +86,40 @@ static vtpu_status *mark_kept(struct launch *l)
 }
 
 /* The library checks the rest, but it sees only how many elements an array of a high rank has. */
-static vtpu_status *check_argument(const struct buffer *buffer, const struct leaves *leaves,
-                                   size_t i, const int64_t *dims)
+static vtpu_status *check_argument(const struct buffer *buffer, const vtpu_leaf_info *leaf,
+                                   size_t i)
 {
-    size_t rank = leaves->ranks[i];
+    size_t rank = leaf->rank;
 
     if (!buffer)
         return failure(VTPU_INVALID_ARGUMENT, "argument %zu is NULL", i);
-    if (leaves->is_token[i] || (rank <= VTPU_MAX_RANK && buffer->shape.rank <= VTPU_MAX_RANK))
+    if (!leaf->shape || (rank <= VTPU_MAX_RANK && buffer->shape.rank <= VTPU_MAX_RANK))
         return NULL;
     if (buffer->shape.rank != rank)
         return failure(VTPU_INVALID_ARGUMENT, "argument %zu: expected rank %zu, but got %zu", i,
                        rank, buffer->shape.rank);
     for (size_t d = 0; d < rank; d++)
-        if (buffer->shape.dims[d] != dims[d])
+        if (buffer->shape.dims[d] != leaf->dims[d])
             return failure(VTPU_INVALID_ARGUMENT,
                            "argument %zu: dimension %zu must be %" PRId64 ", and not %" PRId64, i,
-                           d, dims[d], buffer->shape.dims[d]);
+                           d, leaf->dims[d], buffer->shape.dims[d]);
     return NULL;
 }
 
 static vtpu_status *take_arguments(struct launch *l)
 {
     const struct pjrt_execute *call = l->call;
-    const struct leaves *leaves = &l->program->arguments;
+    const vtpu_leaf_info *const *leaves = l->program->signature->arguments;
     size_t next = 0;
 
     for (size_t device = 0; device < call->device_count; device++) {
-        const int64_t *dims = leaves->dims;
-
-        for (size_t i = 0; i < call->argument_count; dims += leaves->ranks[i++]) {
+        for (size_t i = 0; i < call->argument_count; i++) {
             struct buffer *buffer = call->arguments[device][i];
-            vtpu_status *status = check_argument(buffer, leaves, i, dims);
+            vtpu_status *status = check_argument(buffer, leaves[i], i);
 
             if (status)
                 return status;
-            if (leaves->is_token[i]) {
+            if (!leaves[i]->shape) {
                 if (buffer->launch)
                     l->follows[l->follow_count++] = buffer->launch;
                 continue;
@@ -138,7 +136,7 @@ static vtpu_status *take_arguments(struct launch *l)
 /* Before the launch, so that nothing can fail after it. */
 static vtpu_status *make_results(struct launch *l)
 {
-    const struct leaves *results = &l->program->results;
+    const struct leaf_lists *results = &l->program->results;
     vtpu_status *status = NULL;
 
     for (size_t device = 0; device < l->call->device_count; device++) {
@@ -149,7 +147,7 @@ static vtpu_status *make_results(struct launch *l)
             struct shape shape = {(enum vtpu_type)results->types[i], results->ranks[i]};
 
             memcpy(shape.dims, dims, shape.rank * sizeof(*dims));
-            l->call->out_results[device][i] = buffer_new(owner, &shape);
+            l->call->out_results[device][i] = buffer_new(default_memory(owner), &shape);
             if (!l->call->out_results[device][i] && !status)
                 status = OUT_OF_MEMORY();
         }
@@ -178,7 +176,7 @@ static void hand_over(struct launch *l, vtpu_event *event)
         for (size_t i = 0, array = 0; i < call->argument_count; i++) {
             vtpu_buffer_info info = {sizeof(info)};
 
-            if (program->arguments.is_token[i])
+            if (!program->signature->arguments[i]->shape)
                 continue;
             if (vtpu_executable_argument(program->executable, array++)->aliased_result >= 0)
                 vtpu_status_free(vtpu_buffer_get_info(l->arguments[argument], &info));
@@ -190,7 +188,7 @@ static void hand_over(struct launch *l, vtpu_event *event)
         for (size_t i = 0; i < program->results.count; i++) {
             struct buffer *buffer = call->out_results[device][i];
 
-            if (program->results.is_token[i])
+            if (!program->signature->results[i]->shape)
                 buffer->launch = vtpu_event_retain(event);
             else
                 buffer->array = l->results[result++];

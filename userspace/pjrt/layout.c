@@ -29,7 +29,7 @@ static vtpu_status *check(const struct pjrt_layout *given, const char *name,
     return NULL;
 }
 
-static bool is_row_major(const int64_t *order, size_t rank)
+bool is_row_major(const int64_t *order, size_t rank)
 {
     for (size_t i = 0; i < rank; i++)
         if ((size_t)order[i] != rank - 1 - i)

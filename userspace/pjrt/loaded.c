@@ -136,15 +136,11 @@ vtpu_status *loaded_logical_ids(struct pjrt_get_list *call)
     return NULL;
 }
 
-/* A portable program's is empty. */
 vtpu_status *loaded_assignment(struct pjrt_get_owned *call)
 {
-    const struct build_options *build = &((struct loaded *)call->self)->build;
+    const struct loaded *loaded = call->self;
 
-    call->items = call->owner = malloc(ASSIGNMENT_SIZE);
+    call->items = call->owner = options_write_assignment(&loaded->build, &call->count);
     call->release = free;
-    if (!call->owner)
-        return OUT_OF_MEMORY();
-    call->count = build->is_portable ? 0 : options_write_assignment(build, call->owner);
-    return NULL;
+    return call->owner ? NULL : OUT_OF_MEMORY();
 }

@@ -1,8 +1,18 @@
 # SPDX-License-Identifier: MIT
 # The plugin that JAX loads in libtpu's place. It uses only the library's public names.
 
+xla_messages = []
+foreach name : ['hlo', 'options']
+  xla_messages += custom_target(
+    input: name + '.proto',
+    output: [name + '.pb-c.c', name + '.pb-c.h'],
+    command: [protoc_c, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+  )
+endforeach
+
 pjrt_plugin = shared_module(
   'vtpu_pjrt',
+  xla_messages,
   files(
     'api.c',
     'buffer.c',
@@ -11,6 +21,7 @@ pjrt_plugin = shared_module(
     'client.c',
     'client_options.c',
     'describe.c',
+    'device.c',
     'event.c',
     'execute.c',
     'interrupt.c',
@@ -20,11 +31,13 @@ pjrt_plugin = shared_module(
     'outline.c',
     'overrides.c',
     'program.c',
-    'protobuf.c',
     'shape.c',
   ),
-  c_args: '-DVTPU_BUILD="@0@"'.format(meson.project_version()),
-  dependencies: [libvtpu, threads],
+  c_args: [
+    '-DVTPU_BUILD="@0@"'.format(meson.project_version()),
+    '-Wno-missing-braces', # in protoc-c's initialiser for a oneof
+  ],
+  dependencies: [libvtpu, protobuf_c, threads],
   link_args: [
     '-Wl,-z,nodelete', # its signal handler outlives any client
     '-Wl,--version-script=' + meson.current_source_dir() / 'plugin.map',

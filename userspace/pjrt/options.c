@@ -3,56 +3,25 @@
  * XLA's compile options. A field that would change a result, a placement or the memory used is
  * honoured or refused. The rest tune XLA's own passes, or repeat what the module or the chip says.
  */
+#include <stdlib.h>
+
+#include "options.pb-c.h"
 #include "plugin.h"
-#include "protobuf.h"
-
-/* Field numbers. */
-enum {
-    COMPILE_ARGUMENT_LAYOUTS = 1,
-    COMPILE_BUILD_OPTIONS = 3,
-    COMPILE_PORTABLE = 4,
-    COMPILE_MULTI_SLICE = 6,
-    COMPILE_OVERRIDES = 7,
-    COMPILE_PRECISION = 10,
-    COMPILE_VARIANT = 11,
-    BUILD_DEVICE_ORDINAL = 1,
-    BUILD_RESULT_LAYOUT = 2,
-    BUILD_REPLICAS = 4,
-    BUILD_PARTITIONS = 5,
-    BUILD_AUTO_PARTITIONING = 7,
-    BUILD_ASSIGNMENT = 9,
-    BUILD_ALIAS_PASSTHROUGH = 10,
-    SHAPE_MEMBER = 4,
-    SHAPE_LAYOUT = 5,
-    LAYOUT_MINOR_TO_MAJOR = 1,
-    LAYOUT_TILE = 6,
-    LAYOUT_ELEMENT_BITS = 7,
-    LAYOUT_MEMORY_SPACE = 8,
-    LAYOUT_PHYSICAL_SHAPE = 10,
-    LAYOUT_TAIL_ALIGNMENT = 16,
-    LAYOUT_SPLIT = 17,
-    ASSIGNMENT_REPLICAS = 1,
-    ASSIGNMENT_PARTITIONS = 2,
-    ASSIGNMENT_PARTITION = 3,
-    PARTITION_DEVICES = 1,
-};
-
-static uint32_t saturated(uint64_t value)
-{
-    return value < UINT32_MAX ? (uint32_t)value : UINT32_MAX;
-}
 
 /* XLA's number for host memory, which JAX calls pinned_host. */
 #define HOST_MEMORY_SPACE 5
 #define DEEPEST_TUPLE 32
 
-/* What has been read so far. A count in `options` is 0 until it is given. */
-struct reading {
-    struct build_options *options;
-    uint64_t ordinal;
-    bool has_assignment, wants_precision;
-    struct message assignment;
-};
+/* A negative number is as far out of range as the largest. */
+static uint32_t saturated(int64_t value)
+{
+    return (uint64_t)value < UINT32_MAX ? (uint32_t)value : UINT32_MAX;
+}
+
+static vtpu_status *corrupt(void)
+{
+    return failure(VTPU_INVALID_ARGUMENT, "the compile options are corrupt");
+}
 
 static vtpu_status *refuse(const char *name)
 {
@@ -60,136 +29,88 @@ static vtpu_status *refuse(const char *name)
 }
 
 /* What the layout asks for besides row-major order in a chip's memory, or NULL. */
-static const char *layout_request(struct message layout)
+static const char *layout_request(const Xla__GivenLayout *layout)
 {
-    uint64_t count = 0, previous = 0, dimension;
-    bool descends = true;
-
-    for (struct field field; next_field(&layout, &field);) {
-        while (field.number == LAYOUT_MINOR_TO_MAJOR && next_number(&field, &dimension)) {
-            descends &= !count++ || dimension + 1 == previous;
-            previous = dimension;
-        }
-        if (field.number == LAYOUT_MEMORY_SPACE && field.value)
-            return field.value == HOST_MEMORY_SPACE ? "pinned_host memory" : "another memory space";
-        if (field.number == LAYOUT_TILE)
-            return "a layout with tiles";
-        if ((field.number == LAYOUT_ELEMENT_BITS && field.value) ||
-            (field.number == LAYOUT_TAIL_ALIGNMENT && field.value > 1) ||
-            field.number == LAYOUT_PHYSICAL_SHAPE || field.number == LAYOUT_SPLIT)
-            return "a packed, padded or split layout";
-    }
-    return descends && !previous ? NULL : "a layout that is not row-major";
+    if (layout->memory_space)
+        return layout->memory_space == HOST_MEMORY_SPACE ? "pinned_host memory"
+                                                         : "another memory space";
+    if (layout->n_tiles)
+        return "a layout with tiles";
+    if (layout->element_bits || layout->tail_alignment > 1 || layout->has_physical_shape ||
+        layout->n_splits)
+        return "a packed, padded or split layout";
+    return is_row_major(layout->minor_to_major, layout->n_minor_to_major)
+               ? NULL
+               : "a layout that is not row-major";
 }
 
-static vtpu_status *check_layouts(struct message shape, const char *name, int depth)
+static vtpu_status *check_layouts(const Xla__GivenShape *shape, const char *name, int depth)
 {
+    const char *request = shape->layout ? layout_request(shape->layout) : NULL;
     vtpu_status *status = NULL;
 
     if (depth > DEEPEST_TUPLE)
         return failure(VTPU_UNIMPLEMENTED, "the compile option %s has tuples over %d deep", name,
                        DEEPEST_TUPLE);
-    for (struct field field; !status && next_field(&shape, &field);) {
-        const char *request = field.number == SHAPE_LAYOUT ? layout_request(field.bytes) : NULL;
+    if (request)
+        return failure(VTPU_UNIMPLEMENTED,
+                       "the compile option %s asks for %s, which is not supported", name, request);
+    for (size_t i = 0; !status && i < shape->n_members; i++) {
+        Xla__GivenShape *member =
+            xla__given_shape__unpack(NULL, shape->members[i].len, shape->members[i].data);
 
-        if (request)
-            return failure(VTPU_UNIMPLEMENTED,
-                           "the compile option %s asks for %s, which is not supported", name,
-                           request);
-        if (field.number == SHAPE_MEMBER)
-            status = check_layouts(field.bytes, name, depth + 1);
+        status = member ? check_layouts(member, name, depth + 1) : corrupt();
+        xla__given_shape__free_unpacked(member, NULL);
     }
     return status;
 }
 
-static vtpu_status *read_build_options(struct message build, struct reading *reading)
+static vtpu_status *refuse_what_is_missing(const Xla__CompileOptions *given,
+                                           const Xla__BuildOptions *build)
 {
     vtpu_status *status = NULL;
 
-    for (struct field field; !status && next_field(&build, &field);) {
-        switch (field.number) {
-        case BUILD_DEVICE_ORDINAL:
-            reading->ordinal = (int64_t)field.value > 0 ? field.value : 0;
-            break;
-        case BUILD_RESULT_LAYOUT:
-            status = check_layouts(field.bytes, "result_layout", 0);
-            break;
-        case BUILD_REPLICAS:
-            reading->options->replicas = saturated(field.value);
-            break;
-        case BUILD_PARTITIONS:
-            reading->options->partitions = saturated(field.value);
-            break;
-        case BUILD_AUTO_PARTITIONING:
-            status = field.value ? refuse("use_auto_spmd_partitioning") : NULL;
-            break;
-        case BUILD_ALIAS_PASSTHROUGH:
-            status = field.value ? refuse("alias_passthrough_params") : NULL;
-            break;
-        case BUILD_ASSIGNMENT:
-            reading->has_assignment = true;
-            reading->assignment = field.bytes;
-            break;
-        default:
-            break;
-        }
-    }
+    if (given->multi_slice.len)
+        return refuse("multi_slice_config");
+    if (given->compiler_variant.len)
+        return refuse("compiler_variant");
+    if (build->auto_partitioning)
+        return refuse("use_auto_spmd_partitioning");
+    if (build->alias_passthrough)
+        return refuse("alias_passthrough_params");
+    for (size_t i = 0; !status && i < given->n_argument_layouts; i++)
+        status = check_layouts(given->argument_layouts[i], "argument_layouts", 0);
+    if (!status && build->result_layout)
+        status = check_layouts(build->result_layout, "result_layout", 0);
     return status;
 }
 
-static vtpu_status *read_field(const struct field *field, struct reading *reading)
+/* The build options and the assignment may both have a count. Says whether they agree. */
+static bool settle_count(uint32_t *count, int64_t assigned)
 {
-    switch (field->number) {
-    case COMPILE_ARGUMENT_LAYOUTS:
-        return check_layouts(field->bytes, "argument_layouts", 0);
-    case COMPILE_BUILD_OPTIONS:
-        return read_build_options(field->bytes, reading);
-    case COMPILE_PORTABLE:
-        reading->options->is_portable = field->value;
-        return NULL;
-    case COMPILE_MULTI_SLICE:
-        return field->value ? refuse("multi_slice_config") : NULL;
-    case COMPILE_OVERRIDES:
-        return override_apply(&field->bytes, &reading->options->compile_flags);
-    case COMPILE_PRECISION:
-        reading->wants_precision = field->value;
-        return NULL;
-    case COMPILE_VARIANT:
-        return field->value ? refuse("compiler_variant") : NULL;
-    default:
-        return NULL;
-    }
-}
+    bool agrees = !*count || !assigned || *count == assigned;
 
-/* The build options and the assignment both have the counts. Says whether they agree. */
-static bool settle_count(uint32_t *count, uint64_t assigned)
-{
-    bool agrees = !*count || *count == assigned;
-
-    *count = saturated(assigned);
+    if (assigned)
+        *count = saturated(assigned);
     return agrees;
 }
 
-/* It lists each partition's replicas, which is the order of processes. */
-static vtpu_status *read_assignment(struct message assignment, struct build_options *options)
+/* An assignment lists each partition's replicas, which is the order of a launch's chips. */
+static vtpu_status *read_assignment(const Xla__Assignment *given, struct build_options *options)
 {
-    uint64_t count = 0, partitions = 0, id;
-    bool fits = true;
+    bool fits = settle_count(&options->replicas, given->replicas) &&
+                settle_count(&options->partitions, given->partitions) &&
+                given->n_devices == options->partitions;
+    size_t count = 0;
 
-    for (struct field field, devices; next_field(&assignment, &field);) {
-        if (field.number == ASSIGNMENT_REPLICAS)
-            fits &= settle_count(&options->replicas, field.value);
-        if (field.number == ASSIGNMENT_PARTITIONS)
-            fits &= settle_count(&options->partitions, field.value);
-        if (field.number != ASSIGNMENT_PARTITION)
-            continue;
-        while (next_field(&field.bytes, &devices))
-            for (; devices.number == PARTITION_DEVICES && next_number(&devices, &id); count++)
-                if (count < VTPU_MAX_CHIPS)
-                    options->chips[count] = saturated(id);
-        fits &= count == ++partitions * options->replicas;
+    for (size_t p = 0; fits && p < given->n_devices; p++) {
+        const Xla__Assignment__Partition *partition = given->devices[p];
+
+        fits = partition->n_devices == options->replicas;
+        for (size_t r = 0; r < partition->n_devices && count < VTPU_MAX_CHIPS; r++)
+            options->chips[count++] = saturated(partition->devices[r]);
     }
-    if (!fits || !count || partitions != options->partitions)
+    if (!fits || !count)
         return failure(
             VTPU_INVALID_ARGUMENT,
             "the device assignment does not have a device for each of num_replicas times "
@@ -197,11 +118,12 @@ static vtpu_status *read_assignment(struct message assignment, struct build_opti
     return NULL;
 }
 
-static vtpu_status *assign_chips(const struct reading *reading)
+static vtpu_status *assign_chips(const Xla__BuildOptions *build, struct build_options *options)
 {
-    struct build_options *options = reading->options;
-    vtpu_status *status =
-        reading->has_assignment ? read_assignment(reading->assignment, options) : NULL;
+    options->replicas = saturated(build->replicas);
+    options->partitions = saturated(build->partitions);
+
+    vtpu_status *status = build->assignment ? read_assignment(build->assignment, options) : NULL;
 
     if (status)
         return status;
@@ -214,48 +136,62 @@ static vtpu_status *assign_chips(const struct reading *reading)
         return failure(VTPU_INVALID_ARGUMENT,
                        "%u replicas of %u partitions are over the limit of %d chips",
                        options->replicas, options->partitions, VTPU_MAX_CHIPS);
-    if (options->is_portable && (reading->has_assignment || count > 1))
+    if (options->is_portable && (build->assignment || count > 1))
         return failure(VTPU_INVALID_ARGUMENT,
                        "a portable executable is for one device, and has no device assignment");
-    for (uint32_t i = 0; !reading->has_assignment && i < count; i++)
-        options->chips[i] = count == 1 ? saturated(reading->ordinal) : i;
+    for (uint32_t i = 0; !build->assignment && i < count; i++)
+        options->chips[i] =
+            count == 1 && build->device_ordinal > 0 ? saturated(build->device_ordinal) : i;
     return NULL;
 }
 
 vtpu_status *options_read(const char *bytes, size_t size, struct build_options *options)
 {
-    bool is_corrupt = false;
-    struct message all = {(const uint8_t *)bytes, (const uint8_t *)bytes + size, &is_corrupt};
-    struct reading reading = {options};
-    vtpu_status *status = NULL;
+    static const Xla__BuildOptions no_build = XLA__BUILD_OPTIONS__INIT;
+    Xla__CompileOptions *given = xla__compile_options__unpack(NULL, size, (const uint8_t *)bytes);
 
-    *options = (struct build_options){.compile_flags = options->compile_flags};
-    for (struct field field; !status && next_field(&all, &field);)
-        status = read_field(&field, &reading);
+    if (!given)
+        return corrupt();
+
+    const Xla__BuildOptions *build = given->build ? given->build : &no_build;
+    vtpu_status *status = refuse_what_is_missing(given, build);
+
+    *options = (struct build_options){.is_portable = given->is_portable,
+                                      .compile_flags = options->compile_flags};
+    for (size_t i = 0; !status && i < given->n_overrides; i++)
+        status = override_apply(given->overrides[i], &options->compile_flags);
     if (!status)
-        status = assign_chips(&reading);
+        status = assign_chips(build, options);
     /* Only products of the default precision round, and this option raises them all. */
-    if (reading.wants_precision)
+    if (given->operand_precision)
         options->compile_flags &= ~(uint64_t)VTPU_COMPILE_BF16_MATMUL;
-    if (!is_corrupt)
-        return status;
-    vtpu_status_free(status);
-    return failure(VTPU_INVALID_ARGUMENT, "the compile options are corrupt");
+    xla__compile_options__free_unpacked(given, NULL);
+    return status;
 }
 
-size_t options_write_assignment(const struct build_options *options, char bytes[ASSIGNMENT_SIZE])
+void *options_write_assignment(const struct build_options *options, size_t *out_size)
 {
-    const uint32_t *chip = options->chips;
-    struct writer w = {bytes, ASSIGNMENT_SIZE};
+    Xla__Assignment assignment = XLA__ASSIGNMENT__INIT;
+    Xla__Assignment__Partition partitions[VTPU_MAX_CHIPS], *list[VTPU_MAX_CHIPS];
+    int64_t chips[VTPU_MAX_CHIPS];
 
-    put_number(&w, ASSIGNMENT_REPLICAS, options->replicas);
-    put_number(&w, ASSIGNMENT_PARTITIONS, options->partitions);
-    for (uint32_t i = 0; i < options->partitions; i++) {
-        size_t partition = begin_nested(&w, ASSIGNMENT_PARTITION);
-
-        for (uint32_t replica = 0; replica < options->replicas; replica++)
-            put_number(&w, PARTITION_DEVICES, *chip++);
-        end_nested(&w, partition);
+    /* A portable program's assignment is empty. */
+    if (!options->is_portable) {
+        assignment.has_replicas = assignment.has_partitions = true;
+        assignment.replicas = options->replicas;
+        assignment.partitions = assignment.n_devices = options->partitions;
+        assignment.devices = list;
     }
-    return w.size;
+    for (size_t i = 0; i < VTPU_MAX_CHIPS; i++)
+        chips[i] = options->chips[i];
+    for (size_t p = 0; p < assignment.n_devices; p++) {
+        xla__assignment__partition__init(list[p] = &partitions[p]);
+        partitions[p].n_devices = options->replicas;
+        partitions[p].devices = chips + p * options->replicas;
+    }
+
+    uint8_t *bytes = malloc(xla__assignment__get_packed_size(&assignment) + 1);
+
+    *out_size = bytes ? xla__assignment__pack(&assignment, bytes) : 0;
+    return bytes;
 }

@@ -7,225 +7,185 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "hlo.pb-c.h"
 #include "plugin.h"
-#include "protobuf.h"
 
-/* Field numbers, and then values. */
+/* Values of XLA's enums. */
 enum {
-    TOP_MODULE = 1,
-    TOP_CONFIG = 2,
-    CONFIG_SIGNATURE = 1,
-    CONFIG_REPLICAS = 4,
-    CONFIG_PARTITIONS = 5,
-    MODULE_NAME = 1,
-    MODULE_ENTRY_NAME = 2,
-    MODULE_COMPUTATION = 3,
-    MODULE_SIGNATURE = 4,
-    MODULE_ENTRY_ID = 6,
-    MODULE_RESULT_SHARDING = 12,
-    MODULE_ARGUMENT_SHARDING = 14,
-    COMPUTATION_NAME = 1,
-    COMPUTATION_INSTRUCTION = 2,
-    COMPUTATION_ID = 5,
-    COMPUTATION_ROOT_ID = 6,
-    INSTRUCTION_NAME = 1,
-    INSTRUCTION_OPCODE = 2,
-    INSTRUCTION_SHAPE = 3,
-    INSTRUCTION_PARAMETER = 9,
-    INSTRUCTION_TARGET = 28,
-    INSTRUCTION_ID = 35,
-    INSTRUCTION_OPERAND_ID = 36,
-    INSTRUCTION_API_VERSION = 77,
-    SIGNATURE_ARGUMENT = 1,
-    SIGNATURE_RESULT = 2,
-    SIGNATURE_ARGUMENT_NAME = 3,
-    SHAPE_TYPE = 2,
-    SHAPE_SIZE = 3,
-    SHAPE_MEMBER = 4,
-    SHAPE_LAYOUT = 5,
-    SHAPE_IS_DYNAMIC = 6,
-    LAYOUT_MINOR_TO_MAJOR = 1,
-    LAYOUT_TAIL_ALIGNMENT = 16,
-    SHARDING_KIND = 1,
-    SHARDING_TILES = 3,
-    SHARDING_DEVICE = 4,
-    SHARDING_MEMBER = 5,
-    SHARDING_HAS_COPIES = 6,
-
     TYPE_TUPLE = 13,
-    TYPE_BF16 = 16,
     TYPE_TOKEN = 17,
-    TYPE_C64 = 15,
-    TYPE_C128 = 18,
     SHARDING_TUPLE = 2,
     SHARDING_TILED = 3,
 };
 
-/* Writes leaf i, whose sizes are at *dims, and moves that on. */
-static void put_shape(struct writer *w, int field, const struct leaves *leaves, size_t i,
-                      const int64_t **dims)
-{
-    size_t shape = begin_nested(w, field), rank = leaves->ranks[i];
-    int type = (int)leaves->types[i]; /* XLA's numbers are PJRT's, up to f64 */
-
-    put_number(w, SHAPE_TYPE,
-               leaves->is_token[i] ? TYPE_TOKEN
-               : type == VTPU_BF16 ? TYPE_BF16
-               : type == VTPU_C64  ? TYPE_C64
-               : type == VTPU_C128 ? TYPE_C128
-                                   : (uint64_t)type);
-    if (!leaves->is_token[i]) {
-        for (size_t d = 0; d < rank; d++) {
-            put_number(w, SHAPE_SIZE, (uint64_t)(*dims)[d]);
-            put_number(w, SHAPE_IS_DYNAMIC, false);
-        }
-
-        size_t layout = begin_nested(w, SHAPE_LAYOUT);
-
-        for (size_t d = rank; d-- > 0;)
-            put_number(w, LAYOUT_MINOR_TO_MAJOR, d);
-        put_number(w, LAYOUT_TAIL_ALIGNMENT, 1);
-        end_nested(w, layout);
-    }
-    *dims += rank;
-    end_nested(w, shape);
-}
-
-static void put_result_shape(struct writer *w, int field, const struct leaves *results)
-{
-    const int64_t *dims = results->dims;
-
-    if (results->count == 1) {
-        put_shape(w, field, results, 0, &dims);
-        return;
-    }
-
-    size_t tuple = begin_nested(w, field);
-
-    put_number(w, SHAPE_TYPE, TYPE_TUPLE);
-    for (size_t i = 0; i < results->count; i++)
-        put_shape(w, SHAPE_MEMBER, results, i, &dims);
-    end_nested(w, tuple);
-}
-
-static void put_argument_name(struct writer *w, int field, size_t i)
-{
+/* The messages for one argument or result, and what they point to. */
+struct leaf_messages {
+    Xla__Shape shape;
+    Xla__Layout layout;
+    Xla__Sharding sharding;
+    Xla__Instruction parameter;
+    int64_t tiles[MAX_RANK + 1];
     char name[32];
+};
 
-    snprintf(name, sizeof(name), "argument_%zu", i);
-    put_string(w, field, name);
+/* The lists have an item for each argument and then for each result, and one to spare. */
+struct outline {
+    struct leaf_messages *leaves;
+    Xla__Shape **shapes;
+    Xla__Sharding **shardings;
+    Xla__Instruction **instructions;
+    char **names;
+    int64_t *ids;
+};
+
+static void describe_shape(struct leaf_messages *out, const vtpu_leaf_info *leaf)
+{
+    static protobuf_c_boolean all_static[MAX_RANK];
+
+    xla__shape__init(&out->shape);
+    out->shape.type = leaf->shape ? vtpu_type_describe(leaf->shape->type)->xla_number : TYPE_TOKEN;
+    if (!leaf->shape)
+        return;
+    xla__layout__init(out->shape.layout = &out->layout);
+    out->shape.n_sizes = out->shape.n_is_dynamic = out->layout.n_minor_to_major = leaf->rank;
+    out->shape.sizes = (int64_t *)leaf->dims;
+    out->shape.is_dynamic = all_static;
+    out->layout.minor_to_major = (int64_t *)layout_describe(NULL, leaf->rank).order;
+    out->layout.tail_alignment = 1;
 }
 
-static void put_signature(struct writer *w, int field, const struct program *program)
+/* A sharding with no fields says that every chip has the whole array. */
+static void describe_sharding(struct leaf_messages *out, const vtpu_leaf_info *leaf,
+                              uint32_t partitions)
 {
-    size_t signature = begin_nested(w, field);
-    const int64_t *dims = program->arguments.dims;
-
-    for (size_t i = 0; i < program->arguments.count; i++) {
-        put_shape(w, SIGNATURE_ARGUMENT, &program->arguments, i, &dims);
-        put_argument_name(w, SIGNATURE_ARGUMENT_NAME, i);
-    }
-    put_result_shape(w, SIGNATURE_RESULT, &program->results);
-    end_nested(w, signature);
+    xla__sharding__init(&out->sharding);
+    if (!leaf->sharding || !leaf->sharding->pieces)
+        return;
+    memcpy(out->tiles, leaf->sharding->pieces, leaf->rank * sizeof(*out->tiles));
+    out->tiles[leaf->rank] = leaf->sharding->copies;
+    out->sharding.kind = SHARDING_TILED;
+    out->sharding.last_tile_is_copies = leaf->sharding->copies > 1;
+    out->sharding.n_tiles = leaf->rank + (leaf->sharding->copies > 1);
+    out->sharding.tiles = out->tiles;
+    out->sharding.n_devices = partitions;
+    out->sharding.devices = (int64_t *)leaf->sharding->holders;
 }
 
-/* Argument i has the id i + 1, and the call has the next. */
-static void put_computation(struct writer *w, const struct program *program)
+/* Leaf i is parameter i, if it is an argument, and that instruction has the id i + 1. */
+static void describe_leaf(const struct outline *o, size_t i, const vtpu_leaf_info *leaf,
+                          uint32_t partitions)
 {
-    const size_t count = program->arguments.count;
-    const int64_t *dims = program->arguments.dims;
-    size_t computation = begin_nested(w, MODULE_COMPUTATION), instruction;
+    struct leaf_messages *own = &o->leaves[i];
+
+    describe_shape(own, leaf);
+    describe_sharding(own, leaf, partitions);
+    snprintf(own->name, sizeof(own->name), "argument_%zu", i);
+    xla__instruction__init(o->instructions[i] = &own->parameter);
+    own->parameter.name = o->names[i] = own->name;
+    own->parameter.opcode = "parameter";
+    own->parameter.shape = o->shapes[i] = &own->shape;
+    own->parameter.parameter = (int64_t)i;
+    own->parameter.id = o->ids[i] = (int64_t)i + 1;
+    o->shardings[i] = &own->sharding;
+}
+
+static vtpu_status *pack(const struct outline *o, struct program *program)
+{
+    const vtpu_signature *leaves = program->signature;
+    size_t arguments = leaves->argument_count, results = leaves->result_count;
+    Xla__Shape tuple = XLA__SHAPE__INIT;
+    Xla__Sharding tuple_sharding = XLA__SHARDING__INIT;
+    Xla__Signature signature = XLA__SIGNATURE__INIT;
+    Xla__Instruction call = XLA__INSTRUCTION__INIT;
+    Xla__Computation main = XLA__COMPUTATION__INIT;
+    Xla__Module module = XLA__MODULE__INIT;
+    Xla__ModuleConfig config = XLA__MODULE_CONFIG__INIT;
+    Xla__ModuleWithConfig whole = XLA__MODULE_WITH_CONFIG__INIT;
+    Xla__Computation *computations[] = {&main};
     char target[sizeof("vtpu_") + sizeof(program->fingerprint)];
 
-    put_string(w, COMPUTATION_NAME, "main");
-    put_number(w, COMPUTATION_ID, 1);
-    put_number(w, COMPUTATION_ROOT_ID, count + 1);
-    for (size_t i = 0; i < count; i++) {
-        instruction = begin_nested(w, COMPUTATION_INSTRUCTION);
-        put_argument_name(w, INSTRUCTION_NAME, i);
-        put_string(w, INSTRUCTION_OPCODE, "parameter");
-        put_shape(w, INSTRUCTION_SHAPE, &program->arguments, i, &dims);
-        put_number(w, INSTRUCTION_PARAMETER, i);
-        put_number(w, INSTRUCTION_ID, i + 1);
-        end_nested(w, instruction);
-    }
+    tuple.type = TYPE_TUPLE;
+    tuple.n_members = tuple_sharding.n_members = results;
+    tuple.members = o->shapes + arguments;
+    tuple_sharding.kind = SHARDING_TUPLE;
+    tuple_sharding.members = o->shardings + arguments;
+
+    signature.n_arguments = signature.n_argument_names = arguments;
+    signature.arguments = o->shapes;
+    signature.argument_names = o->names;
+    signature.result = results == 1 ? tuple.members[0] : &tuple;
+
     snprintf(target, sizeof(target), "vtpu_%s", program->fingerprint);
-    instruction = begin_nested(w, COMPUTATION_INSTRUCTION);
-    put_string(w, INSTRUCTION_NAME, "results");
-    put_string(w, INSTRUCTION_OPCODE, "custom-call");
-    put_result_shape(w, INSTRUCTION_SHAPE, &program->results);
-    put_string(w, INSTRUCTION_TARGET, target);
-    put_number(w, INSTRUCTION_API_VERSION, 1);
-    put_number(w, INSTRUCTION_ID, count + 1);
-    for (size_t i = 0; i < count; i++)
-        put_number(w, INSTRUCTION_OPERAND_ID, i + 1);
-    end_nested(w, instruction);
-    end_nested(w, computation);
+    call.name = "results";
+    call.opcode = "custom-call";
+    call.shape = signature.result;
+    call.target = target;
+    call.api_version = 1;
+    call.id = (int64_t)arguments + 1;
+    call.n_operand_ids = arguments;
+    call.operand_ids = o->ids;
+    o->instructions[arguments] = &call;
+
+    main.name = module.entry_name = "main";
+    main.id = module.entry_id = 1;
+    main.root_id = call.id;
+    main.n_instructions = arguments + 1;
+    main.instructions = o->instructions;
+
+    module.name = "outline";
+    module.n_computations = 1;
+    module.computations = computations;
+    module.signature = config.signature = &signature;
+    module.n_argument_shardings = arguments && leaves->arguments[0]->sharding ? arguments : 0;
+    module.argument_shardings = o->shardings;
+    if (results && leaves->results[0]->sharding)
+        module.result_sharding = results == 1 ? tuple_sharding.members[0] : &tuple_sharding;
+    config.replicas = program->build.replicas;
+    config.partitions = program->build.partitions;
+    whole.module = &module;
+    whole.config = &config;
+
+    program->outline = malloc(xla__module_with_config__get_packed_size(&whole));
+    if (program->outline)
+        program->outline_size = xla__module_with_config__pack(&whole, program->outline);
+    o->instructions[arguments] = NULL;
+    return program->outline ? NULL : OUT_OF_MEMORY();
 }
 
-/* Writes the numbers that follow *text, with commas between them. */
-static void put_list(struct writer *w, int field, const char **text)
+static vtpu_status *fill_and_pack(const struct outline *o, struct program *program)
 {
-    do {
-        char *end;
+    const vtpu_signature *signature = program->signature;
+    size_t arguments = signature->argument_count;
 
-        put_number(w, field, strtoull(*text + 1, &end, 10));
-        *text = end;
-    } while (**text == ',');
+    if (!o->leaves || !o->shapes || !o->shardings || !o->instructions || !o->names || !o->ids)
+        return OUT_OF_MEMORY();
+    for (size_t i = 0; i < arguments + signature->result_count; i++)
+        describe_leaf(o, i,
+                      i < arguments ? signature->arguments[i] : signature->results[i - arguments],
+                      program->build.partitions);
+    return pack(o, program);
 }
 
-static bool skip(const char **text, const char *word)
+vtpu_status *outline_write(struct program *program)
 {
-    bool is_there = strncmp(*text, word, strlen(word)) == 0;
+    size_t count = program->signature->argument_count + program->signature->result_count + 1;
+    struct outline o = {
+        calloc(count, sizeof(*o.leaves)),    calloc(count, sizeof(*o.shapes)),
+        calloc(count, sizeof(*o.shardings)), calloc(count, sizeof(*o.instructions)),
+        calloc(count, sizeof(*o.names)),     calloc(count, sizeof(*o.ids)),
+    };
+    vtpu_status *status = fill_and_pack(&o, program);
 
-    *text += is_there ? strlen(word) : 0;
-    return is_there;
+    free(o.leaves);
+    free(o.shapes);
+    free(o.shardings);
+    free(o.instructions);
+    free(o.names);
+    free(o.ids);
+    return status;
 }
 
-/*
- * Writes the next `count` shardings that the partitioner left in the module's text. Each is
- * "{replicated}", or like "{devices=[2,1,2]0,1,2,3 last_tile_dim_replicate}".
- */
-static void put_shardings(struct writer *w, int field, const char *text, size_t count)
-{
-    for (; count > 0 && (text = strchr(text, '{')); count--) {
-        size_t sharding = begin_nested(w, field);
-
-        text += strspn(text, "{");
-        if (skip(&text, "devices=") && *text == '[') {
-            put_number(w, SHARDING_KIND, SHARDING_TILED);
-            put_list(w, SHARDING_TILES, &text);
-            if (*text == ']')
-                put_list(w, SHARDING_DEVICE, &text);
-            put_number(w, SHARDING_HAS_COPIES, skip(&text, " last_tile_dim_replicate"));
-        }
-        end_nested(w, sharding);
-    }
-}
-
-static void put_module_shardings(struct writer *w, const struct program *program)
-{
-    static const char of_arguments[] = "mhlo.spmd_parameters_shardings = ";
-    static const char of_results[] = "mhlo.spmd_output_sharding = ";
-    const char *module = vtpu_executable_module_brief(program->executable, NULL);
-    size_t length = strcspn(module, "\n"), results = program->results.count;
-    const char *text = memmem(module, length, of_arguments, strlen(of_arguments));
-
-    if (text)
-        put_shardings(w, MODULE_ARGUMENT_SHARDING, text, program->arguments.count);
-    text = memmem(module, length, of_results, strlen(of_results));
-    if (text && results == 1) {
-        put_shardings(w, MODULE_RESULT_SHARDING, text, 1);
-    } else if (text && results > 1) {
-        size_t tuple = begin_nested(w, MODULE_RESULT_SHARDING);
-
-        put_number(w, SHARDING_KIND, SHARDING_TUPLE);
-        put_shardings(w, SHARDING_MEMBER, text, results);
-        end_nested(w, tuple);
-    }
-}
-
-/* It is called once for the size, and again with room for the bytes. */
+/* JAX calls this once for the size, and again with room for the bytes. */
 vtpu_status *program_outline(struct pjrt_get_program *call)
 {
     const struct program *program = call->self;
@@ -235,27 +195,15 @@ vtpu_status *program_outline(struct pjrt_get_program *call)
     if (status)
         return status;
 
-    struct writer w = {outline->code, outline->code ? outline->code_size : 0};
-    size_t part = begin_nested(&w, TOP_MODULE);
+    size_t room = outline->code_size;
 
-    put_string(&w, MODULE_NAME, "outline");
-    put_string(&w, MODULE_ENTRY_NAME, "main");
-    put_number(&w, MODULE_ENTRY_ID, 1);
-    put_computation(&w, program);
-    put_signature(&w, MODULE_SIGNATURE, program);
-    put_module_shardings(&w, program);
-    end_nested(&w, part);
-
-    part = begin_nested(&w, TOP_CONFIG);
-    put_signature(&w, CONFIG_SIGNATURE, program);
-    put_number(&w, CONFIG_REPLICAS, program->build.replicas);
-    put_number(&w, CONFIG_PARTITIONS, program->build.partitions);
-    end_nested(&w, part);
-
-    outline->code_size = w.size;
+    outline->code_size = program->outline_size;
     outline->format = "hlo_with_config";
     outline->format_size = strlen(outline->format);
-    if (outline->code && w.room < w.size)
-        return failure(VTPU_INVALID_ARGUMENT, "the program's outline needs %zu bytes", w.size);
+    if (outline->code && room < program->outline_size)
+        return failure(VTPU_INVALID_ARGUMENT, "the program's outline needs %zu bytes",
+                       program->outline_size);
+    if (outline->code)
+        memcpy(outline->code, program->outline, program->outline_size);
     return NULL;
 }

@@ -2,50 +2,40 @@
 /* jit's compiler_options, which XLA calls overrides: each is a name and a value of any type. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
+#include "options.pb-c.h"
 #include "plugin.h"
-#include "protobuf.h"
-
-/* Field numbers. */
-enum {
-    ENTRY_KEY = 1,
-    ENTRY_VALUE = 2,
-    OVERRIDE_STRING = 1,
-    OVERRIDE_BOOL = 2,
-    OVERRIDE_INT = 3,
-    OVERRIDE_DOUBLE = 4,
-};
 
 /* Longer text is cut short, and is then no name or value of vtpu's. */
 #define TEXT_SIZE 256
 
-static void read_text(struct message bytes, char text[TEXT_SIZE])
+static void copy_text(ProtobufCBinaryData bytes, char text[TEXT_SIZE])
 {
     size_t length = 0;
 
-    for (; bytes.at < bytes.end && length + 1 < TEXT_SIZE; bytes.at++)
-        text[length++] = *bytes.at ? (char)*bytes.at : '?';
+    for (; length < bytes.len && length + 1 < TEXT_SIZE; length++)
+        text[length] = bytes.data[length] ? (char)bytes.data[length] : '?';
     text[length] = '\0';
 }
 
 /* The library's parsers take text, so that True, 1 and "on" mean what they do in a variable. */
-static void read_value(struct message value, char text[TEXT_SIZE])
+static void write_value(const Xla__Override__Value *value, char text[TEXT_SIZE])
 {
-    for (struct field field; next_field(&value, &field);) {
-        double real;
-
-        if (field.number == OVERRIDE_STRING) {
-            read_text(field.bytes, text);
-        } else if (field.number == OVERRIDE_BOOL) {
-            snprintf(text, TEXT_SIZE, "%s", field.value ? "true" : "false");
-        } else if (field.number == OVERRIDE_INT) {
-            snprintf(text, TEXT_SIZE, "%" PRId64, (int64_t)field.value);
-        } else if (field.number == OVERRIDE_DOUBLE &&
-                   field.bytes.end - field.bytes.at == sizeof(real)) {
-            memcpy(&real, field.bytes.at, sizeof(real));
-            snprintf(text, TEXT_SIZE, "%g", real);
-        }
+    switch (value ? value->kind_case : XLA__OVERRIDE__VALUE__KIND__NOT_SET) {
+    case XLA__OVERRIDE__VALUE__KIND_TEXT:
+        copy_text(value->text, text);
+        break;
+    case XLA__OVERRIDE__VALUE__KIND_FLAG:
+        snprintf(text, TEXT_SIZE, "%s", value->flag ? "true" : "false");
+        break;
+    case XLA__OVERRIDE__VALUE__KIND_INTEGER:
+        snprintf(text, TEXT_SIZE, "%" PRId64, value->integer);
+        break;
+    case XLA__OVERRIDE__VALUE__KIND_REAL:
+        snprintf(text, TEXT_SIZE, "%g", value->real);
+        break;
+    default:
+        text[0] = '\0';
     }
 }
 
@@ -57,20 +47,15 @@ static bool is_xlas_own(const char *name)
            !strstr(name, "vtpu");
 }
 
-vtpu_status *override_apply(const struct message *entry, uint64_t *compile_flags)
+vtpu_status *override_apply(const Xla__Override *override, uint64_t *compile_flags)
 {
     vtpu_compile_options options = {sizeof(options), *compile_flags};
-    char name[TEXT_SIZE] = "", value[TEXT_SIZE] = "";
-    struct message rest = *entry;
+    char name[TEXT_SIZE], value[TEXT_SIZE];
 
-    for (struct field field; next_field(&rest, &field);) {
-        if (field.number == ENTRY_KEY)
-            read_text(field.bytes, name);
-        else if (field.number == ENTRY_VALUE)
-            read_value(field.bytes, value);
-    }
-    if (*entry->is_corrupt || is_xlas_own(name))
+    copy_text(override->name, name);
+    if (is_xlas_own(name))
         return NULL;
+    write_value(override->value, value);
 
     vtpu_status *status = vtpu_compile_options_set(&options, name, value);
 

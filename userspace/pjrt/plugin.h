@@ -1,7 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The objects behind PJRT's handles. An error is a vtpu_status. A chip is a device, its description
- * and its one memory all at once. A program is what PJRT calls an executable.
+ * The objects behind PJRT's handles, one type for each. calls.def says which function serves each
+ * of PJRT's calls, and the call's `self` is one of these.
+ *
+ *   client       a vtpu_client, with a device for each of its chips
+ *   device       one chip of that client
+ *   description  what can be said of a device without having it: its id, kind and coordinates
+ *   memory       a place where a device's buffers can be
+ *   buffer       an array in a memory, or a token
+ *   program      a compiled program, which PJRT calls an executable
+ *   loaded       a program and the devices that it runs on
+ *
+ * An error is a vtpu_status, and event.c has the events.
  */
 #ifndef VTPU_PJRT_PLUGIN_H
 #define VTPU_PJRT_PLUGIN_H
@@ -20,14 +30,41 @@
 #undef CALL
 #undef ABSENT
 
+#define DEVICE_ATTRIBUTES 3
+
+struct description {
+    int id;
+    int64_t coordinates[3];
+    struct pjrt_value attributes[DEVICE_ATTRIBUTES];
+    char short_name[16], name[96];
+};
+
+enum memory_kind {
+    MEMORY_HBM,
+    MEMORY_KINDS,
+};
+
+/* As JAX names each kind. */
+extern const char *const memory_kind_names[MEMORY_KINDS];
+
+struct memory {
+    struct device *device; /* also serves PJRT as the list of the devices that can reach it */
+    enum memory_kind kind;
+    char name[32];
+};
+
 struct device {
     struct client *client;
     uint32_t chip;
-    struct device *itself; /* as a list of one */
-    int64_t coordinates[3];
-    struct pjrt_value attributes[3];
-    char short_name[16], name[96], memory_name[32];
+    struct description description;
+    struct memory memories[MEMORY_KINDS];
+    struct memory *memory_list[MEMORY_KINDS];
 };
+
+static inline struct memory *default_memory(struct device *device)
+{
+    return &device->memories[MEMORY_HBM];
+}
 
 /* The launches between two interrupts. */
 struct generation {
@@ -42,6 +79,7 @@ struct client {
     size_t device_count;
     struct device devices[VTPU_MAX_CHIPS];
     struct device *device_list[VTPU_MAX_CHIPS];
+    struct memory *memory_list[VTPU_MAX_CHIPS * MEMORY_KINDS];
     pthread_mutex_t lock; /* covers the three below, each of which may be NULL */
     vtpu_token *launches; /* all since the last cancel */
     struct generation *interrupted, *current; /* before the last interrupt, and since */
@@ -69,7 +107,7 @@ struct layout {
  * token to the next launch, so an error in one would fail every such launch from then on.
  */
 struct buffer {
-    struct device *device;
+    struct memory *memory;
     struct shape shape;
     pthread_mutex_t lock; /* covers `array` and `deleted` */
     vtpu_buffer *array;   /* NULL for a token, and once deleted */
@@ -79,10 +117,9 @@ struct buffer {
     struct layout *layout; /* or NULL */
 };
 
-/* A program's arguments or results as JAX counts them, with tokens. */
-struct leaves {
+/* A program's arguments or results, with tokens, in the lists that PJRT asks for. */
+struct leaf_lists {
     size_t count;
-    bool *is_token;
     int *types;
     int64_t *dims; /* each one's in turn */
     size_t *ranks;
@@ -104,7 +141,10 @@ struct program {
     char *options;
     size_t options_size;
     struct build_options build;
-    struct leaves arguments, results;
+    const vtpu_signature *signature; /* the executable's */
+    struct leaf_lists arguments, results;
+    uint8_t *outline;
+    size_t outline_size;
     char fingerprint[24];
     struct pjrt_value cost[2];
 };
@@ -124,8 +164,6 @@ struct loaded {
     struct program *program;
     vtpu_program *on_chips;
 };
-
-#define MEMORY_KIND "device"
 
 /* ---- api.c ---- */
 
@@ -174,6 +212,10 @@ void interrupt_note_donation(void);
 
 vtpu_status *client_options_check(const struct pjrt_create_client *call);
 
+/* ---- device.c ---- */
+
+vtpu_status *device_init(struct device *device, struct client *client, uint32_t chip);
+
 /* ---- event.c ---- */
 
 /*
@@ -193,6 +235,8 @@ vtpu_shape shape_in_library(const struct shape *shape);
 
 /* ---- layout.c ---- */
 
+/* Whether an order of dimensions, minor to major, has the last first. */
+bool is_row_major(const int64_t *order, size_t rank);
 /* These two give a layout to free(), or NULL for the default one, and take NULL for that too. */
 vtpu_status *layout_read(const struct pjrt_layout *given, const struct shape *shape,
                          struct layout **out_layout);
@@ -207,7 +251,7 @@ vtpu_status *layout_on_host(const struct pjrt_layout *given, const struct buffer
 /* ---- buffer.c ---- */
 
 /* A buffer with no array yet. NULL if there is no memory. */
-struct buffer *buffer_new(struct device *device, const struct shape *shape);
+struct buffer *buffer_new(struct memory *memory, const struct shape *shape);
 void buffer_free(struct buffer *buffer);
 /* A reference to its array, which is NULL for a token. Fails if it was deleted. */
 vtpu_status *buffer_hold(struct buffer *buffer, vtpu_buffer **out_array);
@@ -230,15 +274,19 @@ void loaded_leave(struct loaded *loaded);
 
 /* Leaves each compile flag as it is unless the options mention it. */
 vtpu_status *options_read(const char *bytes, size_t size, struct build_options *options);
-/* XLA's DeviceAssignmentProto. Returns its size. */
-#define ASSIGNMENT_SIZE (4 + 7 * VTPU_MAX_CHIPS)
-size_t options_write_assignment(const struct build_options *options, char bytes[ASSIGNMENT_SIZE]);
+/* XLA's DeviceAssignmentProto, for the caller to free(). NULL if there is no memory. */
+void *options_write_assignment(const struct build_options *options, size_t *out_size);
+
+/* ---- outline.c ---- */
+
+/* Sets the program's `outline`, from its signature, its fingerprint and its options. */
+vtpu_status *outline_write(struct program *program);
 
 /* ---- overrides.c ---- */
 
-struct message;
+struct Xla__Override;
 /* Applies one of jit's compiler_options, or refuses it by name. */
-vtpu_status *override_apply(const struct message *entry, uint64_t *compile_flags);
+vtpu_status *override_apply(const struct Xla__Override *override, uint64_t *compile_flags);
 
 /* ---- callbacks.c ---- */
 

@@ -14,9 +14,8 @@ struct envelope {
 
 static const char envelope_magic[8] = "vtpu.jx1";
 
-static void free_leaves(struct leaves *leaves)
+static void free_leaves(struct leaf_lists *leaves)
 {
-    free(leaves->is_token);
     free(leaves->types);
     free(leaves->dims);
     free(leaves->ranks);
@@ -37,69 +36,54 @@ void program_release(struct program *program)
     vtpu_executable_release(program->executable);
     free_leaves(&program->arguments);
     free_leaves(&program->results);
+    free(program->outline);
     free(program->options);
     free(program);
 }
 
-/* Only the module has the dimensions of an array whose rank is beyond the library's. */
-static size_t find_dims(const vtpu_module *module, bool of_results, size_t index,
-                        const vtpu_shape *shape, int64_t dims[MAX_RANK])
+static vtpu_status *list_leaves(struct leaf_lists *lists, const vtpu_leaf_info *const *leaves,
+                                size_t count)
 {
-    size_t rank = of_results ? vtpu_module_result_dims(module, index, dims)
-                             : vtpu_module_argument_dims(module, index, dims);
+    size_t dims = 0;
 
-    if (rank > VTPU_MAX_RANK)
-        return rank;
-    memcpy(dims, shape->dims, (size_t)shape->rank * sizeof(*dims));
-    return (size_t)shape->rank;
+    for (size_t i = 0; i < count; i++)
+        dims += leaves[i]->rank;
+    *lists = (struct leaf_lists){
+        count,
+        calloc(count + 1, sizeof(*lists->types)),
+        calloc(dims + 1, sizeof(*lists->dims)),
+        calloc(count + 1, sizeof(*lists->ranks)),
+        calloc(count + 1, sizeof(*lists->memory_kinds)),
+        calloc(count + 1, sizeof(*lists->memory_kind_sizes)),
+    };
+    if (!lists->types || !lists->dims || !lists->ranks || !lists->memory_kinds ||
+        !lists->memory_kind_sizes)
+        return OUT_OF_MEMORY();
+    for (size_t i = 0, next = 0; i < count; i++) {
+        lists->types[i] = leaves[i]->shape ? (int)leaves[i]->shape->type : PJRT_TYPE_TOKEN;
+        lists->ranks[i] = leaves[i]->rank;
+        for (size_t d = 0; d < leaves[i]->rank; d++)
+            lists->dims[next++] = leaves[i]->dims[d];
+        lists->memory_kinds[i] = memory_kind_names[MEMORY_HBM];
+        lists->memory_kind_sizes[i] = strlen(lists->memory_kinds[i]);
+    }
+    return NULL;
 }
 
-/* The executable leaves tokens out, and JAX counts them. */
-static vtpu_status *list_leaves(struct program *program, const vtpu_module *module, bool of_results)
+static vtpu_status *read_signature(struct program *program)
 {
-    struct leaves *leaves = of_results ? &program->results : &program->arguments;
-    const vtpu_executable_info *info = vtpu_executable_describe(program->executable);
-    size_t (*find_tokens)(const vtpu_module *, bool *, size_t) =
-        of_results ? vtpu_module_result_tokens : vtpu_module_argument_tokens;
-    size_t count = find_tokens(module, NULL, 0), arrays = 0, dims = 0;
-    size_t array_count = of_results ? info->result_count : info->argument_count;
+    vtpu_status *status = vtpu_executable_signature(program->executable, &program->signature);
+    const vtpu_signature *signature = program->signature;
 
-    *leaves = (struct leaves){
-        count,
-        calloc(count + 1, sizeof(*leaves->is_token)),
-        calloc(count + 1, sizeof(*leaves->types)),
-        calloc(count + 1, MAX_RANK * sizeof(*leaves->dims)),
-        calloc(count + 1, sizeof(*leaves->ranks)),
-        calloc(count + 1, sizeof(*leaves->memory_kinds)),
-        calloc(count + 1, sizeof(*leaves->memory_kind_sizes)),
-    };
-    if (!leaves->is_token || !leaves->types || !leaves->dims || !leaves->ranks ||
-        !leaves->memory_kinds || !leaves->memory_kind_sizes)
-        return OUT_OF_MEMORY();
-    find_tokens(module, leaves->is_token, count);
-    for (size_t i = 0; i < count; i++) {
-        leaves->memory_kinds[i] = MEMORY_KIND;
-        leaves->memory_kind_sizes[i] = strlen(MEMORY_KIND);
-        leaves->types[i] = PJRT_TYPE_TOKEN;
-        if (leaves->is_token[i])
-            continue;
-        if (arrays == array_count)
-            return failure(VTPU_DATA_LOSS, "the executable does not match its module");
-
-        const vtpu_shape *shape =
-            of_results ? &vtpu_executable_result(program->executable, arrays)->shape
-                       : &vtpu_executable_argument(program->executable, arrays)->shape;
-
-        if (of_results && shape->dynamic)
+    if (status)
+        return status;
+    for (size_t i = 0; i < signature->result_count; i++)
+        if (signature->results[i]->shape && signature->results[i]->shape->dynamic)
             return failure(VTPU_UNIMPLEMENTED, "JAX cannot take result %zu, whose shape is dynamic",
                            i);
-        leaves->types[i] = (int)shape->type;
-        leaves->ranks[i] = find_dims(module, of_results, arrays++, shape, leaves->dims + dims);
-        dims += leaves->ranks[i];
-    }
-    return arrays == array_count
-               ? NULL
-               : failure(VTPU_DATA_LOSS, "the executable does not match its module");
+    status = list_leaves(&program->arguments, signature->arguments, signature->argument_count);
+    return status ? status
+                  : list_leaves(&program->results, signature->results, signature->result_count);
 }
 
 static vtpu_status *begin(struct client *client, const char *options, size_t size,
@@ -120,8 +104,7 @@ static vtpu_status *begin(struct client *client, const char *options, size_t siz
     return options_read(program->options, size, &program->build);
 }
 
-/* `module` says which leaves are tokens, and has the dimensions of those of a high rank. */
-static vtpu_status *describe(struct program *program, const vtpu_module *module)
+static vtpu_status *describe(struct program *program)
 {
     const vtpu_executable_info *info = vtpu_executable_describe(program->executable);
     const struct build_options *build = &program->build;
@@ -134,46 +117,24 @@ static vtpu_status *describe(struct program *program, const vtpu_module *module)
     program->cost[1] =
         PJRT_VALUE("bytes accessed", PJRT_FLOAT, 1, .real = (float)info->bytes_accessed);
 
-    vtpu_status *status = list_leaves(program, module, false);
+    vtpu_status *status = read_signature(program);
 
-    return status ? status : list_leaves(program, module, true);
+    return status ? status : outline_write(program);
 }
 
 /* The last step of both ways to make a program. */
 static vtpu_status *finish(vtpu_status *status, struct client *client, struct program *program,
-                           vtpu_module *module, void **out_loaded)
+                           void **out_loaded)
 {
     if (!status)
-        status = describe(program, module);
-    vtpu_module_release(module);
+        status = describe(program);
     if (!status)
         status = loaded_create(client, program, out_loaded);
     program_release(program);
     return status;
 }
 
-static vtpu_status *parse_compiled(const struct program *program, vtpu_module **out_module)
-{
-    size_t size;
-    const char *text = vtpu_executable_module_brief(program->executable, &size);
-
-    return vtpu_module_parse(text, size, "jax", out_module);
-}
-
-static bool has_high_rank(const vtpu_module *module)
-{
-    int64_t dims[MAX_RANK];
-    bool has = false;
-
-    for (size_t i = 0; i < vtpu_module_argument_count(module); i++)
-        has |= vtpu_module_argument_dims(module, i, dims) > VTPU_MAX_RANK;
-    for (size_t i = 0; i < vtpu_module_result_count(module); i++)
-        has |= vtpu_module_result_dims(module, i, dims) > VTPU_MAX_RANK;
-    return has;
-}
-
-static vtpu_status *compile(const struct pjrt_program *source, struct program *program,
-                            vtpu_module **out_module)
+static vtpu_status *compile(const struct pjrt_program *source, struct program *program)
 {
     vtpu_compile_options options = {
         sizeof(options),
@@ -183,25 +144,20 @@ static vtpu_status *compile(const struct pjrt_program *source, struct program *p
     };
     /* The module is released before JAX's call returns, so it need not copy the constants. */
     const vtpu_parse_options parsing = {sizeof(parsing), VTPU_PARSE_BORROW, "jax"};
+    vtpu_module *module = NULL;
     vtpu_status *status =
-        vtpu_module_parse_with(source->code, source->code_size, &parsing, out_module);
+        vtpu_module_parse_with(source->code, source->code_size, &parsing, &module);
 
     if (!status)
-        status = vtpu_compile(*out_module, &options, &program->executable);
-    if (status || !has_high_rank(*out_module))
-        return status;
-    /* The source has the dimensions of whole arrays, and the compiled module those of one chip's.
-     */
-    vtpu_module_release(*out_module);
-    *out_module = NULL;
-    return parse_compiled(program, out_module);
+        status = vtpu_compile(module, &options, &program->executable);
+    vtpu_module_release(module);
+    return status;
 }
 
 vtpu_status *program_compile(struct pjrt_compile *call)
 {
     const struct pjrt_program *source = call->program;
     struct program *program;
-    vtpu_module *module = NULL;
     vtpu_status *status =
         check_size("Program", (const struct pjrt_header *)source, sizeof(*source));
 
@@ -213,9 +169,9 @@ vtpu_status *program_compile(struct pjrt_compile *call)
                        source->format_size < 100 ? (int)source->format_size : 100, source->format);
     status = begin(call->self, call->options, call->options_size, &program);
     if (!status)
-        status = compile(source, program, &module);
+        status = compile(source, program);
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow the count of references */
-    return finish(status, call->self, program, module, &call->out);
+    return finish(status, call->self, program, &call->out);
 }
 
 vtpu_status *program_serialize(struct pjrt_get_owned *call)
@@ -256,7 +212,6 @@ vtpu_status *program_deserialize(struct pjrt_deserialize *call)
 {
     struct envelope envelope = {0};
     struct program *program;
-    vtpu_module *module = NULL;
     vtpu_status *status = check_load_options(call->load_options);
 
     if (status)
@@ -275,9 +230,7 @@ vtpu_status *program_deserialize(struct pjrt_deserialize *call)
     if (!status)
         status = vtpu_executable_load(saved, (size_t)(call->bytes + call->size - saved),
                                       &program->executable);
-    if (!status)
-        status = parse_compiled(program, &module);
-    return finish(status, call->self, program, module, &call->out);
+    return finish(status, call->self, program, &call->out);
 }
 
 vtpu_status *program_destroy(struct pjrt_object *call)

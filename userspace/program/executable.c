@@ -130,7 +130,7 @@ static vtpu_status *make(struct source source, vtpu_executable **out_executable)
     if (!source.executable)
         return status_out_of_memory();
     atomic_init(&source.executable->references, 1);
-    pthread_mutex_init(&source.executable->whole_lock, NULL);
+    pthread_mutex_init(&source.executable->lock, NULL);
     vtpu_status *status = arena_try(&source.executable->arena, fill, &source);
     if (status)
         vtpu_executable_release(source.executable);
@@ -175,7 +175,7 @@ void vtpu_executable_release(vtpu_executable *executable)
         atomic_fetch_sub_explicit(&executable->references, 1, memory_order_acq_rel) > 1)
         return;
     arena_release(&executable->arena);
-    pthread_mutex_destroy(&executable->whole_lock);
+    pthread_mutex_destroy(&executable->lock);
     free(executable->whole_module);
     free(executable);
 }
@@ -207,11 +207,11 @@ const char *vtpu_executable_module(const vtpu_executable *executable, size_t *ou
         *out_size = executable->whole_size;
     if (!executable->whole_module)
         return executable->contents.module;
-    pthread_mutex_lock(&cache->whole_lock);
+    pthread_mutex_lock(&cache->lock);
     if (!cache->has_whole)
         elisions_write_text(&executable->contents, ELIDED_AS_THEY_ARE, cache->whole_module);
     cache->has_whole = true;
-    pthread_mutex_unlock(&cache->whole_lock);
+    pthread_mutex_unlock(&cache->lock);
     return executable->whole_module;
 }
 

@@ -113,6 +113,14 @@ struct program {
     struct program_steps steps;
 };
 
+/* The records of the leaves, and their numbers; see leaves.h. */
+struct saved_leaves {
+    size_t count;
+    const struct vtpu_saved_leaf *at;
+    size_t number_count;
+    const int64_t *numbers;
+};
+
 /* All that an executable holds: the program, and how main's signature maps onto its buffers. */
 struct executable_contents {
     const char *name;   /* or NULL */
@@ -126,6 +134,7 @@ struct executable_contents {
     /* Their maker sets all but `layout`. A constant is static, and may be NULL if it is empty. */
     vtpu_result_info *results;
     struct program program;
+    struct saved_leaves leaves;
 };
 
 struct vtpu_executable {
@@ -140,9 +149,12 @@ struct vtpu_executable {
     /* If the module has elisions: its text with zeros for them, and its whole text. */
     char *brief_module, *whole_module;
     size_t brief_size, whole_size;
-    /* `whole_module` is untouched, and so takes no memory, until it is first asked for. */
-    pthread_mutex_t whole_lock;
-    bool has_whole;
+
+    /* Covers what is made when it is first asked for: the two fields below, and `arena` for them.
+     */
+    pthread_mutex_t lock;
+    bool has_whole; /* Until then `whole_module` is untouched, and so takes no memory. */
+    const vtpu_signature *signature;
 };
 
 /* Copies all of `contents`, by saving and loading it: so what compiles can always be loaded. */

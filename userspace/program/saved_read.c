@@ -507,6 +507,14 @@ static void link_aliases(const struct reader *r)
     }
 }
 
+static void read_leaves(const struct reader *r)
+{
+    struct saved_leaves *leaves = &r->contents->leaves;
+    leaves->at = read_records(r, VTPU_SECTION_LEAVES, sizeof(*leaves->at), &leaves->count);
+    leaves->numbers =
+        plain_section(r, VTPU_SECTION_NUMBERS, sizeof(*leaves->numbers), &leaves->number_count);
+}
+
 void saved_read(struct arena *arena, const void *bytes, size_t size,
                 struct executable_contents *out_contents)
 {
@@ -525,4 +533,5 @@ void saved_read(struct arena *arena, const void *bytes, size_t size,
     read_arguments(&r);
     read_results(&r);
     link_aliases(&r);
+    read_leaves(&r);
 }

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 /* Writes an executable's saved form. Every byte of it, gaps too, follows from the contents. */
-#include "program/element_types.h"
 #include "program/saved.h"
 
 #include <string.h>
@@ -9,6 +8,7 @@
 
 #include <vtpu/hw.h>
 
+#include "program/element_types.h"
 #include "support/map.h"
 #include "support/text.h"
 
@@ -233,6 +233,15 @@ static void add_steps(struct writer *w)
     w->sections[VTPU_SECTION_TEXTS] = (struct section){steps->texts, steps->texts_size, 1};
 }
 
+static void add_leaves(struct writer *w)
+{
+    const struct saved_leaves *leaves = &w->contents->leaves;
+    w->sections[VTPU_SECTION_LEAVES] =
+        (struct section){leaves->at, leaves->count, sizeof(*leaves->at)};
+    w->sections[VTPU_SECTION_NUMBERS] =
+        (struct section){leaves->numbers, leaves->number_count, sizeof(*leaves->numbers)};
+}
+
 static void add_constants(struct writer *w)
 {
     const struct program *program = &w->contents->program;
@@ -307,6 +316,7 @@ static void add_sections(void *context)
     add_messages(w);
     add_steps(w);
     add_elisions(w);
+    add_leaves(w);
 }
 
 struct file {
@@ -343,7 +353,7 @@ static void join_sections(void *context)
     struct vtpu_saved_section table[SAVED_SECTION_KINDS];
     for (uint32_t kind = 0; kind < SAVED_SECTION_KINDS; kind++) {
         const struct section *section = &file->sections[kind];
-        bool describes = kind >= VTPU_SECTION_STEPS && kind <= VTPU_SECTION_ELIDED;
+        bool describes = kind >= VTPU_SECTION_STEPS && kind <= VTPU_SECTION_NUMBERS;
         if (section->count)
             table[header.section_count++] = (struct vtpu_saved_section){
                 kind, describes ? 0 : VTPU_SECTION_REQUIRED, 0, section->count, section->stride};

@@ -7,4 +7,5 @@ library_sources += files(
   'reshard.c',
   'rules.c',
   'sharding.c',
+  'tiling.c',
 )

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "compiler/partition/partitioner.h"
+#include "compiler/partition/tiling.h"
 #include "support/text.h"
 
 static void partition_region(struct partitioner *p, struct ir_region *region);
@@ -287,52 +288,40 @@ static bool is_on_whole_arrays(const struct ir_module *module)
            holds_shardings(main->body);
 }
 
-static struct ir_attr string_attr(const char *name, const char *text)
-{
-    return (struct ir_attr){.name = name, .kind = IR_KIND_STRING, .text = text, strlen(text)};
-}
-
-static void localise_arguments(struct partitioner *p)
+static struct ir_tilings localise_arguments(struct partitioner *p)
 {
     struct ir_module *module = p->module;
     struct ir_function *main = module->main;
-    struct ir_attr list = {.name = "mhlo.spmd_parameters_shardings", .kind = IR_KIND_LIST};
+    struct ir_tiling *tilings = IR_NEW(module, struct ir_tiling, main->body->argument_count);
 
-    for (int i = main->body->argument_count - 1; i >= 0; i--) {
+    for (int i = 0; i < main->body->argument_count; i++) {
         struct ir_value *argument = main->body->arguments[i];
         const struct split *dims = spread_of(p, argument)->wanted.dims;
-        struct ir_attr item =
-            string_attr(NULL, sharding_text(p->chips, argument->type->rank, dims));
 
+        tilings[i] = sharding_tiling(p->chips, argument->type->rank, dims);
         localise(p, argument, dims);
-        item.next = list.items;
-        list.items = arena_copy(module->arena, &item, sizeof(item));
         main->argument_attrs[i] = ir_attrs_without(module, main->argument_attrs[i], "sdy.sharding");
     }
-    module->attrs = ir_attrs_with(module, module->attrs, list);
+    return (struct ir_tilings){main->body->argument_count, tilings};
 }
 
-static void localise_results(struct partitioner *p)
+static struct ir_tilings localise_results(struct partitioner *p)
 {
     struct ir_module *module = p->module;
     struct ir_function *main = module->main;
     struct ir_op *end = main->body->last;
     struct ir_builder b = ir_builder_before(end);
-    struct text text = {module->arena};
+    struct ir_tiling *tilings = IR_NEW(module, struct ir_tiling, end->operand_count);
 
-    text_printf(&text, "%s", end->operand_count == 1 ? "" : "{");
     for (int i = 0; i < end->operand_count; i++) {
         const struct spread *spread = spread_of(p, end->operands[i]);
         const struct split *dims = p->results[i].dims ? p->results[i].dims : spread->actual;
 
-        text_printf(&text, "%s%s", i ? ", " : "",
-                    sharding_text(p->chips, spread->type->rank, dims));
+        tilings[i] = sharding_tiling(p->chips, spread->type->rank, dims);
         end->operands[i] = reshard(p, &b, end->operands[i], dims);
         main->result_attrs[i] = ir_attrs_without(module, main->result_attrs[i], "sdy.sharding");
     }
-    text_printf(&text, "%s", end->operand_count == 1 ? "" : "}");
-    module->attrs =
-        ir_attrs_with(module, module->attrs, string_attr("mhlo.spmd_output_sharding", text.data));
+    return (struct ir_tilings){end->operand_count, tilings};
 }
 
 void partition_module(struct ir_module *module)
@@ -351,9 +340,10 @@ void partition_module(struct ir_module *module)
     p.results = IR_NEW(module, struct sharding, body->last->operand_count);
     propagate_shardings(&p);
 
-    localise_arguments(&p);
+    struct ir_tilings arguments = localise_arguments(&p);
+
     partition_region(&p, body);
-    localise_results(&p);
+    tilings_set(module, arguments, localise_results(&p));
     ir_resolve_region(body);
     for (const struct ir_attr *attr = module->attrs; attr; attr = attr->next)
         if (is_mesh(attr))

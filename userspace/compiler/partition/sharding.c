@@ -65,29 +65,23 @@ const struct ir_type *sharding_local_type(struct ir_module *module, const struct
     return ir_tensor_type(module, type->element, type->rank, local);
 }
 
-const char *sharding_text(struct chips *chips, int rank, const struct split *dims)
+struct ir_tiling sharding_tiling(struct chips *chips, int rank, const struct split *dims)
 {
-    struct text text = {chips->module->arena};
+    int64_t *pieces = IR_NEW(chips->module, int64_t, rank);
     struct split tiles = WHOLE;
 
-    text_printf(&text, "{devices=");
     for (int d = 0; d < rank; d++) {
         split_combine(chips, tiles, dims[d], &tiles);
-        text_printf(&text, "%c%d", d ? ',' : '[', split_count(dims[d]));
+        pieces[d] = split_count(dims[d]);
     }
     if (!tiles.last)
-        return "{replicated}";
+        return (struct ir_tiling){rank};
 
     int copies = chips->count / split_count(tiles);
     int *placed = IR_NEW(chips->module, int, split_count(tiles));
-    int *order = IR_NEW(chips->module, int, chips->count);
+    int64_t *holders = IR_NEW(chips->module, int64_t, chips->count);
 
-    if (copies > 1)
-        text_printf(&text, ",%d", copies);
     for (int chip = 0; chip < chips->count; chip++)
-        order[tiles.pieces[chip] * copies + placed[tiles.pieces[chip]]++] = chip;
-    for (int i = 0; i < chips->count; i++)
-        text_printf(&text, "%c%d", i ? ',' : ']', order[i]);
-    text_printf(&text, "%s}", copies > 1 ? " last_tile_dim_replicate" : "");
-    return text.data;
+        holders[tiles.pieces[chip] * copies + placed[tiles.pieces[chip]]++] = chip;
+    return (struct ir_tiling){rank, pieces, holders};
 }

@@ -60,8 +60,7 @@ _Static_assert(IR_MAX_TEXT_RANK <= 32, "each dimension has a bit");
 struct sharding sharding_whole(struct ir_module *module, const struct ir_type *type);
 const struct ir_type *sharding_local_type(struct ir_module *module, const struct ir_type *type,
                                           const struct split *dims);
-/* As XLA writes it: "{devices=[2,1,2]0,1,2,3 last_tile_dim_replicate}". */
-const char *sharding_text(struct chips *chips, int rank, const struct split *dims);
+struct ir_tiling sharding_tiling(struct chips *chips, int rank, const struct split *dims);
 
 /* ---- notation.c ---- */
 

@@ -83,6 +83,29 @@ typedef struct vtpu_transfer_info {
     const vtpu_shape *shapes;
 } vtpu_transfer_info;
 
+/* How a partitioned program's array is spread over the partitions. */
+typedef struct vtpu_sharding_info {
+    int64_t copies; /* how many partitions hold each piece */
+    /* Both are NULL if each partition holds the whole array. */
+    const int64_t *pieces;  /* how many each dimension is cut into */
+    const int64_t *holders; /* all partitions: each piece's in turn, in row-major order */
+} vtpu_sharding_info;
+
+/* An argument or a result as a framework counts them, which is with tokens. */
+typedef struct vtpu_leaf_info {
+    const vtpu_shape *shape; /* NULL for a token */
+    /* These are the shape's, unless that is flat because the rank is over VTPU_MAX_RANK. */
+    size_t rank;
+    const int64_t *dims;
+    const vtpu_sharding_info *sharding; /* NULL unless the program was partitioned */
+} vtpu_leaf_info;
+
+typedef struct vtpu_signature {
+    size_t argument_count, result_count;
+    const vtpu_leaf_info *const *arguments;
+    const vtpu_leaf_info *const *results;
+} vtpu_signature;
+
 /* Whoever makes or loads an executable holds one reference. Releasing NULL does nothing. */
 VTPU_API vtpu_executable *vtpu_executable_retain(vtpu_executable *executable);
 VTPU_API void vtpu_executable_release(vtpu_executable *executable);
@@ -95,6 +118,10 @@ VTPU_API const vtpu_result_info *vtpu_executable_result(const vtpu_executable *e
                                                         size_t index);
 VTPU_API const vtpu_transfer_info *vtpu_executable_transfer(const vtpu_executable *executable,
                                                             size_t index);
+
+/* Its leaves. This fails only for want of memory, or if a saved executable's are damaged. */
+VTPU_API vtpu_status *vtpu_executable_signature(const vtpu_executable *executable,
+                                                const vtpu_signature **out_signature);
 
 /*
  * The module as it was compiled: StableHLO text, with a zero byte after it. `out_size` may be NULL.

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A leaf is an argument or a result of main as a framework counts them: tuples are flattened, and
+ * tokens count. Launching needs none of this, so the saved records are checked only when asked for.
+ */
+#ifndef VTPU_PROGRAM_LEAVES_H
+#define VTPU_PROGRAM_LEAVES_H
+
+#include "program/executable.h"
+
+/* Checks the records, and sets the executable's `signature` from them. The caller holds its lock.
+ */
+vtpu_status *leaves_publish(vtpu_executable *executable, struct saved_leaves leaves);
+
+#endif
