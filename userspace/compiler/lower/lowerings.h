@@ -24,4 +24,7 @@ lowering lower_broadcast_in_dim, lower_transpose, lower_reverse, lower_slice, lo
 lowering lower_reduce, lower_reduce_window, lower_select_and_scatter, lower_convolution,
     lower_gather, lower_scatter;
 
+/* Replaces a reduce that is an argmax or an argmin, and says whether it was one. */
+bool lower_argmax(struct ir_builder *b, struct ir_op *op);
+
 #endif

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 library_sources += files(
+  'argmax.c',
   'arrays.c',
   'convolution.c',
   'dot.c',

@@ -90,6 +90,6 @@ void lower_reduce(struct ir_builder *b, struct ir_op *op)
 
         op->operands[i] = ir_convert(b, op->operands[i], accumulator);
     }
-    if (!suits_kernel(op->regions[0]))
+    if (!lower_argmax(b, op) && !suits_kernel(op->regions[0]))
         reduce_in_loop(b, op);
 }
