@@ -58,9 +58,11 @@ static const char *consequence(enum vtpu_cancel_policy policy)
         return "the heartbeats stop, and the process will end with status 42";
     case VTPU_CANCEL_IGNORE:
         return "the cancel is ignored, and the program runs on; a further Ctrl-C ends the process";
-    default:
-        return "this process's work on the chips is closed";
+    case VTPU_CANCEL_DEFAULT:
+    case VTPU_CANCEL_CLOSE_CHIPS:
+        break;
     }
+    return "this process's work on the chips is closed";
 }
 
 static void cancel(struct watch *watch, int request)

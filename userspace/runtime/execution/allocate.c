@@ -6,9 +6,12 @@
 #include "runtime/execution/system.h"
 #include "runtime/memory/shortage.h"
 
-static vtpu_status *refuse(struct chip *chip, struct pool *pool, uint64_t size, int error,
-                           const char *purpose, const vtpu_shape *shape, const vtpu_layout *layout)
+vtpu_status *allocate_refused(struct chip *chip, enum memory_kind kind, uint64_t size, int error,
+                              const char *purpose, const vtpu_shape *shape,
+                              const vtpu_layout *layout)
 {
+    struct pool *pool = &chip->memory.pools[kind];
+
     if (!pool_is_in_hbm(pool) || (error != -ENOSPC && error != -EDQUOT))
         return driver_error(chip, error, "allocate memory");
     /* If unfinished jobs will free enough, await_memory() has the public call try again. */
@@ -16,24 +19,4 @@ static vtpu_status *refuse(struct chip *chip, struct pool *pool, uint64_t size, 
     if (pool->abandoned && pool_free_bytes(pool) + pool->abandoned >= size)
         chip->client->short_pool = pool;
     return shortage_report(pool, size, error, purpose, shape, layout);
-}
-
-vtpu_status *allocate_block(struct chip *chip, enum memory_kind kind, uint64_t size,
-                            const struct queue *queue, const char *purpose,
-                            struct block **out_block)
-{
-    struct pool *pool = &chip->memory.pools[kind];
-    int error = pool_allocate(pool, size, queue, out_block);
-
-    return error ? refuse(chip, pool, size, error, purpose, NULL, NULL) : NULL;
-}
-
-vtpu_status *allocate_array_block(struct chip *chip, enum memory_kind kind, uint64_t size,
-                                  const struct queue *queue, const vtpu_shape *shape,
-                                  const vtpu_layout *layout, struct block **out_block)
-{
-    struct pool *pool = &chip->memory.pools[kind];
-    int error = pool_allocate(pool, size, queue, out_block);
-
-    return error ? refuse(chip, pool, size, error, NULL, shape, layout) : NULL;
 }

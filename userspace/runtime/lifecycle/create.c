@@ -36,9 +36,6 @@ static vtpu_status *settle_options(const vtpu_client_options *given, vtpu_client
     RETURN_IF_FAILED(tagged_read(options, sizeof(*options), given));
     if ((unsigned)options->backend > VTPU_BACKEND_SIM)
         return status_new(VTPU_INVALID_ARGUMENT, "%d is not a backend", (int)options->backend);
-    if (!cancel_policy_exists(options->cancel_policy))
-        return status_new(VTPU_INVALID_ARGUMENT, "%d is not a cancel policy",
-                          (int)options->cancel_policy);
     if (!options->terminate_delay_ms)
         options->terminate_delay_ms = DEFAULT_TERMINATE_DELAY_MS;
     settings_find_misspelt(warn, options);
@@ -46,6 +43,9 @@ static vtpu_status *settle_options(const vtpu_client_options *given, vtpu_client
     if (!options->cancel_policy)
         options->cancel_policy =
             policy.is_set ? (enum vtpu_cancel_policy)policy.number : VTPU_CANCEL_CLOSE_CHIPS;
+    if (!cancel_policy_exists(options->cancel_policy))
+        return status_new(VTPU_INVALID_ARGUMENT, "%d is not a cancel policy",
+                          (int)options->cancel_policy);
     return NULL;
 }
 

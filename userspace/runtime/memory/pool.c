@@ -243,6 +243,14 @@ static bool is_shortage(int error)
     return error == -ENOSPC || error == -EDQUOT || error == -ENOMEM;
 }
 
+/* Trims the pool, and those of other kinds that draw on the same memory. */
+static void trim_rivals(struct pool *pool)
+{
+    for (int kind = 0; kind < MEMORY_KINDS; kind++)
+        if (pool_is_in_hbm(&pool->space->pools[kind]) == pool_is_in_hbm(pool))
+            pool_trim(&pool->space->pools[kind]);
+}
+
 static int find_hole(struct pool *pool, uint64_t size, struct block **out_hole)
 {
     bool small = size <= pool->traits.segment_unit / 2;
@@ -260,7 +268,7 @@ static int find_hole(struct pool *pool, uint64_t size, struct block **out_hole)
     *out_hole = holes_find(pool, SEGMENT_GATHERED, size, size);
     if (*out_hole)
         return 0;
-    pool_trim(pool);
+    trim_rivals(pool);
     *out_hole = holes_find(pool, kind, size, LARGEST_BLOCK);
     if (!*out_hole)
         *out_hole = holes_find(pool, other, size, LARGEST_BLOCK);
