@@ -79,7 +79,7 @@ static struct outcome launch_without_chip_3(vtpu_program *sum, vtpu_token *token
     return out;
 }
 
-static void a_device_assignment_maps_each_process_to_a_chip(void **state)
+static void a_device_assignment_maps_each_participant_to_a_chip(void **state)
 {
     REOPEN(.chips = 4);
 
@@ -99,12 +99,13 @@ static void a_device_assignment_maps_each_process_to_a_chip(void **state)
             try_launch(ids, WITH(.chips = count ? chips : NULL, .chip_count = count), 4, NULL, 0);
 
         OK(out.status);
-        for (uint32_t process = 0; process < 4; process++) {
+        for (uint32_t participant = 0; participant < 4; participant++) {
             uint32_t who[2];
 
-            OK(vtpu_buffer_download(out.results[process], who, sizeof(who)));
-            assert_int_equal(who[1] * 2 + who[0], process);
-            assert_int_equal(info_of(out.results[process]).chip, count ? chips[process] : process);
+            OK(vtpu_buffer_download(out.results[participant], who, sizeof(who)));
+            assert_int_equal(who[1] * 2 + who[0], participant);
+            assert_int_equal(info_of(out.results[participant]).chip,
+                             count ? chips[participant] : participant);
         }
     }
     FAILS(try_launch(ids, WITH(.chips = chips, .chip_count = 3), 4, NULL, 0).status,
@@ -141,7 +142,7 @@ static void collectives_with_different_assignments_follow_each_other(void **stat
         assert_sums(outs[i]);
 }
 
-static void processes_that_are_launched_apart_meet_in_order(void **state)
+static void participants_that_are_launched_apart_meet_in_order(void **state)
 {
     vtpu_program *sum = open_pod(0), *product = program_of(product_text);
     vtpu_buffer *sums[4], *products[4];
@@ -357,10 +358,10 @@ static void unplugging_the_missing_chip_ends_its_peers_and_names_it(void **state
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_device_assignment_maps_each_process_to_a_chip),
+        TEST(a_device_assignment_maps_each_participant_to_a_chip),
         TEST(a_program_for_more_chips_than_there_are_is_refused),
         TEST(collectives_with_different_assignments_follow_each_other),
-        TEST(processes_that_are_launched_apart_meet_in_order),
+        TEST(participants_that_are_launched_apart_meet_in_order),
         TEST(chips_with_different_launch_ids_or_programs_fail_at_once),
         TEST(one_chips_failure_ends_its_peers_with_its_error),
         TEST(a_stuck_collective_says_who_waits_and_who_never_came),

@@ -32,9 +32,9 @@ struct vtpu_launch_block {
     __u64 partition;
     /*
      * For a program that exchanges data. `peers` points to a struct vtpu_launch_peer for each
-     * process, numbered partition * replicas + replica. The processes have the same `launch_id`
-     * and `epoch`. The epoch is not 0, is below 2^31, and is above that of any earlier launch with
-     * the same mailboxes. A peer writes to `scratch`, so that must stay until all have ended.
+     * participant, numbered partition * replicas + replica. All have the same `launch_id` and
+     * `epoch`. The epoch is not 0, is below 2^31, and is above that of any earlier launch with the
+     * same mailboxes. A peer writes to `scratch`, so that must stay until all have ended.
      */
     __u64 peers;
     __u64 epoch;
@@ -50,7 +50,7 @@ struct vtpu_launch_peer {
     __u64 mailbox; /* in that member's address space: VTPU_MAILBOX_SIZE bytes, zero at first */
 };
 
-/* What one peer has signalled. A mailbox has a slot for each process. */
+/* What one peer has signalled. A mailbox has a slot for each participant. */
 struct vtpu_mailbox_slot {
     __u64 ready;   /* epoch << 32 | n: the peer wants its nth array of this launch from us */
     __u64 address; /* at this address of its own, */
@@ -67,9 +67,9 @@ struct vtpu_mailbox_slot {
 enum vtpu_launch_trap {
     VTPU_TRAP_GUARD = 1,         /* the guard's index */
     VTPU_TRAP_HOST = 2,          /* the host refused a transfer: its index, and the answer */
-    VTPU_TRAP_OTHER_LAUNCH = 3,  /* a peer has another launch id or epoch: the process, its id */
-    VTPU_TRAP_OTHER_PROGRAM = 4, /* the process, and its fingerprint */
-    VTPU_TRAP_OTHER_SIZE = 5,    /* the process, and the bytes that it expects */
+    VTPU_TRAP_OTHER_LAUNCH = 3,  /* a participant with another launch id or epoch, and its id */
+    VTPU_TRAP_OTHER_PROGRAM = 4, /* the participant, and its fingerprint */
+    VTPU_TRAP_OTHER_SIZE = 5,    /* the participant, and the bytes that it expects */
     VTPU_TRAP_FIRST_CHECK = 256, /* plus the index of one of the executable's messages */
 };
 

@@ -20,12 +20,13 @@ struct vtpu_clusters {
     LIST(struct cluster) list;
 };
 
-// A failure unwinds from anywhere, so the mesh that is being looked at is kept here to be freed.
+// The state of a search for clusters. A failure unwinds through the arena from anywhere, so the
+// mesh that is being looked at is kept here, where it can be freed.
 struct scan {
     vtpu_clusters *clusters;
     const vtpu_module *source;
     vtpu_mesh *mesh;
-    struct map seen; // by callee and mesh
+    struct map seen; // the clusters found so far, by callee and mesh
 };
 
 // ---- Calls ----
@@ -37,8 +38,8 @@ static _Noreturn void fail_at(struct arena *arena, const struct ir_op *call, con
                call->location.line, call->location.column, ir_op_name(call), what, detail);
 }
 
-// Sets scan->mesh to the call's, or to NULL if it has none. A `config` that is not even shaped like
-// a mesh is something else of TensorFlow's.
+// Sets scan->mesh to the call's mesh, or to NULL if it has none. TensorFlow uses `config` for other
+// things too, so one that does not look like a mesh is no error.
 static void read_mesh(struct arena *arena, struct scan *scan, const struct ir_op *call)
 {
     const char *config = ir_string(call, IR_ATTR_CONFIG);
@@ -109,7 +110,8 @@ static void absorb_region(struct extraction *x, struct ir_region *region)
     }
 }
 
-// After the counts, these are what TensorFlow's bridge reads from a cluster.
+// Gives the module its counts of replicas and partitions, and the attributes that TensorFlow's
+// bridge reads from a cluster.
 static void record_attributes(struct ir_module *ir, const vtpu_mesh *mesh)
 {
     size_t length = strlen(mesh->text);

@@ -22,7 +22,7 @@ enum {
     FIELD_LOCAL_IDS,
     FIELD_LOCAL_DEVICES,
     FIELD_GLOBAL_DEVICES,
-    MAX_FIELDS = FIELD_GLOBAL_DEVICES + 2, // with the flag
+    MAX_FIELDS = FIELD_GLOBAL_DEVICES + 2, // The last may be SPMD_FLAG.
 };
 
 struct parser {

@@ -10,10 +10,10 @@ struct mesh_dimension {
     uint32_t size;
 };
 
-// Positions count through the dimensions in row-major order. A single device has one position and
-// no dimensions; the empty mesh has neither.
+// A position is a device's place in the mesh, counted in row-major order. The mesh of a single
+// device has one position and no dimensions. The empty mesh has neither.
 struct vtpu_mesh {
-    char *text;              // the long form
+    char *text;              // the mesh in its long form
     char *words;             // the given text, cut into the strings below
     const char *device_type; // "" if no device is named
     size_t rank;
@@ -22,7 +22,8 @@ struct vtpu_mesh {
     uint32_t *chips; // for each position
 };
 
-// What a layout says of one dimension of an array, if not the index of a dimension of the mesh.
+// A split says how one dimension of an array is divided. It is the index of a dimension of the
+// mesh, or one of these.
 enum {
     LAYOUT_UNSHARDED = -1,
     LAYOUT_ANY = -2,
@@ -32,7 +33,7 @@ enum {
 struct vtpu_mesh_layout {
     char *text;
     vtpu_mesh *mesh;
-    bool any_rank; // the whole array is on one device, or on none
+    bool any_rank; // The layout has no splits: the whole array is on one device, or on none.
     size_t rank;
     int splits[VTPU_MAX_RANK];
 };
@@ -40,7 +41,7 @@ struct vtpu_mesh_layout {
 // Whether a layout gives this word a meaning of its own, so that it cannot name a dimension.
 bool layout_word_is_reserved(const char *word);
 
-// What the layout says of a dimension of an array that fits it.
+// The split of that dimension, for an array that fits the layout.
 int layout_split(const vtpu_mesh_layout *layout, int dimension);
 
 // The coordinate of a position along one of the mesh's dimensions.

@@ -67,7 +67,7 @@ static vtpu_status *upload_shards(vtpu_client *client, const struct division *di
     return NULL;
 }
 
-// Waits for the shard's upload, since the caller may free what that has borrowed.
+// Releases a shard. It first waits for the upload, which may have borrowed the caller's memory.
 static void take_back(vtpu_buffer **shard)
 {
     vtpu_event *upload = NULL;
@@ -136,7 +136,8 @@ static size_t run_size(const struct division *division, int *out_rank)
     return size;
 }
 
-// Copies a dense shard to its place, or only says whether it is there already.
+// Copies a dense shard to its place in the whole. With `only_compare` it instead returns whether
+// that place holds the same bytes.
 static bool place_shard(const struct division *division, const char *shard, char *place,
                         bool only_compare)
 {

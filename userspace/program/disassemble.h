@@ -13,10 +13,10 @@
  * an instruction is shown as a `.word` or a `.byte`.
  */
 void disassemble(struct text *text, const void *code, size_t size);
-/* Likewise, for code that starts at `address` and not at 0. */
+/* As disassemble(), for code that starts at `address` and not at 0. */
 void disassemble_at(struct text *text, const void *code, size_t size, uint64_t address);
 
-/* Of an enum vtpu_isa_fault. */
+/* Describes an enum vtpu_isa_fault in words. */
 const char *fault_meaning(uint64_t fault);
 
 #endif

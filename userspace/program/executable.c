@@ -156,7 +156,10 @@ vtpu_status *vtpu_executable_load(const void *bytes, size_t size, vtpu_executabl
     return executable_load(bytes, size, NULL, NULL, out_executable);
 }
 
-/* The rest of the magic is left out: a file that has lost it is a damaged executable, not text. */
+/*
+ * Only the magic's first bytes are compared. Copying a file as text changes the later ones, and
+ * such a file should be reported as a damaged executable, not parsed as a program.
+ */
 bool vtpu_executable_recognize(const void *bytes, size_t size)
 {
     size_t length = strcspn(VTPU_SAVED_MAGIC, "\r");

@@ -17,7 +17,7 @@ struct program_buffer {
     vtpu_shape shape;
     vtpu_layout layout;
     int32_t alias; /* of a result: the parameter whose memory it has, or -1 */
-    /* Of a parameter: it stays in VMEM. Code generation clears this where it cannot. */
+    /* The parameter stays in VMEM between launches. Code generation clears this if it cannot. */
     bool prefetched;
 };
 
@@ -45,7 +45,7 @@ struct program_transfer {
     struct program_staged *arrays;
 };
 
-/* Which code does which ops. The records give their texts as offsets in `texts`. */
+/* A *step* is a range of the code, and the ops that it does. Names are offsets in `texts`. */
 struct program_steps {
     size_t count;
     const struct vtpu_saved_step *at;
@@ -55,7 +55,7 @@ struct program_steps {
     const char *texts;
 };
 
-/* As a piece's step: its items are bytes of 0 or 1, given as bits, the low one first. */
+/* A `step` that says that the piece's data is bits, low bit first, each to become a byte. */
 #define PIECE_OF_BITS SIZE_MAX
 
 /* Part of a section, not yet copied to its place: `count` items of `size` bytes, `step` apart. */
@@ -65,10 +65,10 @@ struct piece {
     size_t offset; /* in the section */
 };
 
-/* A section's pieces, in order. Between them it has zeros. */
+/* A section's pieces, in order. The section has zeros between them. */
 struct pieces {
     LIST(struct piece) list;
-    size_t size; /* up to the end of the last */
+    size_t size; /* the section's size, up to the end of its last piece */
 };
 
 /* Appends a piece at the next multiple of `alignment`, and returns that offset. */
@@ -85,12 +85,12 @@ struct elision {
     enum vtpu_type type;
     size_t count;
     const char *planes[2]; /* The second is NULL, unless complex elements lie in two parts. */
-    bool is_packed;        /* It is given as PIECE_OF_BITS says. Only the compiler's can be. */
+    bool is_packed;        /* The elements are bits; see PIECE_OF_BITS. Never so once loaded. */
 };
 
 /* What the chip runs, by the convention of <vtpu/launch.h>. */
 struct program {
-    /* These are settled before code generation. */
+    /* These six fields are set before code generation. */
     size_t parameter_count, result_count;
     struct program_buffer *parameters, *results;
     uint32_t replicas, partitions;
@@ -99,16 +99,16 @@ struct program {
     size_t code_words;
     const void *constants;
     size_t constants_size;
-    struct pieces constant_pieces; /* what the compiler gives in place of those two */
+    struct pieces constant_pieces; /* The compiler gives this, and not `constants`. */
     uint64_t scratch_size, staging_size;
-    uint32_t cores; /* the most that it has use for; 0 for all */
-    bool exchanges; /* it needs `peers` */
+    uint32_t cores; /* the most cores that the code can use; 0 for all */
+    bool exchanges; /* The code talks to other chips, so its launch block needs `peers`. */
     size_t transfer_count;
     struct program_transfer *transfers;
-    /* Of the checks that can fail. {0} and {1} stand for the trap's values. */
+    /* A message for each check that can fail. {0} and {1} stand for the trap's values. */
     size_t message_count;
     const char **messages;
-    /* At the bounds, with each loop's body counted once. */
+    /* The cost of a run, with dynamic sizes at their bounds and each loop's body counted once. */
     double flops, bytes_accessed;
     struct program_steps steps;
 };
@@ -129,9 +129,12 @@ struct executable_contents {
     size_t elision_count;
     const struct elision *elisions;
     size_t argument_count, result_count;
-    /* Their maker sets `shape`, `parameter` and `must_alias`. The rest follows from `program`. */
+    /* executable_create() reads only `shape`, `parameter` and `must_alias` of an argument. */
     vtpu_argument_info *arguments;
-    /* Their maker sets all but `layout`. A constant is static, and may be NULL if it is empty. */
+    /*
+     * executable_create() reads all of a result but `layout`. A constant result has a static shape,
+     * and its data may be NULL if it is empty.
+     */
     vtpu_result_info *results;
     struct program program;
     struct saved_leaves leaves;
@@ -139,7 +142,7 @@ struct executable_contents {
 
 struct vtpu_executable {
     atomic_size_t references;
-    struct arena arena; /* holds all that the rest points to */
+    struct arena arena; /* has what the fields point to, but for `whole_module` */
     const void *bytes;  /* the saved form */
     size_t size;
     struct executable_contents contents;
@@ -157,7 +160,7 @@ struct vtpu_executable {
     const vtpu_signature *signature;
 };
 
-/* Copies all of `contents`, by saving and loading it: so what compiles can always be loaded. */
+/* Copies all of `contents` by saving and then loading it, so whatever compiles can be loaded. */
 vtpu_status *executable_create(const struct executable_contents *contents,
                                vtpu_executable **out_executable);
 /* As vtpu_executable_load(). `progress`, unless it is NULL, is called as the bytes are copied. */

@@ -10,9 +10,9 @@ enum {
     TILE_ROWS = 8,
     TILE_COLUMNS = 128,
     LARGEST_TILE_SIDE = 4096,
-    /* Row-major order is kept unless it takes this many times the room of the best order, */
+    /* Row-major order is kept unless it takes this many times the room of the best order. */
     TOLERATED_WASTE = 2,
-    /* or if the array is so small that the waste does not matter. */
+    /* An array of up to this many padded elements keeps row-major order whatever it wastes. */
     SMALL_ARRAY_ELEMENTS = 16 << 10,
 };
 

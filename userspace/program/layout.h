@@ -9,9 +9,9 @@
 #include <vtpu/shape.h>
 
 struct geometry {
-    enum vtpu_isa_type type; /* of a plane's elements */
-    int planes;              /* 2 for a complex array, else 1 */
-    int64_t plane_size;      /* in bytes, as all sizes here */
+    enum vtpu_isa_type type; /* of a plane's elements; see `planes` */
+    int planes;              /* 2 for a complex array's real and imaginary parts, else 1 */
+    int64_t plane_size;      /* in bytes, as are the next two */
     int64_t sizes_offset;    /* of a dynamic array's sizes */
     int64_t total_size;
     int64_t tile, pitch;
@@ -20,7 +20,7 @@ struct geometry {
     int64_t steps[VTPU_MAX_RANK];
 };
 
-/* Checks the shape and the layout too. */
+/* Works out where the layout puts each element. It fails for a bad shape or layout. */
 vtpu_status *layout_geometry(const vtpu_shape *shape, const vtpu_layout *layout,
                              struct geometry *out_geometry);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Between an executable's contents and its saved form. Both ways fail through an arena. */
+/* Writing and reading an executable's saved form. Errors unwind through the arena. */
 #ifndef VTPU_PROGRAM_SAVED_H
 #define VTPU_PROGRAM_SAVED_H
 
@@ -18,7 +18,7 @@ enum {
 /* Zeroed memory for a file. */
 void *saved_allocate(struct arena *arena, size_t size);
 
-/* The file is in `arena`, and nothing else is. */
+/* Returns the saved form, which is all that this allocates in `arena`. */
 const void *saved_write(struct arena *arena, const struct executable_contents *contents,
                         size_t *out_size);
 

@@ -15,10 +15,10 @@
 
 #include "program/layout.h"
 
-/* Far above any real need, and low enough that sums of sizes cannot overflow. */
+/* These limits are far above any real need, and so low that sums of sizes cannot overflow. */
 #define MAX_MEMORY (UINT64_C(1) << 50)
 #define MAX_RECORDS (1 << 20)
-#define MAX_PROCESSES (1 << 16)
+#define MAX_PARTICIPANTS (1 << 16)
 
 struct reader {
     struct arena *arena;
@@ -126,7 +126,7 @@ static const char *text_section(const struct reader *r, enum vtpu_section_kind k
     return size ? text : "";
 }
 
-/* `first_size` is that of the record in the first release that had it: none is shorter. */
+/* `first_size` is the record's size in the first release that had it. No later one is shorter. */
 static size_t count_records(const struct reader *r, enum vtpu_section_kind kind, size_t first_size)
 {
     const struct vtpu_saved_section *section = &r->sections[kind];
@@ -176,8 +176,9 @@ static void read_program(struct reader *r)
     read_record(r, VTPU_SECTION_PROGRAM, 0, &saved, sizeof(saved));
     require_known(r, saved.chip_version <= VTPU_HW_VERSION, "chip version", saved.chip_version);
     require_known(r, !(saved.flags & ~VTPU_SAVED_EXCHANGES), "program flags", saved.flags);
-    uint64_t processes = (uint64_t)saved.replicas * saved.partitions;
-    require(r, processes > 0 && processes <= MAX_PROCESSES, "it is for no chips, or too many");
+    uint64_t participants = (uint64_t)saved.replicas * saved.partitions;
+    require(r, participants > 0 && participants <= MAX_PARTICIPANTS,
+            "it is for no chips, or too many");
     require(r, saved.scratch_size <= MAX_MEMORY && saved.staging_size <= MAX_MEMORY,
             "it asks for too much memory");
 
@@ -270,7 +271,7 @@ static void read_messages(const struct reader *r)
 
 /* ---- The steps ---- */
 
-/* For the sections that grow with the code, whose records need no more than a copy. */
+/* Gives a section's records as an array: in place, or copied if their stride is not `size`. */
 static const void *read_records(const struct reader *r, enum vtpu_section_kind kind, size_t size,
                                 size_t *out_count)
 {
@@ -291,7 +292,9 @@ static void check_step_place(const struct reader *r, const struct program_steps 
     const struct vtpu_saved_step *step = &steps->at[index];
     int64_t before = (int64_t)index - 1;
     uint64_t start = 0, end = r->program->code_words * sizeof(uint32_t);
-    /* Its parent is the step before it or one that holds that, and all between have ended. */
+    /*
+     * A step's parent is the step before it, or one that contains that. Those between have ended.
+     */
     for (; before >= 0 && before != step->parent; before = steps->at[before].parent)
         start = steps->at[before].end;
     require(r, before == step->parent, "a step has the wrong parent");
@@ -376,7 +379,7 @@ static void read_module(const struct reader *r)
 
 /* ---- The signature ---- */
 
-/* What has no buffer in the program has the default layout. */
+/* The layout of an argument or a result that has no buffer in the program. */
 static vtpu_layout default_layout(const struct reader *r, const vtpu_shape *shape)
 {
     vtpu_layout layout = {0};

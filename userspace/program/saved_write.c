@@ -17,7 +17,7 @@ _Static_assert(VTPU_SAVED_MAX_RANK == VTPU_MAX_RANK, "a higher rank needs new re
 struct section {
     const void *data;
     size_t count, stride;
-    bool is_text;         /* Its last byte, a zero, is not in `data`. */
+    bool is_text;         /* The section's last byte, a zero, is not in `data`. */
     struct pieces pieces; /* of a section of bytes that has no `data` */
 };
 
@@ -25,14 +25,14 @@ struct writer {
     struct arena records; /* what is needed only until the file is made */
     const struct executable_contents *contents;
     struct section sections[SAVED_SECTION_KINDS];
-    struct map places; /* of struct place, by struct source */
+    struct map places; /* from a struct source to its struct place */
 };
 
 /* Which bytes a piece is made of. */
 struct source {
     const char *data;
     size_t size;
-    size_t step; /* 0 if they are all together */
+    size_t step; /* 0 if the bytes are contiguous */
 };
 
 struct place {
@@ -57,7 +57,7 @@ void *saved_allocate(struct arena *arena, size_t size)
         return arena_alloc(arena, size);
     char *bytes = arena_alloc(arena, size + SAVED_LARGE_ALIGNMENT);
     size_t to_huge_page = -(uintptr_t)bytes % SAVED_LARGE;
-    /* Only a wish, as it is for HBM. */
+    /* Huge pages only make a large file faster to read, so a refusal is ignored. */
     madvise(bytes + to_huge_page, (size - to_huge_page) / SAVED_LARGE * SAVED_LARGE, MADV_HUGEPAGE);
     return bytes + -(uintptr_t)bytes % SAVED_LARGE_ALIGNMENT;
 }
@@ -83,7 +83,7 @@ static void note_place(struct writer *w, enum vtpu_section_kind kind, const stru
         arena_copy(&w->records, &(struct place){kind, piece->offset}, sizeof(struct place));
 }
 
-/* Where the file has those bytes so far. The section is 0 if it has not. */
+/* Where the file already has the source's bytes. The place's section is 0 if it does not. */
 static struct place find_place(struct writer *w, struct source source)
 {
     const struct program *program = &w->contents->program;

@@ -57,7 +57,10 @@ static bool find_instructions(struct code *code)
     return true;
 }
 
-/* A core has not begun a step while it waits for the one before, or if it leaves it to another. */
+/*
+ * Whether this instruction of a step comes before the step's real work: it is the barrier that
+ * waits for the step before, or the branch by which a core leaves the step to another core.
+ */
 static bool precedes_work(const struct code *code, size_t at, const struct vtpu_saved_step *step)
 {
     unsigned opcode = VTPU_ISA_OPCODE(code->words[at]);

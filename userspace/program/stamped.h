@@ -10,8 +10,8 @@
 #include "program/executable.h"
 
 /*
- * The copy finds, this far from its launch block, the address of the first core's struct
- * vtpu_isa_log. The others follow it, and have the same size.
+ * At this offset from its launch block the copy finds the address of the first core's struct
+ * vtpu_isa_log. The other cores' logs follow that one, and have the same size.
  */
 #define STAMPED_LOGS_OFFSET (-8)
 
@@ -26,8 +26,9 @@ enum stamp_tag {
 };
 
 /*
- * Writes the copy to `a`, which must be empty. With no steps, it stamps only its start and its end.
- * Gives false, and writes nothing, for code that no compiler of ours made and that cannot be moved.
+ * Writes the copy to `a`, which must be empty. If there are no steps, only the start and the end
+ * are stamped. Returns false, and writes nothing, for code that cannot be moved, such as code that
+ * jumps to a computed address. vtpu's compiler makes no such code.
  */
 bool stamped_copy(struct assembler *a, const uint32_t *code, size_t words,
                   const struct program_steps *steps);

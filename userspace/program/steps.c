@@ -9,7 +9,7 @@ enum {
     MOST_NAMED_OPS = 6,
 };
 
-/* Nested loops could reach infinity, which no output can show. */
+/* A cap on a step's runs. Nested loops could reach infinity, which no output can show. */
 #define MOST_RUNS 1e30
 
 const char *step_kind_name(uint32_t kind)

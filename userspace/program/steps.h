@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A program's steps in words. These fail through the arena. */
+/* Naming a program's steps, and counting their runs. Running out of memory fails the arena. */
 #ifndef VTPU_PROGRAM_STEPS_H
 #define VTPU_PROGRAM_STEPS_H
 
@@ -7,10 +7,10 @@
 
 const char *step_kind_name(uint32_t kind);
 
-/* Such as "map: multiply, add, tanh". */
+/* The step's kind and ops, such as "map: multiply, add, tanh". */
 const char *step_name(struct arena *arena, const struct program_steps *steps, size_t index);
 
-/* The op that best says where the step came from. It may be all zero. */
+/* The op that best says where the step came from; all zero if the step has no ops. */
 const struct vtpu_saved_op *step_main_op(const struct program_steps *steps, size_t index);
 
 static inline bool step_holds_steps(const struct vtpu_saved_step *step)

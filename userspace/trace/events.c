@@ -4,7 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Slices come by the million, and an emulated guest would spend most of its time in printf(). */
+/*
+ * Writes `before`, and then `value` with so many decimals. printf() would be too slow: slices come
+ * by the million, and an emulated guest would spend most of its time there.
+ */
 static char *put_number(char *at, const char *before, uint64_t value, int decimals)
 {
     char digits[24];

@@ -15,13 +15,15 @@ static const char TAIL[] = "\n]\n";
 
 #define LENGTH(text) ((ssize_t)sizeof(text) - 1)
 
-/* Bytes of the file, as locks. */
+/* The offsets of the two bytes of the file that processes lock. */
 enum {
-    IN_USE,  /* shared by all that have it open */
-    WRITING, /* held by one at a time */
+    IN_USE,  /* shared by every process that has the trace open */
+    WRITING, /* held by the one process that is writing */
 };
 
-/* Where a file system has no locks, one process at a time can still trace. */
+/*
+ * Errors are ignored, so that one process at a time can trace to a file system that has no locks.
+ */
 static void lock(int fd, int which, short type)
 {
     struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = which, .l_len = 1};
@@ -37,7 +39,7 @@ static bool is_in_use(int fd)
     return !fcntl(fd, F_OFD_GETLK, &range) && range.l_type != F_UNLCK;
 }
 
-/* Writes `text` and the tail at `end`. If it cannot, it leaves the tail alone there. */
+/* Writes `text` and then TAIL at `end`. If that fails it writes only TAIL, so the file is whole. */
 static int write_end(int fd, off_t end, const char *text, size_t size)
 {
     struct iovec parts[] = {{(void *)text, size}, {(void *)TAIL, LENGTH(TAIL)}};
@@ -90,7 +92,10 @@ vtpu_status *trace_file_open(const char *path, int *out_fd)
     return status_new(VTPU_INVALID_ARGUMENT, "cannot write the trace %s: %s", path, problem);
 }
 
-/* Where the last whole event ends. A process that was killed as it wrote leaves part of a line. */
+/*
+ * Finds where the last whole event ends, and cuts off any part of a line that a killed process left
+ * after it.
+ */
 static int find_end(int fd, off_t *out_end)
 {
     off_t size = lseek(fd, 0, SEEK_END);

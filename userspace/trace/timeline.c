@@ -17,7 +17,7 @@ enum {
 struct step_label {
     int32_t parent;
     uint32_t depth;
-    size_t start, end; /* in `text`: the rest of its event */
+    size_t start, end; /* where `text` has the members of the step's event */
 };
 
 struct step_labels {
@@ -135,7 +135,10 @@ static void close_steps(struct open_steps *open, uint32_t depth, int64_t time)
     }
 }
 
-/* A program can write anything in its log, so a tag may name no step. */
+/*
+ * Ends the open steps that do not contain the tag's step, and opens that one. A program can write
+ * anything in its log, so the tag may name no step.
+ */
 static void enter_step(struct open_steps *open, uint64_t tag, int64_t time)
 {
     const struct step_labels *labels = open->labels;

@@ -33,10 +33,10 @@ static struct state {
     struct worker writer;
     pthread_cond_t work, written;
     struct trace_record *first, **last;
-    size_t queued;        /* with those that are being written */
-    size_t flushers;      /* threads that wait for it to be 0 */
-    bool has_stopped;     /* nothing more is written */
-    int64_t behind_since; /* or 0 */
+    size_t queued;        /* bytes of records, including those being written */
+    size_t flushers;      /* the threads that are in trace_flush() */
+    bool has_stopped;     /* A write has failed, so nothing more is written. */
+    int64_t behind_since; /* when a record was first dropped, or 0 */
     int error;            /* of a write, until it is reported */
     const char *reasons[MOST_REASONS];
     size_t reason_count, reasons_told;
@@ -142,7 +142,10 @@ __attribute__((destructor)) void trace_flush(void)
     pthread_mutex_lock(&lock);
     state.flushers++;
     pthread_cond_signal(&state.work);
-    /* Other threads may never stop submitting. The second batch holds all that came before. */
+    /*
+     * Other threads may never stop submitting, so this waits for at most two batches: the one being
+     * written, and the one that has everything submitted before this call.
+     */
     for (int batches = 0; batches < 2 && state.queued; batches++)
         pthread_cond_wait(&state.written, &lock);
     state.flushers--;
@@ -189,7 +192,7 @@ static void after_fork_in_parent(void)
     pthread_mutex_unlock(&lock);
 }
 
-/* The child has no writer. If it traces, it opens the file for itself, and so joins its parent. */
+/* A forked child has no writer thread. If it traces, it opens the file again for itself. */
 static void after_fork_in_child(void)
 {
     if (is_open)
@@ -311,7 +314,7 @@ static void release_host_work(struct trace_record *record)
     vtpu_status_free(((struct host_work *)record)->outcome);
 }
 
-/* If the file cannot be opened, it is for the client's creation to say so. */
+/* An error in opening the file is dropped here: creating a client reports it. */
 int64_t trace_begin(void)
 {
     bool tracing;

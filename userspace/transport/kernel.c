@@ -27,16 +27,15 @@ struct kernel_chip {
     // Held for reading across each use of `fd`, and for writing when chip_reopen replaces it.
     pthread_rwlock_t file_lock;
     int fd;
-    uint32_t context; // counts those replacements
-    // Covers `shared` and the opening and closing of handles. Taken inside file_lock.
+    uint32_t context; // how often `fd` has been replaced
     pthread_mutex_t shared_lock;
     struct shared_handle *shared;
-    struct chip_node node; // as it was first found: only its PCI address outlasts a replug
+    struct chip_node node; // as first found; a replug keeps only its PCI address
 };
 
 struct kernel_transport {
     struct transport base;
-    pthread_mutex_t reopen_lock; // one chip_reopen at a time, so that it may read every `fd`
+    pthread_mutex_t reopen_lock; // serialises chip_reopen, which may then read every `fd`
     struct kernel_chip chips[];
 };
 
@@ -53,7 +52,8 @@ static struct kernel_chip *enter(struct transport *transport, uint32_t index)
     return chip;
 }
 
-// As enter(), for something that was made in `context`. NULL if that context is no more.
+// As enter(), for a buffer or a queue that was made in `context`. NULL if chip_reopen has replaced
+// that context since.
 static struct kernel_chip *enter_context(struct transport *transport, uint32_t index,
                                          uint32_t context)
 {
@@ -104,7 +104,8 @@ static int kernel_query(struct transport *transport, uint32_t chip, enum drm_vtp
 
 // Memory
 
-// A forked child does not inherit the mapping, which would keep the whole context alive.
+// Maps part of the chip's file. A forked child does not inherit the mapping, since that would keep
+// the whole context alive.
 static int map_file(const struct kernel_chip *chip, uint64_t offset, size_t size, int protection,
                     void **out)
 {
@@ -165,7 +166,7 @@ static int kernel_memory_from_user(struct transport *transport, uint32_t index, 
     return leave(chip, error);
 }
 
-// The link that points to the handle's count, or the list's last link.
+// The list's pointer to the handle's entry, or to NULL at the list's end if it has none.
 static struct shared_handle **find_shared(struct kernel_chip *chip, uint32_t handle)
 {
     struct shared_handle **link = &chip->shared;
@@ -285,7 +286,7 @@ static int kernel_unbind_range(struct transport *transport, uint32_t chip, uint3
 {
     struct drm_vtpu_unbind unbind = {.address = address, .size = size};
     int error = call_context(transport, chip, context, DRM_IOCTL_VTPU_UNBIND, &unbind);
-    return error == -ENODEV ? 0 : error; // a chip that is gone reaches nothing
+    return error == -ENODEV ? 0 : error; // A chip that is gone has no bindings to revoke.
 }
 
 static int kernel_unbind(struct transport *transport, const struct transport_memory *memory,
@@ -443,7 +444,8 @@ static int kernel_fence_export(struct transport *transport, const struct transpo
 
 // The system
 
-// Any member's file speaks for the system, so this takes the first whose chip is still there.
+// Makes an ioctl that acts on the whole system. Any member's file will do, so this uses the first
+// whose chip is still there.
 static int call_system(struct transport *transport, unsigned long request, void *argument)
 {
     int error = -ENODEV;
@@ -502,7 +504,8 @@ static void close_file(struct kernel_chip *chip)
         close(chip->fd);
 }
 
-// A chip comes back under a new accelN while files of its old node are open.
+// Opens a chip that was plugged back in. It is looked up again, since it gets a new accelN while
+// files of its old node are open.
 static int replace_file(struct kernel_chip *chip)
 {
     struct chip_node nodes[TRANSPORT_MAX_CHIPS];

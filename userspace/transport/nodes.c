@@ -67,7 +67,7 @@ static bool copy_name(char *to, size_t size, const char *prefix, const char *nam
     return (size_t)snprintf(to, size, "%s%s", prefix, name) < size;
 }
 
-// False for another driver's accelerator, and for a chip that is being unplugged.
+// Fills in `node`. Returns false for another driver's device, or a chip that is being unplugged.
 static bool describe_node(const char *name, struct chip_node *node)
 {
     char link[PATH_MAX];

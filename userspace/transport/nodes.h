@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 struct chip_node {
-    uint32_t chip_index; // its place in the pod, which need not be N in accelN
+    uint32_t chip_index; // the chip's place in the pod, which need not be N in accelN
     char name[16];       // "accel0"
     char path[32];       // "/dev/accel/accel0"
     char pci_address[32];
@@ -18,14 +18,16 @@ struct chip_node {
 // Lists the chips that the driver holds, by rising chip_index, and returns how many there are.
 uint32_t chip_nodes_find(struct chip_node nodes[TRANSPORT_MAX_CHIPS]);
 
-// Read one of the chip's sysfs attributes, without its newline. They return 0 or a negative errno.
+// These two read one of the chip's sysfs attributes, without its newline. They return 0 or a
+// negative errno.
 int chip_node_read(const struct chip_node *node, const char *attribute, char *text, size_t size);
 int chip_node_read_number(const struct chip_node *node, const char *attribute, uint64_t *out);
 
 // Opens one of the chip's debugfs files for reading, which needs root. NULL and errno if it cannot.
 FILE *chip_node_open_debugfs(const struct chip_node *node, const char *file);
 
-// Gives the path of the chip's crash dump and a number that is higher for a newer one, or 0.
+// Gives the path of the chip's crash dump. Returns a number that is higher for a newer dump, or 0
+// if there is none.
 uint64_t chip_node_find_dump(const struct chip_node *node, char *path, size_t size);
 
 // "x+", "x-", "y+" or "y-", for an enum vtpu_hw_link.
@@ -38,8 +40,8 @@ int chip_node_inject_fault(const struct chip_node *node, enum transport_fault fa
 // How many chips on the PCI bus the driver does not hold.
 uint32_t chip_nodes_count_unbound(void);
 
-// Gives the driver every chip that has none, and returns how many, or a negative errno. An
-// unplugged chip has no node, so only somebody who saw it before can name it alone.
+// Binds the driver to every chip that has no driver. Returns how many, or a negative errno. An
+// unplugged chip has no node, so a caller that did not see it before can only replug them all.
 int chip_nodes_replug_all(void);
 
 #endif

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-// Words for the driver's limits, whose errors by themselves read like a full disk.
+// Explaining which of the driver's limits refused a call. By themselves ENOSPC and EDQUOT read as
+// if a disk were full.
 #ifndef VTPU_TRANSPORT_REFUSAL_H
 #define VTPU_TRANSPORT_REFUSAL_H
 

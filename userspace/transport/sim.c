@@ -110,7 +110,8 @@ static void sim_destroy(struct transport *transport)
 {
     struct sim *sim = (struct sim *)transport;
 
-    // The cores wake the monitor and the monitor calls the chips, so its descriptors go last.
+    // The monitor calls the chips, so it stops first. The chips' cores write to its descriptors, so
+    // those are closed last.
     sim_monitor_stop(sim);
     for (uint32_t i = 0; i < transport->chip_count; i++)
         sim_chip_unplug(&sim->members[i]);

@@ -1,6 +1,14 @@
 // SPDX-License-Identifier: MIT
-// What the files of the sim transport share. The sim is the chip model's shell and its only
-// client at once, so each chip has one context, and a DMA address is a pointer.
+// The sim transport: the chip model inside this process, with these files in the driver's place.
+//
+// The sim is both the chip model's shell, as QEMU is for a guest, and its only client. So each chip
+// has one context, and a DMA address is a pointer. A *member* is one chip of the system. The
+// *monitor* is the sim's one thread. *News* is a count of interrupts and closes, on which the
+// threads that wait for a job sleep.
+//
+// Locks: `sim->lock` covers everything but the news. A function that takes a `struct transport` is
+// an entry of the transport's table, and takes that lock. The others expect it to be held, unless
+// they say otherwise.
 #ifndef VTPU_TRANSPORT_SIM_H
 #define VTPU_TRANSPORT_SIM_H
 
@@ -11,11 +19,11 @@
 
 #include <pthread.h>
 
-// The limits are the driver's defaults, so that what passes here passes there.
+// The limits are the driver's defaults, so that a program that works on the sim works in a guest.
 enum {
     SIM_CONTEXT = 0,
     SIM_MAX_QUEUES = 64,
-    SIM_BASE_BINDINGS = 65536, // and one for each page of HBM
+    SIM_BASE_BINDINGS = 65536, // to which one is added for each page of HBM
     SIM_MAX_FENCES = 64,
     SIM_MAX_TIME_LIMIT_MS = 10000,
 };
@@ -32,7 +40,7 @@ struct sim_extent {
 struct sim_heap {
     struct sim_extent *free;
     size_t count;
-    size_t capacity; // always enough for every extent in use to come back
+    size_t capacity; // always enough for every extent in use to be given back
     size_t extents_in_use;
     uint64_t used;
 };
@@ -41,8 +49,8 @@ struct sim_member {
     struct sim *sim;
     uint32_t index;
     struct vtpu_chip *chip; // NULL while it is unplugged
-    bool gone;              // from an unplug until chip_reopen
-    uint32_t context;       // counts unplugs
+    bool gone;              // set by an unplug, and cleared by chip_reopen
+    uint32_t context;       // how often the chip has been unplugged
     uint32_t resets;
     uint32_t last_beat;
     uint32_t missed_beats;
@@ -60,7 +68,7 @@ struct sim {
     uint64_t hbm_size;
     uint32_t cores;
 
-    // Covers all below but the news, and so makes the calls to the chips come one at a time.
+    // Covers every field below but the news, so calls to the chips come one at a time.
     pthread_mutex_t lock;
     struct vtpu_pod *pod;
     uint64_t generation;
@@ -77,7 +85,8 @@ struct sim {
     int poll_fd; // an epoll set of wake_fd and the fences that jobs wait for
     int wake_fd;
 
-    // Counts interrupts and closes. Cores take this lock, so nothing is taken inside it.
+    // `news` counts interrupts and closes. The chips' cores take `news_lock`, so no other lock is
+    // taken inside it.
     pthread_mutex_t news_lock;
     pthread_cond_t news_changed;
     uint64_t news;
@@ -102,54 +111,55 @@ static inline void sim_unlock(struct sim *const *sim)
 #define SIM_LOCKED(sim, transport) \
     struct sim *const sim __attribute__((cleanup(sim_unlock), unused)) = sim_lock(transport)
 
-// A function that takes a `struct transport` is an entry of the table. The others expect the lock.
-
-// sim_chip.c: the shell.
+// sim_chip.c: plugging chips in and out, and their registers and commands.
 int sim_chip_plug(struct sim_member *member);
 void sim_chip_unplug(struct sim_member *member);
 uint32_t sim_chip_read(const struct sim_member *member, uint32_t offset);
 void sim_chip_write(const struct sim_member *member, uint32_t offset, uint32_t value);
 int sim_chip_command(struct sim_member *member, const struct vtpu_hw_command *command);
-// Gives a chip that is new or reset its context, with all bindings and queues.
+// Creates the context, with all its bindings and queues, on a chip that is new or was reset.
 int sim_chip_restore(struct sim_member *member);
-// 0, or -EINVAL for a chip that the system never had, or -ENODEV for one that is gone.
+// Returns 0, -EINVAL for a chip that the system never had, or -ENODEV for one that is gone.
 int sim_chip_find(struct sim *sim, uint32_t chip, struct sim_member **out_member);
 // Zeroed whole pages, or NULL.
 void *sim_pages_create(size_t size);
 void sim_pages_free(void *pages, size_t size);
 
-// sim_monitor.c: the thread that takes interrupts and beats, and the news, which needs no lock.
+// sim_monitor.c: the monitor, and the news. The functions on the news do not need `sim->lock`.
 int sim_monitor_start(struct sim *sim);
-void sim_monitor_stop(struct sim *sim); // without the lock
+void sim_monitor_stop(struct sim *sim); // The caller must not hold the lock.
+// Handles every event that the chips have raised.
 void sim_take_events(struct sim *sim);
 int64_t sim_now_ns(void);
-// True if a thread was waiting for it.
+// Adds to the news. Returns whether a thread was waiting for that.
 bool sim_announce(struct sim *sim);
 uint64_t sim_news(struct sim *sim);
-// Sleeps until there is news after `seen`, or the deadline. The caller must then take the events.
+// Sleeps until sim_news() is past `seen`, or the deadline. Call sim_take_events() afterwards.
 void sim_await_news(struct sim *sim, uint64_t seen, int64_t deadline_ns);
 
 // sim_heap.c
 int sim_heap_create(struct sim_heap *heap, uint64_t size);
 void sim_heap_destroy(struct sim_heap *heap);
-// Takes the first extent that holds all of `size`, or else the largest. There must be one.
+// Takes `size` bytes from the first free extent that has so many, or else all of the largest. The
+// heap must not be full.
 int sim_heap_take(struct sim_heap *heap, uint64_t size, struct sim_extent *out);
 void sim_heap_give(struct sim_heap *heap, struct sim_extent extent);
 
 // sim_memory.c
 struct sim_buffer {
     uint32_t handle;
-    uint32_t users; // its handle and its bindings
+    uint32_t users; // one for its handle, and one for each binding
     uint32_t flags;
     struct sim_member *member;
     uint32_t context;
-    bool mapped_here; // the one extent is a mapping of our own
+    bool mapped_here; // The buffer is one range that the sim mapped, and must unmap.
     size_t extent_count;
     struct sim_extent *extents; // offsets in HBM, or one range of this process
 };
 
-// NULL if there is none.
+// The buffer that has this handle, or NULL.
 struct sim_buffer *sim_buffer_find(struct sim *sim, const struct transport_memory *memory);
+// Drops one user of a struct sim_buffer, and frees the buffer with its last.
 void sim_buffer_put(void *argument);
 int sim_memory_create(struct transport *transport, uint32_t chip, uint64_t size, uint32_t flags,
                       struct transport_memory *out);
@@ -192,16 +202,18 @@ struct sim_queue {
     bool fenced;
     uint64_t submitted;
     uint32_t polls_to_skip;
-    uint64_t released;         // to the chip; the next job waits for a fence
-    struct sim_fence *awaited; // by jobs, the oldest first
+    uint64_t released;         // the last job given to the chip; the next waits for a fence
+    struct sim_fence *awaited; // the fences that jobs wait for, the oldest job's first
     struct sim_fence *exported;
     struct vtpu_hw_job *ring;
     struct vtpu_hw_queue_status *chip_status;
     struct drm_vtpu_queue_status *status;
 };
 
-// Both are for a queue whose jobs have all ended. One creates it on its chip, and one again.
+// Creates the queue on a chip that lacks it. All the queue's jobs must have ended.
 int sim_queue_restore(struct sim_queue *queue);
+// Destroys the queue on its chip and creates it again, which clears its registers and VMEM. All the
+// queue's jobs must have ended.
 int sim_queue_renew(struct sim_queue *queue);
 // Passes on to the chip the jobs whose fences have signalled, or all if the system is closed.
 void sim_queue_release_jobs(struct sim_queue *queue);
@@ -219,12 +231,14 @@ int sim_fence_export(struct transport *transport, const struct transport_queue *
                      uint64_t seqno, int *out_fd);
 
 // sim_fence.c
+// Has job `seqno` wait for these descriptors, of which it keeps copies.
 int sim_fences_await(struct sim_queue *queue, uint64_t seqno, const int *fds, uint32_t count);
 // Forgets the awaited fences of jobs `first` to `last`.
 void sim_fences_drop(struct sim_queue *queue, uint64_t first, uint64_t last);
-// The last job that waits for no fence, and follows none that does.
+// The seqno of the last job that waits for no fence, and follows no job that does.
 uint64_t sim_fences_last_free_job(struct sim_queue *queue);
 int sim_fences_export(struct sim_queue *queue, uint64_t seqno, int *out_fd);
+// Signals the exported fences of the jobs up to `completed`.
 void sim_fences_signal(struct sim_queue *queue, uint64_t completed);
 
 // sim_status.c: brings what the client sees of a queue up to date with its chip.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
-// The sim's address spaces. A chip reads page tables only during TLB_LOAD, so one set of tables
-// serves every load: the way down to one gibibyte, and its 512 tables of pages.
+// The sim's address spaces. A chip reads page tables only during TLB_LOAD, so one set of tables is
+// filled in anew for every load. It has the upper levels that lead to one gibibyte, and that
+// gibibyte's 512 tables of pages.
 #include "transport/sim.h"
 
 #include <errno.h>
@@ -15,7 +16,7 @@ struct binding {
     struct sim_buffer *buffer;
 };
 
-// Ranges that overlap are equal.
+// Orders bindings by address. Two that overlap compare as equal, so a search finds an overlap.
 static int compare_ranges(const void *a, const void *b)
 {
     const struct binding *left = a;
@@ -30,7 +31,7 @@ static uint64_t *table(const struct sim *sim, uint64_t number)
     return sim->page_tables + number * VTPU_HW_PT_ENTRIES;
 }
 
-// The range lies within one gibibyte, and `entry` maps its first page.
+// Loads a range, which lies within one gibibyte, into the chip's TLB. `entry` maps its first page.
 static int load_range(struct sim_member *member, uint64_t address, uint64_t size, uint64_t entry)
 {
     const struct sim *sim = member->sim;

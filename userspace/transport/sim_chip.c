@@ -28,7 +28,7 @@ static void unmap(void *opaque, void *reference)
 {
 }
 
-// A thread that waits takes the events itself, and then the monitor can sleep on.
+// The monitor is woken only if no thread is waiting, since such a thread takes the events itself.
 static void interrupt(void *opaque)
 {
     struct sim *sim = opaque;
@@ -117,7 +117,8 @@ void sim_chip_unplug(struct sim_member *member)
     member->chip = NULL;
     member->commands = NULL;
 
-    // The client's queues and buffers outlive the chip, and know by `context` that they have.
+    // The client's queues and buffers outlive the chip. Their older `context` shows that it is
+    // gone.
     member->gone = true;
     member->context++;
     for (uint32_t id = 1; id <= SIM_MAX_QUEUES; id++)

@@ -16,7 +16,7 @@ static bool has_signalled(int fd)
     return poll(&fence, 1, 0) == 1;
 }
 
-// Puts a copy of the descriptor before *place.
+// Inserts a fence at `place` in a list, with its own copy of the descriptor.
 static int add_fence(struct sim_fence **place, uint64_t seqno, int fd)
 {
     struct sim_fence *fence = malloc(sizeof *fence);

@@ -54,7 +54,7 @@ void sim_buffer_put(void *argument)
     free(buffer);
 }
 
-// A buffer with room for one extent, and none yet.
+// Makes a buffer that has no extent yet, but room for one.
 static int new_buffer(struct sim *sim, uint32_t chip, uint32_t flags, struct sim_buffer **out)
 {
     struct sim_member *member;
@@ -80,7 +80,7 @@ static int new_buffer(struct sim *sim, uint32_t chip, uint32_t flags, struct sim
     return 0;
 }
 
-// Gives the buffer a handle, unless `error` says that it could not be filled, and then frees it.
+// Gives the buffer a handle. If `error` says that it could not be filled, frees it instead.
 static int publish(struct sim_buffer *buffer, int error, struct transport_memory *out)
 {
     struct sim *sim = buffer->member->sim;
@@ -167,7 +167,8 @@ int sim_memory_create(struct transport *transport, uint32_t chip, uint64_t size,
     return publish(buffer, flags ? fill_from_host(buffer, size) : fill_from_hbm(buffer, size), out);
 }
 
-// Where the kernel would fail to pin a page, a core would crash the process.
+// Tests the caller's pages now. The kernel would refuse to pin a bad page, but on the sim a core
+// would touch it and crash the process.
 static bool is_accessible(void *pages, uint64_t size, bool write)
 {
     int advice = write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;

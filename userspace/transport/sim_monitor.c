@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-// The sim's one thread. It takes the chips' events, watches fences, and is both heartbeats' timer.
+// The monitor: the sim's one thread. It takes the chips' events, watches fences, and keeps the time
+// for both the host's heartbeat and the chips'.
 #include "transport/sim.h"
 
 #include <errno.h>
@@ -92,7 +93,7 @@ static void attend(struct sim *sim, bool is_beat)
         }
     }
     sim_take_events(sim);
-    // An interrupt may have been dropped, and then those who wait have not heard.
+    // Each beat wakes the waiting threads, in case their interrupt was dropped.
     if (is_beat)
         sim_announce(sim);
 }
@@ -108,7 +109,7 @@ static void *monitor(void *argument)
         int64_t wait_ms = (next_beat_ns - sim_now_ns() + NS_PER_MS - 1) / NS_PER_MS;
         epoll_wait(self->poll_fd, ready, SIM_MAX_FENCES, wait_ms > 0 ? (int)wait_ms : 0);
 
-        // Counting from now means that a process that was stopped sees no burst of beats.
+        // The next beat is timed from now, so a process that was stopped sees no burst of beats.
         bool is_beat = sim_now_ns() >= next_beat_ns;
         if (is_beat)
             next_beat_ns = sim_now_ns() + VTPU_HW_BEAT_MS * NS_PER_MS;
@@ -122,7 +123,7 @@ static void *monitor(void *argument)
 
 int sim_monitor_start(struct sim *sim)
 {
-    // Each write is an edge, so the counter need never be read.
+    // With EPOLLET every write to the eventfd wakes the monitor, so it need never be read.
     struct epoll_event event = {.events = EPOLLIN | EPOLLET};
     sim->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (sim->wake_fd < 0)

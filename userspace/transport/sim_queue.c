@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-// The sim's queues. A job goes into the chip's ring at once, and the doorbell waits for its fences.
+// The sim's queues. A job goes into the chip's ring at once, but the doorbell is rung for it only
+// when its fences have signalled.
 #include "transport/sim.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@
 enum {
     POLL_NS = 50000,
     POLL_MOST_JOBS = 4,
-    POLL_SKIPS = 4, // waits that sleep at once after a poll in vain
+    POLL_SKIPS = 4, // After a poll in vain, so many waits sleep without polling.
 };
 
 static const uint32_t WEIGHTS[] = {
@@ -115,7 +116,8 @@ int sim_queue_create(struct transport *transport, uint32_t chip, enum drm_vtpu_q
     return 0;
 }
 
-// The chip forgets the waits for a queue in the jobs that it has. These it has yet to be given.
+// Clears the waits for the destroyed queue `id` in the jobs that the chip has not been given yet.
+// The chip clears those of the jobs that it has.
 static void forget_waits(struct sim_queue *queue, uint32_t id)
 {
     for (uint64_t seqno = queue->released + 1; seqno <= queue->submitted; seqno++) {
@@ -157,7 +159,8 @@ void sim_queue_release_jobs(struct sim_queue *queue)
     queue->released = last;
 }
 
-// As in the driver, only jobs of one core are polled for: they leave the host a CPU to do it on.
+// Whether to spin for a job before sleeping. As in the driver, that is only for a few jobs of one
+// core each, which leave the host a CPU to spin on.
 static bool should_poll(struct sim_queue *queue, uint64_t seqno)
 {
     uint64_t completed = __atomic_load_n(&queue->chip_status->completed, __ATOMIC_ACQUIRE);
@@ -191,7 +194,8 @@ static void poll_for(struct sim_queue *queue, uint64_t seqno, int64_t deadline_n
         queue->polls_to_skip = POLL_SKIPS;
 }
 
-// Drops the lock while it sleeps. False at the deadline.
+// Sleeps, with the lock dropped, until job `seqno` ends; or, if `or_call` is set, until a job calls
+// the host. Returns false at the deadline.
 static bool wait_for(struct sim_queue *queue, uint64_t seqno, bool or_call, int64_t deadline_ns)
 {
     struct sim *sim = queue->member->sim;

@@ -94,7 +94,7 @@ static void update_call(const struct sim_queue *queue)
     STORE(to->call_command, LOAD(from->call_command));
     STORE(to->call_args[0], LOAD(from->call_arguments[0]));
     STORE(to->call_args[1], LOAD(from->call_arguments[1]));
-    // If it has been replaced meanwhile, the new one has raised an event.
+    // If another call has replaced this one meanwhile, its event will bring us here again.
     if (LOAD(from->call) == call)
         STORE(to->call, call);
 }

@@ -17,8 +17,8 @@ static void update_queues(struct sim *sim)
     }
 }
 
-// On return no chip runs a job, and all have ended. The chip model takes commands even when its
-// beat has stopped, so this also serves before a reset or an unplug.
+// Closes the context on every chip, so that on return all jobs have ended. The chip model takes
+// commands even when its heartbeat has stopped, so this also works before a reset or an unplug.
 static void close_system(struct sim *sim, enum drm_vtpu_close_cause cause, uint32_t culprit)
 {
     const struct vtpu_hw_command close = {
@@ -31,7 +31,8 @@ static void close_system(struct sim *sim, enum drm_vtpu_close_cause cause, uint3
     sim->cause = cause;
     sim->culprit = culprit;
 
-    // All are halted before any job is seen to end, since a peer could still write its memory.
+    // Every chip is halted before any job's end is shown, since a peer could still write to that
+    // job's memory.
     for (uint32_t i = 0; i < sim->transport.chip_count; i++)
         sim_chip_command(&sim->members[i], &close);
     update_queues(sim);
@@ -53,7 +54,7 @@ void sim_system_inspect(struct sim_member *member)
         close_system(sim, DRM_VTPU_CAUSE_FAULT, member->index);
 }
 
-// A cause that a chip has found came first, and is kept.
+// Closes the system for `cause`, unless a chip has already closed its context for its own reason.
 static void inspect_and_close(struct sim *sim, enum drm_vtpu_close_cause cause, uint32_t culprit)
 {
     for (uint32_t i = 0; i < sim->transport.chip_count; i++)
@@ -104,7 +105,7 @@ void sim_system_reset_chip(struct sim_member *member)
     inspect_and_close(member->sim, DRM_VTPU_CAUSE_RESET, member->index);
     vtpu_chip_reset(member->chip);
     member->resets++;
-    // Without the memory to give it back what it had, the chip is as good as gone.
+    // A chip whose bindings and queues cannot be restored is treated as unplugged.
     if (sim_chip_restore(member) != 0)
         sim_chip_unplug(member);
 }

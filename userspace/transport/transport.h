@@ -30,7 +30,7 @@ struct transport_memory {
     uint32_t chip;
     uint32_t handle;
     uint32_t flags;   // DRM_VTPU_BO_*
-    uint32_t context; // which of the chip's contexts it was made in; see chip_reopen
+    uint32_t context; // the chip's context that it was made in; see chip_reopen
     uint64_t size;    // whole pages
     void *host;       // where the CPU sees it; NULL for HBM and for imported buffers
 };
@@ -67,7 +67,7 @@ struct transport_job {
     X(DROP_INTERRUPTS, "drop-interrupts") /* argument: how many */                         \
     X(FAIL_DMA, "fail-dma")               /* argument: how many */                         \
     X(CUT_LINK, "cut-link")               /* argument: 0 to 3, for +x, -x, +y, -y */       \
-    X(MEND_LINK, "mend-link")             /* likewise */                                   \
+    X(MEND_LINK, "mend-link")             /* argument: as for cut-link */                  \
     X(RESET, "reset")                     /* recovery, at once */                          \
     X(UNPLUG, "unplug")                   /* the chip is gone: the driver lets go of it */ \
     X(REPLUG, "replug")                   /* it is back, ready for chip_reopen */
@@ -88,20 +88,20 @@ struct transport_ops {
     int (*query)(struct transport *transport, uint32_t chip, enum drm_vtpu_query_type type,
                  void *out, size_t size);
 
-    // Zeroed memory. `flags` is 0 for HBM, or DRM_VTPU_BO_HOST, which is also mapped.
+    // Makes zeroed memory. `flags` is 0 for HBM, or DRM_VTPU_BO_HOST, which the CPU can reach too.
     int (*memory_create)(struct transport *transport, uint32_t chip, uint64_t size, uint32_t flags,
                          struct transport_memory *out);
-    // Whole pages of the caller's own. `flags` is 0 or DRM_VTPU_BO_READ_ONLY.
+    // Pins whole pages of the caller's memory. `flags` is 0 or DRM_VTPU_BO_READ_ONLY.
     int (*memory_from_user)(struct transport *transport, uint32_t chip, void *pages, uint64_t size,
                             uint32_t flags, struct transport_memory *out);
-    // A dma-buf, whose descriptor stays the caller's. The sim takes any file that it can map.
-    // Every import is freed by itself, even where two of them name the same memory.
+    // Imports a dma-buf, whose descriptor stays the caller's. The sim takes any file that it can
+    // map. Every import is freed by itself, even where two of them name the same memory.
     int (*memory_import)(struct transport *transport, uint32_t chip, int fd,
                          struct transport_memory *out);
-    // A dma-buf for the caller to close. The sim may refuse with EOPNOTSUPP.
+    // Gives a dma-buf, for the caller to close. The sim refuses with EOPNOTSUPP.
     int (*memory_export)(struct transport *transport, const struct transport_memory *memory,
                          int *out_fd);
-    // Unbind it first.
+    // The memory must have been unbound.
     void (*memory_free)(struct transport *transport, struct transport_memory *memory);
 
     // Binds all of `memory` on its chip. `flags` is 0 or DRM_VTPU_BIND_READ_ONLY.
@@ -178,12 +178,13 @@ struct vtpu_status;
 struct vtpu_status *transport_open(const struct transport_options *options,
                                    struct transport **out_transport);
 
-// The sim, for transport_open(), which has settled options->chips and read the environment.
+// Opens the sim, for transport_open(), which has set options->chips and read the environment.
 int transport_sim_open(const struct transport_options *options, struct transport **out_transport);
 // Has this process's sims use the SIMD path that VTPU_SIMD names, if it names one.
 struct vtpu_status *transport_choose_simd(void);
-// The SIMD path that they use, and changing it, which fails if the host cannot run the new one.
+// The name of the SIMD path that the sims use.
 const char *transport_simd_path(void);
+// Has the sims use that path. Returns false if the host cannot run it.
 bool transport_sim_use_simd(const char *path);
 
 const char *transport_fault_name(enum transport_fault fault);

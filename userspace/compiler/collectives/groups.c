@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The specification's four ways of making process groups, and finding one's peers at run time. */
+/* The specification's four ways of grouping participants, and finding one's peers at run time. */
 #include "compiler/collectives/groups.h"
 
 #include <inttypes.h>
@@ -74,7 +74,7 @@ static struct naming naming_of(const struct ir_op *op)
     return naming;
 }
 
-/* `other` is the copy or layer: the half of a process id that the id does not give. */
+/* The participant that `id` names. `other` is its partition if `id` is a replica, and so on. */
 static int member_named(const struct naming *naming, int64_t id, int other)
 {
     if (naming->strategy == FLATTENED_IDS)
@@ -188,7 +188,7 @@ int64_t group_uniform_size(const struct ir_op *op)
     return p.size[0];
 }
 
-static struct index process_id(struct ir_builder *b, enum ir_opcode code, int64_t count)
+static struct index own_id(struct ir_builder *b, enum ir_opcode code, int64_t count)
 {
     if (count == 1)
         return index_constant(0);
@@ -201,10 +201,10 @@ static struct index process_id(struct ir_builder *b, enum ir_opcode code, int64_
 static struct index own_member(struct ir_builder *b)
 {
     int64_t replicas = b->module->replica_count;
-    struct index partition = process_id(b, IR_PARTITION_ID, b->module->partition_count);
+    struct index partition = own_id(b, IR_PARTITION_ID, b->module->partition_count);
     struct index base = index_mul(b, partition, index_constant(replicas));
 
-    return index_add(b, base, process_id(b, IR_REPLICA_ID, replicas));
+    return index_add(b, base, own_id(b, IR_REPLICA_ID, replicas));
 }
 
 static struct ir_value *table_of(struct ir_builder *b, const int32_t *entries, int64_t count)

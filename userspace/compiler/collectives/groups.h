@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Who takes part in a collective with whom. Members are numbered partition * replicas + replica.
- * All run the same code, so each looks up its own part in small constant tables.
+ * Who takes part in a collective with whom. A group's members are participants, numbered partition
+ * * replicas + replica. All run the same code, so each looks up its own part in small constant
+ * tables.
  */
 #ifndef VTPU_COMPILER_COLLECTIVES_GROUPS_H
 #define VTPU_COMPILER_COLLECTIVES_GROUPS_H

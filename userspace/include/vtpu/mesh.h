@@ -37,8 +37,8 @@ VTPU_API const char *vtpu_mesh_dimension_name(const vtpu_mesh *mesh, size_t dime
 VTPU_API size_t vtpu_mesh_dimension_size(const vtpu_mesh *mesh, size_t dimension);
 
 /*
- * The chip at each position, which is its device's number. As a launch's `chips`, this runs process
- * i at position i. A device of another host is VTPU_MESH_REMOTE.
+ * The chip at each position, which is its device's number. As a launch's `chips`, this runs
+ * participant i at position i. A device of another host is VTPU_MESH_REMOTE.
  */
 VTPU_API const uint32_t *vtpu_mesh_chips(const vtpu_mesh *mesh);
 #define VTPU_MESH_REMOTE UINT32_MAX

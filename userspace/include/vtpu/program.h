@@ -59,17 +59,18 @@ typedef struct vtpu_launch_options {
     uint64_t launch_id; /* Chips that meet in a collective must agree on it. */
 
     /*
-     * The device assignment: the chip of each process, where (replica, partition) is process
-     * partition * replicas + replica. By default process i runs on chip i, but a program of one
-     * process runs where its first argument is.
+     * The device assignment: the chip of each participant, where (replica, partition) is
+     * participant partition * replicas + replica. By default participant i runs on chip i, but a
+     * program of one participant runs where its first argument is.
      */
     const uint32_t *chips;
     size_t chip_count;
-    /* Or, for a program of one process: picks its chip, and copies there what is elsewhere. */
+    /* Or, for a program of one participant: picks its chip, and copies there what is elsewhere. */
     vtpu_selector *selector;
     /*
-     * Launches only the processes whose bits are set; default: all. They meet the others when
-     * those are launched on the same stream with the same assignment.
+     * Launches only the participants, which StableHLO calls processes, whose bits are set; default:
+     * all. They meet the others when those are launched on the same stream with the same
+     * assignment.
      */
     uint32_t processes;
 
@@ -92,7 +93,7 @@ typedef struct vtpu_launch_options {
 
 /*
  * Enqueues a launch, and sleeps only if its stream is far behind or memory is about to be freed.
- * `arguments` has the first launched process's, then the next one's, and so has `out_results`.
+ * `arguments` has the first launched participant's, then the next one's, and so has `out_results`.
  * Both are numbered as the executable has them, and `out_event` may be NULL.
  *
  * An argument that the program aliases with a result is donated, unless that is vetoed: its handle
