@@ -25,7 +25,10 @@ vtpu_status *check_size(const char *name, const struct pjrt_header *header, size
                    header ? header->size : 0, needed);
 }
 
-/* An older caller's structure is served by way of a whole one, which has 0 in the added fields. */
+/*
+ * Each call's entry point. An older caller's structure is shorter, so it is copied to a whole one,
+ * in which the fields that it lacks are 0.
+ */
 #define CALL(name, arguments, function)                                                            \
     static vtpu_status *enter_##name(void *call)                                                   \
     {                                                                                              \

@@ -72,7 +72,7 @@ static vtpu_status *check_upload(const struct pjrt_upload *call)
     return NULL;
 }
 
-/* The dimensions that a host array's strides are for, if the library's array has others. */
+/* The host array's dimensions if they are too many for the library's shape, or else NULL. */
 static const int64_t *host_dims(const struct shape *shape)
 {
     return shape->rank > VTPU_MAX_RANK ? shape->dims : NULL;
@@ -128,7 +128,7 @@ vtpu_status *buffer_upload(struct pjrt_upload *call)
         buffer_free(buffer);
         return status;
     }
-    /* JAX uploads an effect's first token as an empty array, which not even a reset may fail. */
+    /* JAX uploads an effect's first token as an empty array. Not even a reset may fail that. */
     buffer->is_ready = !shape_bytes(&shape);
     call->out = buffer;
     call->out_done = done ? event_of(done) : event_ended(NULL);
@@ -165,7 +165,10 @@ vtpu_status *buffer_download(struct pjrt_download *call)
     return status;
 }
 
-/* PJRT's header would refuse a copy to the same device, but XLA's back ends and JAX have them. */
+/*
+ * A copy to the same device is allowed. PJRT's header says otherwise, but JAX makes such copies,
+ * and XLA's back ends accept them.
+ */
 static vtpu_status *copy_to(struct memory *target, struct buffer *buffer, void **out_copy)
 {
     vtpu_buffer *array;

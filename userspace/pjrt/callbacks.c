@@ -5,9 +5,9 @@
 
 #include "plugin.h"
 
-/* One process's callback for one channel. A launch's are sorted, so each channel's lie together. */
+/* One participant's callback for one channel. A launch's list of these is sorted by channel. */
 struct callback {
-    enum vtpu_transfer_kind kind; /* 0 after the last */
+    enum vtpu_transfer_kind kind; /* 0 in the entry that ends the list */
     int64_t channel;
     uint32_t replica, partition;
     union {
@@ -16,7 +16,10 @@ struct callback {
     };
 };
 
-/* What a receive is filled through. Its handler waits until it is full or destroyed. */
+/*
+ * The stream into which a callback writes what the program receives. The handler waits until the
+ * stream is full, or the callback destroys it.
+ */
 struct stream {
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -62,7 +65,7 @@ static vtpu_status *serve_send(const struct pjrt_send_callback *callback, vtpu_t
     return status;
 }
 
-/* Called with the lock held. */
+/* Drops one of the stream's owners. The caller holds its lock, which this releases. */
 static void leave_stream(struct stream *stream)
 {
     bool is_last = --stream->owners == 0;

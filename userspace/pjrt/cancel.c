@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Cancelling what JAX has launched. A generation is the launches between two interrupts, and has a
- * token. Those tokens nest in the client's `launches`, which a cancel uses up. interrupt.c decides
- * when Ctrl-C cancels.
+ * Cancelling what JAX has launched. A *generation* is the launches between two Ctrl-Cs, and has a
+ * token. Those tokens nest in the client's `launches`, which is replaced after each cancel.
+ * interrupt.c decides when Ctrl-C cancels.
  */
 #include <stdlib.h>
 
@@ -44,7 +44,7 @@ static vtpu_status *ensure_generation(struct client *client, struct generation *
 
 vtpu_status *generation_join(struct client *client, struct generation **out_generation)
 {
-    /* What Python launches before it has heard of an interrupt counts as started before it. */
+    /* A launch that Python makes before it hears of a Ctrl-C counts as made before that Ctrl-C. */
     struct generation **slot = interrupt_before_launch() ? &client->interrupted : &client->current;
 
     pthread_mutex_lock(&client->lock);
@@ -120,7 +120,10 @@ vtpu_client *vtpu_pjrt_client(void)
     return client ? client->runtime : NULL;
 }
 
-/* Applies the client's policy to all that JAX has launched. close-chips closes an idle one too. */
+/*
+ * Applies the client's cancel policy to all that JAX has launched. Under close-chips the system is
+ * closed even if nothing is running.
+ */
 vtpu_status *vtpu_pjrt_cancel(void)
 {
     struct client *client = newest_client;
@@ -133,7 +136,7 @@ vtpu_status *vtpu_pjrt_cancel(void)
     return NULL;
 }
 
-/* Whether the last cancel came from a second interrupt or the exit, which have told the user. */
+/* Whether the last cancel came from a second Ctrl-C or the exit. Those have told the user of it. */
 bool vtpu_pjrt_was_aborted(void)
 {
     struct client *client = newest_client;

@@ -40,7 +40,7 @@ static vtpu_status *open_runtime(struct client *client)
 
     if (status)
         return status;
-    /* JAX's persistent cache has the version in its keys, so all that changes a compile is here. */
+    /* JAX's persistent cache is keyed by this version, so it has all that changes a compile. */
     snprintf(client->version, sizeof(client->version),
              settings->compile_flags ? "vtpu %s with compile flags %#" PRIx64 : "vtpu %s",
              VTPU_BUILD, settings->compile_flags);

@@ -74,7 +74,7 @@ vtpu_status *program_options(struct pjrt_get_owned *call)
 {
     const struct program *program = call->self;
 
-    /* The caller may keep them for longer than the program. */
+    /* The options are copied, since the caller may keep them for longer than the program. */
     call->items = call->owner = malloc(program->options_size + 1);
     call->count = program->options_size;
     call->release = free;

@@ -110,7 +110,7 @@ vtpu_status *device_memory_statistics(struct pjrt_device_memory *call)
     vtpu_chip_info info = {sizeof(info)};
     vtpu_status *status = vtpu_client_chip_info(device->client->runtime, device->chip, &info);
 
-    /* The caller does not clear the statistics that we have no field for. */
+    /* The caller leaves the statistics uninitialised, so those that we lack must be cleared. */
     memset(&call->in_use, 0, call->header.size - offsetof(struct pjrt_device_memory, in_use));
     call->in_use = (int64_t)info.bytes_in_use;
     call->peak_in_use = (struct pjrt_statistic){(int64_t)info.peak_bytes_in_use, true};

@@ -3,7 +3,10 @@
 
 #include "plugin.h"
 
-/* So that making an event needs no memory, its lowest bits say which of the three kinds it is. */
+/*
+ * A PJRT event is a tagged pointer, so that making one needs no memory. With ENDED it is a
+ * vtpu_status, and otherwise a vtpu_event. With AFTER that event's error is ignored.
+ */
 #define ENDED ((uintptr_t)1)
 #define AFTER ((uintptr_t)2)
 
@@ -76,7 +79,7 @@ vtpu_status *event_await(struct pjrt_object *call)
     return NULL;
 }
 
-/* The callback takes over its error. */
+/* PJRT's callback owns the error that it is given, so it gets a copy. */
 static void call_back(void *context, const vtpu_status *status)
 {
     struct pjrt_on_ready *call = context;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One call launches a program on all of its chips, or on the one that it names. */
+/* PJRT's Execute: one call launches a program on all of its chips, or on the one that it names. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -10,9 +10,9 @@ struct launch {
     struct loaded *loaded;
     const struct program *program;
     struct pjrt_execute_options options;
-    /* Every process's chip, and the first of the processes that this call launches. */
-    uint32_t chips[VTPU_MAX_CHIPS], process_count, first;
-    size_t argument_count, result_count; /* for all that it launches, without tokens */
+    /* Each participant's chip, their number, and the first of them that this call launches. */
+    uint32_t chips[VTPU_MAX_CHIPS], participant_count, first;
+    size_t argument_count, result_count; /* over the launched participants, without tokens */
     vtpu_buffer **arguments, **results;
     bool *is_kept; /* by PJRT's numbering of one device's arguments */
     uint32_t *kept;
@@ -22,7 +22,10 @@ struct launch {
     struct callbacks *callbacks;
 };
 
-/* The options that nothing reads only describe the launch, or are for FFI or several hosts. */
+/*
+ * Copies the launch's options, and refuses those that vtpu lacks. The ones that are ignored only
+ * describe the launch, or are for FFI or several hosts.
+ */
 static vtpu_status *read_options(struct launch *l)
 {
     const struct pjrt_execute_options *given = l->call->options;
@@ -43,15 +46,16 @@ static vtpu_status *read_options(struct launch *l)
 }
 
 /*
- * A program of one process runs on any execute_device. Of a program of several, that launches one
- * process, which meets the others when they are launched too.
+ * Chooses the chips. A program of one participant runs on any execute_device. For a program of
+ * several, execute_device launches only the participant on that device, which meets the others when
+ * they are launched too.
  */
 static vtpu_status *place(struct launch *l)
 {
     const struct build_options *build = &l->loaded->build;
     const struct device *device = l->call->device;
 
-    l->process_count = build->replicas * build->partitions;
+    l->participant_count = build->replicas * build->partitions;
     memcpy(l->chips, build->chips, sizeof(l->chips));
     if (!device && build->is_portable)
         return failure(VTPU_INVALID_ARGUMENT, "a portable executable needs an execute_device");
@@ -59,11 +63,11 @@ static vtpu_status *place(struct launch *l)
         return NULL;
     if (device->client != l->loaded->client)
         return failure(VTPU_INVALID_ARGUMENT, "the execute_device is another client's");
-    if (l->process_count == 1)
+    if (l->participant_count == 1)
         l->chips[0] = device->chip;
-    while (l->first < l->process_count && l->chips[l->first] != device->chip)
+    while (l->first < l->participant_count && l->chips[l->first] != device->chip)
         l->first++;
-    if (l->first == l->process_count)
+    if (l->first == l->participant_count)
         return failure(VTPU_INVALID_ARGUMENT,
                        "the execute_device, %u, is not in the executable's device assignment",
                        device->chip);
@@ -85,7 +89,10 @@ static vtpu_status *mark_kept(struct launch *l)
     return NULL;
 }
 
-/* The library checks the rest, but it sees only how many elements an array of a high rank has. */
+/*
+ * Checks the dimensions of an argument of high rank, of which the library sees only the number of
+ * elements. The library checks all other arguments.
+ */
 static vtpu_status *check_argument(const struct buffer *buffer, const vtpu_leaf_info *leaf,
                                    size_t i)
 {
@@ -133,7 +140,7 @@ static vtpu_status *take_arguments(struct launch *l)
     return NULL;
 }
 
-/* Before the launch, so that nothing can fail after it. */
+/* Makes the results' buffers before the launch, so that nothing can fail after it. */
 static vtpu_status *make_results(struct launch *l)
 {
     const struct leaf_lists *results = &l->program->results;
@@ -218,7 +225,7 @@ static vtpu_status *launch(struct launch *l)
         .token = generation->token,
         .launch_id = (uint32_t)l->options.launch_id,
         .chips = l->chips,
-        .chip_count = l->process_count,
+        .chip_count = l->participant_count,
         .processes = l->call->device ? 1U << l->first : 0,
         .keep_all = interrupt_is_unheard(NULL),
         .keep = l->kept,
@@ -236,7 +243,9 @@ static vtpu_status *launch(struct launch *l)
     if (status)
         return status;
     hand_over(l, event);
-    /* With no memory to be told of the launch's end, it has to be waited for. */
+    /*
+     * The callbacks are freed when the launch ends. If that cannot be arranged, wait for it here.
+     */
     if (l->callbacks && (status = vtpu_event_on_done(event, free_callbacks, l->callbacks)))
         vtpu_status_free(vtpu_event_wait(event));
     else
@@ -265,7 +274,7 @@ static vtpu_status *execute(struct launch *l)
 {
     const struct pjrt_execute *call = l->call;
     const vtpu_executable_info *info = vtpu_executable_describe(l->program->executable);
-    size_t device_count = call->device ? 1 : l->process_count;
+    size_t device_count = call->device ? 1 : l->participant_count;
 
     if (call->device_count != device_count || call->argument_count != l->program->arguments.count)
         return failure(VTPU_INVALID_ARGUMENT,

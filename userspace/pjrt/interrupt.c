@@ -4,9 +4,9 @@
  * those still unfinished aborts all launches, and so does the interpreter's exit. If the user has
  * set a cancel policy, each interrupt applies that instead.
  *
- * The signal handler only counts, and passes the signal on. The counts are acted on by the next
- * thread to come by, which is at the latest this file's own, the steward. An interrupt is *unheard*
- * from the signal until Python's handler runs. python/jax_plugins/vtpu_interrupts.py reports that,
+ * The signal handler only counts, and passes the signal on. The next thread that launches acts on
+ * the count, or else this file's own thread does, the *steward*. An interrupt is *unheard* from the
+ * signal until Python's handler runs. python/jax_plugins/vtpu_interrupts.py reports that moment,
  * and every change of handler, through the calls at the end of this file.
  */
 #include <errno.h>
@@ -17,7 +17,6 @@
 
 #include "plugin.h"
 
-/* In milliseconds. */
 enum {
     /* `timeout` and `uv run` deliver one interrupt twice, and Python takes those for one. */
     ECHO_MS = 50,
@@ -28,7 +27,7 @@ enum {
     /* Another library's handler may keep the signal from Python for good. */
     LONGEST_UNHEARD_MS = 10000,
     REMINDER_MS = 1000,
-    /* What an exit still allows interrupted work, and the work of a script that raised. */
+    /* How long an exit lets interrupted work run on, and the work of a script that raised. */
     EXIT_MS = 1000,
     FAILED_EXIT_MS = 10000,
 };
@@ -41,9 +40,9 @@ static sem_t news;
 static atomic_uint arrived;
 static _Atomic int64_t arrived_at, donated_at;
 static atomic_bool python_reports, is_unheard, is_resent;
-static pthread_t python_thread; /* where its handlers run, if python_reports */
+static pthread_t python_thread; /* where Python's signal handlers run, if python_reports */
 
-/* `lock` covers changes to the rest. It is taken before a client's. */
+/* `lock` covers changes to the variables below. It is taken before a client's lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct client *client; /* or NULL */
 static atomic_uint handled;
@@ -129,7 +128,10 @@ static void take_interrupt(void)
     }
 }
 
-/* `python_knows` says that a second interrupt has nothing left to wait for. */
+/*
+ * Acts on new interrupts, and on the planned moments that have come. `python_knows` says that
+ * Python has heard the last interrupt, so a second one can abort the work now.
+ */
 static void act(bool python_knows)
 {
     for (; handled != arrived; handled++)
@@ -217,7 +219,7 @@ static void forget_unheard(void)
     resend_at = NEVER;
 }
 
-/* The steward and the chips stay with the parent. */
+/* Runs in a forked child, which has neither the steward nor the client. */
 static void forget_parent(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -234,7 +236,10 @@ enum listen_flag {
     LISTEN_AS_BEFORE = 4,       /* the signal is to go on to where it went until now */
 };
 
-/* With no handler before ours, Ctrl-C ends the process or is ignored, and that needs no help. */
+/*
+ * Installs on_signal() in front of SIGINT's handler. If there is no handler, Ctrl-C ends the
+ * process or is ignored, and nothing is installed.
+ */
 static void listen_for_signal(unsigned flags)
 {
     struct sigaction found;
@@ -303,7 +308,7 @@ VTPU_API void vtpu_pjrt_listen(unsigned flags);
 VTPU_API bool vtpu_pjrt_hear(bool may_put_off, bool met_collection);
 VTPU_API void vtpu_pjrt_exit(bool has_failed);
 
-/* SIGINT's handler has been set, which has displaced ours. */
+/* Python calls this after it sets SIGINT's handler, which displaces ours. */
 void vtpu_pjrt_listen(unsigned flags)
 {
     pthread_mutex_lock(&lock);
@@ -312,10 +317,11 @@ void vtpu_pjrt_listen(unsigned flags)
 }
 
 /*
- * Python is about to run its handler, unless this returns false. KeyboardInterrupt between the call
- * and the assignment of `weights = step(weights)` would drop the new weights after the old were
- * donated. So an interrupt that comes with a donation is put off, once, and sent again. So is one
- * that met a garbage collection, since that can hold up the assignment for any length of time.
+ * Python calls this just before its SIGINT handler, and skips that if this returns false. A
+ * KeyboardInterrupt between the call and the assignment in `weights = step(weights)` would drop the
+ * new weights after the old were donated. So an interrupt that comes just after a donation is put
+ * off, once, and sent again. So is one that met a garbage collection, since that can hold up the
+ * assignment for any length of time.
  */
 bool vtpu_pjrt_hear(bool may_put_off, bool met_collection)
 {
@@ -334,7 +340,7 @@ bool vtpu_pjrt_hear(bool may_put_off, bool met_collection)
     return !put_off;
 }
 
-/* The interpreter is about to wait for effects, as its last use of the chips. */
+/* Python calls this as it exits, just before JAX waits for its effects. */
 void vtpu_pjrt_exit(bool has_failed)
 {
     pthread_mutex_lock(&lock);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The layouts that a client asks for. It is told that every array is row-major with no tiles, so on
- * a chip that layout stands for the default one.
+ * The layouts that a client asks for. PJRT is told that an array in the default layout is row-major
+ * with no tiles. So a request for that layout gets the default one.
  */
 #include <inttypes.h>
 #include <stdlib.h>

@@ -71,7 +71,7 @@ void loaded_leave(struct loaded *loaded)
     }
 }
 
-/* Launches that have not ended keep what they need. */
+/* Deleting does not disturb unfinished launches, which keep what they need. */
 vtpu_status *loaded_delete(struct pjrt_object *call)
 {
     struct loaded *loaded = call->self;

@@ -12,7 +12,7 @@
 #define HOST_MEMORY_SPACE 5
 #define DEEPEST_TUPLE 32
 
-/* A negative number is as far out of range as the largest. */
+/* Clamps to 32 bits. A negative number becomes the largest, so that a range check refuses it. */
 static uint32_t saturated(int64_t value)
 {
     return (uint64_t)value < UINT32_MAX ? (uint32_t)value : UINT32_MAX;
@@ -85,7 +85,7 @@ static vtpu_status *refuse_what_is_missing(const Xla__CompileOptions *given,
     return status;
 }
 
-/* The build options and the assignment may both have a count. Says whether they agree. */
+/* Both the build options and the assignment may give a count. Returns whether they agree. */
 static bool settle_count(uint32_t *count, int64_t assigned)
 {
     bool agrees = !*count || !assigned || *count == assigned;

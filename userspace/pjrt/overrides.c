@@ -6,7 +6,7 @@
 #include "options.pb-c.h"
 #include "plugin.h"
 
-/* Longer text is cut short, and is then no name or value of vtpu's. */
+/* Longer text is cut short. No name or value of vtpu's is so long, so it is then refused. */
 #define TEXT_SIZE 256
 
 static void copy_text(ProtobufCBinaryData bytes, char text[TEXT_SIZE])
@@ -39,7 +39,9 @@ static void write_value(const Xla__Override__Value *value, char text[TEXT_SIZE])
     }
 }
 
-/* These tune passes and dumps that vtpu does not have, and programs for real TPUs carry them. */
+/*
+ * XLA's own options tune passes and dumps that vtpu lacks, and programs for real TPUs carry them.
+ */
 static bool is_xlas_own(const char *name)
 {
     return (strncmp(name, "xla_", strlen("xla_")) == 0 ||

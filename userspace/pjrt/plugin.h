@@ -11,7 +11,8 @@
  *   program      a compiled program, which PJRT calls an executable
  *   loaded       a program and the devices that it runs on
  *
- * An error is a vtpu_status, and event.c has the events.
+ * An error is a vtpu_status, and event.c has the events. A *participant* is one replica and
+ * partition of a program, which runs on one device. "The library" is libvtpu.
  */
 #ifndef VTPU_PJRT_PLUGIN_H
 #define VTPU_PJRT_PLUGIN_H
@@ -48,7 +49,7 @@ enum memory_kind {
 extern const char *const memory_kind_names[MEMORY_KINDS];
 
 struct memory {
-    struct device *device; /* also serves PJRT as the list of the devices that can reach it */
+    struct device *device; /* also PJRT's list of the one device that can reach the memory */
     enum memory_kind kind;
     char name[32];
 };
@@ -66,7 +67,7 @@ static inline struct memory *default_memory(struct device *device)
     return &device->memories[MEMORY_HBM];
 }
 
-/* The launches between two interrupts. */
+/* The launches between two Ctrl-Cs, which share a token. See cancel.c. */
 struct generation {
     atomic_int references;
     vtpu_token *token;
@@ -74,21 +75,21 @@ struct generation {
 
 struct client {
     vtpu_client *runtime;
-    vtpu_settings settings; /* as they were when it was made */
+    vtpu_settings settings; /* as they were when the client was made */
     char version[64];
     size_t device_count;
     struct device devices[VTPU_MAX_CHIPS];
     struct device *device_list[VTPU_MAX_CHIPS];
     struct memory *memory_list[VTPU_MAX_CHIPS * MEMORY_KINDS];
-    pthread_mutex_t lock; /* covers the three below, each of which may be NULL */
-    vtpu_token *launches; /* all since the last cancel */
+    pthread_mutex_t lock; /* covers the next three fields, each of which may be NULL */
+    vtpu_token *launches; /* the parent of every launch's token since the last cancel */
     struct generation *interrupted, *current; /* before the last interrupt, and since */
-    atomic_bool was_aborted;                  /* by the last cancel */
+    atomic_bool was_aborted;                  /* The last cancel was an abort. */
 };
 
 #define MAX_RANK VTPU_MODULE_MAX_RANK
 
-/* An array of more than VTPU_MAX_RANK dimensions is one of rank 1 to the library. */
+/* The library is given an array of more than VTPU_MAX_RANK dimensions as one of rank 1. */
 struct shape {
     enum vtpu_type type; /* or PJRT_TYPE_TOKEN, with rank 0 and no bytes */
     size_t rank;
@@ -112,16 +113,16 @@ struct buffer {
     pthread_mutex_t lock; /* covers `array` and `deleted` */
     vtpu_buffer *array;   /* NULL for a token, and once deleted */
     bool deleted;
-    bool is_ready;         /* It was uploaded with no elements. */
-    vtpu_event *launch;    /* that a token comes from */
-    struct layout *layout; /* or NULL */
+    bool is_ready;         /* The buffer was uploaded with no elements, so it can never fail. */
+    vtpu_event *launch;    /* of a token: the launch that gave it, or NULL */
+    struct layout *layout; /* NULL for the default layout */
 };
 
 /* A program's arguments or results, with tokens, in the lists that PJRT asks for. */
 struct leaf_lists {
     size_t count;
     int *types;
-    int64_t *dims; /* each one's in turn */
+    int64_t *dims; /* the first leaf's, then the next one's */
     size_t *ranks;
     const char **memory_kinds;
     size_t *memory_kind_sizes;
@@ -130,8 +131,8 @@ struct leaf_lists {
 /* What the plugin needs of XLA's CompileOptionsProto. */
 struct build_options {
     uint32_t replicas, partitions;
-    uint32_t chips[VTPU_MAX_CHIPS]; /* of each process */
-    bool is_portable;               /* It has no chips until each launch names one. */
+    uint32_t chips[VTPU_MAX_CHIPS]; /* of each participant */
+    bool is_portable;               /* The program has no chip until a launch names one. */
     uint64_t compile_flags;
 };
 
@@ -158,7 +159,7 @@ struct loaded {
     char fingerprint[24];
 
     pthread_mutex_t lock; /* covers `users` */
-    int users;            /* the handle until it is deleted, and each call that has entered */
+    int users;            /* one until the handle is deleted, and one for each loaded_enter() */
     atomic_bool deleted;
     /* The last user releases these two. */
     struct program *program;
@@ -183,15 +184,18 @@ static inline vtpu_status *give_text(struct pjrt_get_list *call, const char *tex
 
 /* ---- cancel.c ---- */
 
-/* Makes this the client that Ctrl-C and the Python package reach, and undoes that. */
+/* cancel_attach() makes this the client that Ctrl-C and the Python package act on. */
 void cancel_attach(struct client *client);
 void cancel_detach(struct client *client);
+/* Gives a reference to the generation that a launch made now belongs to. */
 vtpu_status *generation_join(struct client *client, struct generation **out_generation);
 void generation_leave(struct generation *generation);
 /* Makes the current generation the interrupted one. */
 void cancel_mark_interrupted(struct client *client);
 bool cancel_interrupted_work_is_unfinished(struct client *client);
-/* Calls `cancel`, unless it is NULL, on the token of all launches so far. Later ones get another.
+/*
+ * Calls `cancel`, unless it is NULL, on the token that covers every launch so far. Later launches
+ * get a new token.
  */
 void cancel_launches(struct client *client, void (*cancel)(vtpu_token *token));
 
@@ -199,13 +203,15 @@ void cancel_launches(struct client *client, void (*cancel)(vtpu_token *token));
 
 void interrupt_attach(struct client *newest);
 void interrupt_detach(struct client *leaving);
-/* Acts on the interrupts that have come. */
+/* Acts on the Ctrl-Cs that the signal handler has counted. */
 void interrupt_catch_up(void);
-/* Whether KeyboardInterrupt is about to be raised on this thread, and to drop a call's results. */
+/*
+ * Whether Python is about to raise KeyboardInterrupt on this thread, and so drop a call's results.
+ */
 bool interrupt_is_unheard(void *unused);
-/* Both of those, for a thread that is about to launch. */
+/* Catches up, and returns interrupt_is_unheard(). A thread calls this just before it launches. */
 bool interrupt_before_launch(void);
-/* A launch has taken an argument's memory, and its results are on their way to the caller. */
+/* Notes that a launch has taken an argument's memory, and Python has yet to store its results. */
 void interrupt_note_donation(void);
 
 /* ---- client_options.c ---- */
@@ -219,12 +225,12 @@ vtpu_status *device_init(struct device *device, struct client *client, uint32_t 
 /* ---- event.c ---- */
 
 /*
- * A PJRT event: for a vtpu_event, or for work that has already ended with that status. Each takes
- * over its argument, and neither can fail.
+ * These make a PJRT event: for a vtpu_event, or for work that has already ended with that status.
+ * Each takes over its argument, and neither can fail.
  */
 void *event_of(vtpu_event *event);
 void *event_ended(vtpu_status *status);
-/* As event_of(), but it ends well however the work ends. */
+/* As event_of(), but the PJRT event succeeds even if the work fails. */
 void *event_after(vtpu_event *event);
 
 /* ---- shape.c ---- */
@@ -237,12 +243,15 @@ vtpu_shape shape_in_library(const struct shape *shape);
 
 /* Whether an order of dimensions, minor to major, has the last first. */
 bool is_row_major(const int64_t *order, size_t rank);
-/* These two give a layout to free(), or NULL for the default one, and take NULL for that too. */
+/*
+ * layout_read() and layout_copy() give a layout for the caller to free(). In what they take and in
+ * what they give, NULL is the default layout.
+ */
 vtpu_status *layout_read(const struct pjrt_layout *given, const struct shape *shape,
                          struct layout **out_layout);
 vtpu_status *layout_copy(const struct layout *layout, struct layout **out_layout);
 vtpu_layout layout_on_chip(const struct layout *layout);
-/* What it gives points into `layout`, which may be NULL. */
+/* The result points into `layout`, which may be NULL. */
 struct pjrt_layout layout_describe(const struct layout *layout, size_t rank);
 /* The strides of a download, by default in the buffer's own order, and the bytes that they span. */
 vtpu_status *layout_on_host(const struct pjrt_layout *given, const struct buffer *buffer,
@@ -253,8 +262,9 @@ vtpu_status *layout_on_host(const struct pjrt_layout *given, const struct buffer
 /* A buffer with no array yet. NULL if there is no memory. */
 struct buffer *buffer_new(struct memory *memory, const struct shape *shape);
 void buffer_free(struct buffer *buffer);
-/* A reference to its array, which is NULL for a token. Fails if it was deleted. */
+/* Gives a reference to the buffer's array, or NULL for a token. Fails if the buffer was deleted. */
 vtpu_status *buffer_hold(struct buffer *buffer, vtpu_buffer **out_array);
+/* Marks the buffer deleted, and releases its array. */
 void buffer_let_go(struct buffer *buffer);
 
 /* ---- program.c ---- */
@@ -266,7 +276,7 @@ void program_release(struct program *program);
 
 /* Retains the program. */
 vtpu_status *loaded_create(struct client *client, struct program *program, void **out_loaded);
-/* Between these two, its program is there even if another thread deletes it. */
+/* From loaded_enter() to loaded_leave() the program stays, even if another thread deletes it. */
 vtpu_status *loaded_enter(struct loaded *loaded);
 void loaded_leave(struct loaded *loaded);
 
@@ -298,8 +308,8 @@ struct callbacks {
 };
 
 /*
- * The options have lists for `count` of the program's processes, from `first`. This gives NULL if
- * those are empty. Free what it gives even if it fails.
+ * The options have lists of callbacks for `count` participants, from `first` on. This gives NULL if
+ * those lists are empty. Call callbacks_free() even if it fails.
  */
 vtpu_status *callbacks_create(const struct pjrt_execute_options *options, uint32_t first,
                               size_t count, uint32_t replicas, struct callbacks **out_callbacks);

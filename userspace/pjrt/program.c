@@ -6,7 +6,7 @@
 
 #include "plugin.h"
 
-/* A serialised program is this, its compile options, and then a saved executable. */
+/* A serialised program is this header, its compile options, and then a saved executable. */
 struct envelope {
     char magic[8];
     uint64_t options_size;
@@ -122,7 +122,9 @@ static vtpu_status *describe(struct program *program)
     return status ? status : outline_write(program);
 }
 
-/* The last step of both ways to make a program. */
+/*
+ * The last step of compiling and of deserialising: loads the program, unless `status` is an error.
+ */
 static vtpu_status *finish(vtpu_status *status, struct client *client, struct program *program,
                            void **out_loaded)
 {
