@@ -57,6 +57,8 @@ units_lib = static_library(
   'matrix.c',
   'matvec.c',
   'memory.c',
+  'native/host_code.c',
+  'native/stencil.c',
   'path.c',
   'reduce.c',
   'run.c',
