@@ -51,22 +51,22 @@ def now() -> Decimal:
 
 
 def counting_loop(turns: int) -> bytes:
-    """Adds 1 to a vector in each turn."""
-    return f"""func.func @main() -> tensor<2xi32> {{
+    """Adds 1 to a vector in each turn. It is too long to become scalars, which have no steps."""
+    return f"""func.func @main() -> tensor<80xi32> {{
       %zero = stablehlo.constant dense<0> : tensor<i32>
       %one = stablehlo.constant dense<1> : tensor<i32>
       %turns = stablehlo.constant dense<{turns}> : tensor<i32>
-      %ones = stablehlo.constant dense<1> : tensor<2xi32>
-      %end:2 = stablehlo.while(%i = %zero, %v = %ones) : tensor<i32>, tensor<2xi32>
+      %ones = stablehlo.constant dense<1> : tensor<80xi32>
+      %end:2 = stablehlo.while(%i = %zero, %v = %ones) : tensor<i32>, tensor<80xi32>
       cond {{
         %go = stablehlo.compare LT, %i, %turns : (tensor<i32>, tensor<i32>) -> tensor<i1>
         stablehlo.return %go : tensor<i1>
       }} do {{
         %next = stablehlo.add %i, %one : tensor<i32>
-        %w = stablehlo.add %v, %ones : tensor<2xi32>
-        stablehlo.return %next, %w : tensor<i32>, tensor<2xi32>
+        %w = stablehlo.add %v, %ones : tensor<80xi32>
+        stablehlo.return %next, %w : tensor<i32>, tensor<80xi32>
       }}
-      return %end#1 : tensor<2xi32>
+      return %end#1 : tensor<80xi32>
     }}""".encode()
 
 

@@ -15,6 +15,7 @@ foreach module, suites : {
   'dynamic': ['host', 'guest'],
   'large': ['host', 'guest'],
   'kernels': ['host', 'guest'],
+  'loops': ['host', 'guest'],
   'chains': ['host', 'guest'],
   'long_sums': ['host', 'guest'],
   'capacity': ['host'],

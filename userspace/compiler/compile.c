@@ -81,7 +81,7 @@ static void compile(void *context)
     for (size_t i = 0; i < sizeof(passes) / sizeof(*passes); i++)
         pipeline_run(&pipeline, passes[i].name, passes[i].run);
     verify_lowered(module);
-    pipeline_simplify(&pipeline);
+    pipeline_tune(&pipeline);
     parameters_lay_out(&signature, &pipeline.options, &contents);
 
     int64_t began = trace_begin();

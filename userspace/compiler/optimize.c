@@ -9,6 +9,7 @@
 #include "compiler/passes/passes.h"
 #include "compiler/signature.h"
 #include "compiler/text/stablehlo.h"
+#include "compiler/tune/tune.h"
 #include "compiler/verify/verify.h"
 #include "support/status.h"
 #include "trace/trace.h"
@@ -184,7 +185,7 @@ void pipeline_prepare(const struct pipeline *p)
     signature_write(&signature);
 }
 
-void pipeline_simplify(const struct pipeline *p)
+static void pipeline_simplify(const struct pipeline *p)
 {
     pipeline_run(p, "fold", fold);
     pipeline_run(p, "merge_duplicates", merge_duplicates);
@@ -198,6 +199,37 @@ void pipeline_optimize(const struct pipeline *p)
     pipeline_run(p, "hoist_invariants", hoist_invariants);
     pipeline_simplify(p);
     verify_element_counts(p->module->main->body);
+}
+
+/* Runs a pass that builds nothing unless it has work to do, and then tidies up after it. */
+static bool run_and_simplify(const struct pipeline *p, const char *name,
+                             void (*pass)(struct ir_module *module))
+{
+    uint64_t changes = p->module->op_count + p->module->replacement_count;
+
+    pipeline_run(p, name, pass);
+    if (p->module->op_count + p->module->replacement_count == changes)
+        return false;
+    pipeline_simplify(p);
+    return true;
+}
+
+void pipeline_tune(const struct pipeline *p)
+{
+    pipeline_run(p, "narrow_windows", narrow_windows);
+    pipeline_simplify(p);
+    if (holds_loop(p->module->main->body)) {
+        if (run_and_simplify(p, "unroll_loops", unroll_loops))
+            pipeline_run(p, "narrow_windows", narrow_windows);
+        run_and_simplify(p, "narrow_ranges", narrow_ranges);
+        if (run_and_simplify(p, "keep_in_place", keep_in_place))
+            run_and_simplify(p, "narrow_windows", narrow_windows);
+        pipeline_run(p, "hoist_work", hoist_work);
+        if (run_and_simplify(p, "split_small_arrays", split_small_arrays))
+            pipeline_run(p, "hoist_work", hoist_work);
+        run_and_simplify(p, "batch_turns", batch_turns);
+    }
+    pipeline_run(p, "order_updates", order_updates);
 }
 
 static struct ir_module *optimize(struct arena *arena, struct ir_module *module, void *options)

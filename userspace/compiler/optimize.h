@@ -22,7 +22,7 @@ void pipeline_run(const struct pipeline *pipeline, const char *name,
 void pipeline_prepare(const struct pipeline *pipeline);
 /* Verifies that the arguments' new types suit their users, and simplifies. */
 void pipeline_optimize(const struct pipeline *pipeline);
-/* Folds, merges duplicates and removes dead code. */
-void pipeline_simplify(const struct pipeline *pipeline);
+/* Simplifies a function of core ops, and runs the passes that make it faster. */
+void pipeline_tune(const struct pipeline *pipeline);
 
 #endif

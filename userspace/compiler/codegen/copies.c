@@ -6,6 +6,7 @@
  */
 #include "compiler/codegen/plan.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/tune/uses.h"
 
 static struct ir_value *copy(struct plan *plan, struct ir_builder *b, struct ir_value *value)
 {
@@ -62,14 +63,98 @@ static void widen_scalars(struct ir_builder *b, struct ir_op *op, void *context)
     }
 }
 
-static void mark_updated(struct plan *plan, const struct ir_region *region)
+/*
+ * A view is read when the kernel that needs it runs, which may be after its base has been updated.
+ * Then the update would need a copy of all of the base. A walk backwards finds such views. Its
+ * clock counts up, so of two times the greater is the earlier.
+ */
+struct deadline {
+    int64_t first_read, last_read; /* by any kernel; 0 if there is none */
+    int64_t overwritten;           /* the next time after the walk's place, or 0 */
+    struct ir_op *overwriter;
+};
+
+struct deadlines {
+    struct plan *plan;
+    struct deadline *of; /* by value */
+    uint32_t count;
+    int64_t clock;
+};
+
+static void note_read(struct deadline *d, int64_t first, int64_t last)
 {
-    IR_FOR_EACH_OP (op, region) {
-        if (op->code == IR_UPDATE || op->code == IR_ROW_SCATTER)
-            plan_value(plan, op->operands[0])->is_updated = true;
-        for (int i = 0; i < op->region_count; i++)
-            mark_updated(plan, op->regions[i]);
+    if (first > d->first_read)
+        d->first_read = first;
+    if (last && (!d->last_read || last < d->last_read))
+        d->last_read = last;
+}
+
+/* Returns true if it made the op a copy of the view. */
+static bool read_in_time(struct deadlines *all, struct ir_op *op)
+{
+    struct ir_value *view = op->results[0], *base = viewed_array(view);
+    const struct deadline *of_view = &all->of[view->id], *of_base = &all->of[base->id];
+    struct ir_op *update = of_base->overwriter;
+
+    if (!update || !of_view->last_read || of_view->last_read > of_base->overwritten ||
+        !has_own_memory(base) || update->operands[0] == view)
+        return false;
+    /* If only the update reads it so late, it is enough to store the new elements beforehand. */
+    if (of_view->last_read == of_base->overwritten && update->code == IR_UPDATE) {
+        struct ir_builder b = ir_builder_before(update);
+
+        if (update->operands[1]->id < all->count)
+            update->operands[1] =
+                ir_build_value(&b, IR_CONVERT, 1, &update->operands[1], update->operands[1]->type);
+        return false;
     }
+    if (!is_small_part(view, base))
+        return false;
+
+    struct ir_builder b = ir_builder_before(op);
+    struct ir_value *earlier = ir_clone_op(&b, op, NULL, NULL)->results[0];
+
+    op->code = IR_CONVERT;
+    ir_set_operands(op, 1, &earlier);
+    return true;
+}
+
+static void find_deadlines(struct deadlines *all, const struct ir_region *region)
+{
+    for (struct ir_op *op = region->last; op; op = op->prev) {
+        if (op->result_count && op->results[0]->id >= all->count)
+            continue;
+        for (int i = op->region_count; (op->code == IR_WHILE || op->code == IR_CASE) && i-- > 0;)
+            find_deadlines(all, op->regions[i]);
+
+        int64_t first = ++all->clock, last = first;
+        const struct ir_op *reader = op;
+
+        if (is_view(op) && !plan_is_striped(all->plan, region) && read_in_time(all, op)) {
+            reader = op->prev;
+        } else if (is_view(op) || (is_map(op) && !is_copy(op))) {
+            /* A map may be fused into the first kernel that reads it. */
+            first = all->of[op->results[0]->id].first_read;
+            last = is_view(op) ? all->of[op->results[0]->id].last_read : first;
+        }
+        for (int i = 0; i < reader->operand_count; i++) {
+            note_read(&all->of[reader->operands[i]->id], first, last);
+            if (would_overwrite(reader, i)) {
+                struct deadline *d = &all->of[reshaped_array(op->operands[i])->id];
+
+                d->overwritten = all->clock;
+                d->overwriter = op;
+            }
+        }
+    }
+}
+
+static void read_views_in_time(struct plan *plan, const struct ir_region *body)
+{
+    uint32_t count = plan->module->value_count;
+
+    find_deadlines(&(struct deadlines){plan, ARENA_NEW(plan->arena, struct deadline, count), count},
+                   body);
 }
 
 /* Whether the value is, or is a view of, something that the region's return will overwrite. */
@@ -100,28 +185,6 @@ static void copy_returned(struct plan *plan, struct ir_builder *b, struct ir_op 
                 op->operands[i] = copy(plan, b, value);
         }
     }
-}
-
-/*
- * A view is read when its consumer runs, which may be after its base has been updated. Copying a
- * small one at once saves copying all of the base.
- */
-static void copy_if_base_is_updated(struct plan *plan, struct ir_op *op)
-{
-    struct ir_value *view = op->results[0];
-    struct ir_value *root = plan_value(plan, view)->root;
-
-    if (!root || !plan_value(plan, root)->is_updated ||
-        ir_element_count(view->type) > ir_element_count(root->type) / 2)
-        return;
-
-    struct ir_builder b = ir_builder_before(op);
-    struct ir_value *earlier = ir_clone_op(&b, op, NULL, NULL)->results[0];
-
-    plan_view(plan, earlier);
-    op->code = IR_CONVERT;
-    ir_set_operands(op, 1, &earlier);
-    plan_view(plan, view);
 }
 
 /*
@@ -175,8 +238,6 @@ static void add_copies(struct plan *plan, struct ir_region *region)
                 plan_view(plan, op->results[i]);
             }
         }
-        if (is_view(op) && !plan_is_striped(plan, region))
-            copy_if_base_is_updated(plan, op);
     }
 }
 
@@ -186,7 +247,7 @@ void plan_copies(struct plan *plan)
 
     bypass_loops(body);
     ir_rewrite(body, widen_scalars, NULL);
-    mark_updated(plan, body);
+    read_views_in_time(plan, body);
     add_copies(plan, body);
     for (size_t i = 0; i < plan->outputs.count; i++)
         plan->outputs.at[i].value = body->last->operands[i];

@@ -5,16 +5,40 @@
  *
  * An op at position p has two times. At 2p it reads what it takes element by element, and at
  * 2p + 1 it writes, and reads the rest. So a kernel can overwrite an operand that it is done with.
+ * Branches follow one another in time, and only one of them runs. So a lifetime has a hole in each
+ * branch that no longer needs the array, and there an update can take its place.
  */
 #include <stdlib.h>
 
 #include "compiler/codegen/plan.h"
+#include "compiler/tune/uses.h"
+
+/* A region that the walk is inside. */
+struct scope {
+    int64_t op_time; /* when its loop or case begins */
+    int64_t start;
+    int64_t loop_end; /* 0 for a branch */
+};
+
+struct life {
+    struct lifetime *latest; /* until the walk ends, `next` leads to earlier ones */
+    int64_t birth;
+    size_t depth; /* of scopes around its definition */
+};
+
+struct copy {
+    struct ir_op *op;
+    int loop_depth;
+    size_t order;
+};
 
 struct assignment {
     struct plan *plan;
+    struct life *lives; /* by value */
     LIST(struct ir_value *) arrays;
-    LIST(int64_t) loop_ends; /* of the loops around the current op, the outermost first */
-    LIST(struct ir_op *) copies;
+    LIST(struct scope) scopes; /* the outermost first */
+    int loop_depth;
+    LIST(struct copy) copies;
     LIST(struct ir_op *) joiners; /* the ops that need some arrays to share a home */
     int most_results;
 };
@@ -24,17 +48,34 @@ static int64_t writing_time(struct plan *plan, const struct ir_op *op)
     return 2 * plan_op(plan, plan_op(plan, op)->kernel)->position + 1;
 }
 
+/* Uses come in program order, so a span that ends no later than the latest is covered already. */
+static void live_during(struct assignment *a, struct life *life, int64_t first, int64_t last)
+{
+    if (life->latest && life->latest->last >= last)
+        return;
+    while (life->latest && life->latest->next && life->latest->next->last >= first)
+        life->latest = life->latest->next;
+    if (!life->latest || life->latest->last < first) {
+        struct lifetime *span = ARENA_NEW(a->plan->arena, struct lifetime, 1);
+
+        *span = (struct lifetime){first, last, life->latest};
+        life->latest = span;
+    }
+    life->latest->last = last;
+    if (first < life->latest->first)
+        life->latest->first = first;
+}
+
 static void define(struct assignment *a, struct ir_value *value, int64_t time)
 {
-    struct value_plan *v = plan_value(a->plan, value);
-
     if (!plan_is_stored(a->plan, value))
         return;
-    v->lifetime = (struct lifetime){time, time};
-    v->loop_depth = (int)a->loop_ends.count;
+    a->lives[value->id] = (struct life){.birth = time, .depth = a->scopes.count};
+    live_during(a, &a->lives[value->id], time, time);
     LIST_PUSH(a->plan->arena, &a->arrays, value);
 }
 
+/* The array is alive all along the path from its definition, which skips the other branches. */
 static void use(struct assignment *a, const struct ir_value *value, int64_t time)
 {
     const struct ir_value *root = plan_value(a->plan, value)->root;
@@ -42,14 +83,44 @@ static void use(struct assignment *a, const struct ir_value *value, int64_t time
     if (!root || !plan_is_stored(a->plan, root))
         return;
 
-    struct value_plan *v = plan_value(a->plan, root);
+    struct life *life = &a->lives[root->id];
+    int64_t first = life->birth;
 
-    /* What a loop reads from outside is needed again in its next turn. */
-    if ((size_t)v->loop_depth < a->loop_ends.count)
-        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the list is not empty */
-        time = a->loop_ends.at[v->loop_depth];
-    if (time > v->lifetime.last)
-        v->lifetime.last = time;
+    for (size_t i = life->depth; i < a->scopes.count; i++) {
+        const struct scope *scope = &a->scopes.at[i];
+
+        /* What a loop reads from outside is needed again in its next turn. */
+        if (scope->loop_end) {
+            time = scope->loop_end;
+            break;
+        }
+        live_during(a, life, first, scope->op_time);
+        first = scope->start;
+    }
+    live_during(a, life, first, time);
+}
+
+static void find_lifetimes(struct assignment *a, const struct ir_region *region, int64_t start);
+
+/* Returns the time at which the op's results are made. */
+static int64_t find_lifetimes_inside(struct assignment *a, const struct ir_op *op)
+{
+    bool is_loop = op->code == IR_WHILE;
+    int64_t time = writing_time(a->plan, op);
+    struct scope scope = {time, .loop_end = is_loop ? 2 * plan_op(a->plan, op)->end : 0};
+
+    a->loop_depth += is_loop;
+    for (int i = 0; i < op->region_count; i++) {
+        scope.start = time + 1;
+        LIST_PUSH(a->plan->arena, &a->scopes, scope);
+        find_lifetimes(a, op->regions[i], time);
+        a->scopes.count--;
+        time = writing_time(a->plan, op->regions[i]->last);
+    }
+    a->loop_depth -= is_loop;
+    if (op->result_count > a->most_results)
+        a->most_results = op->result_count;
+    return time;
 }
 
 static void find_lifetimes(struct assignment *a, const struct ir_region *region, int64_t start)
@@ -66,31 +137,33 @@ static void find_lifetimes(struct assignment *a, const struct ir_region *region,
         int64_t time = writing_time(plan, op);
 
         for (int i = 0; !is_view(op) && i < op->operand_count; i++) {
-            const struct ir_value *operand = op->operands[i];
+            const struct ir_value *operand =
+                is_copy(op) ? reshaped_array(op->operands[i]) : op->operands[i];
 
             use(a, operand,
                 time - (reads_by_element(op, i) && plan_value(plan, operand)->root == operand));
         }
-        if (op->code == IR_WHILE || op->code == IR_CASE) {
-            int64_t end = 2 * plan_op(plan, op)->end;
-
-            if (op->code == IR_WHILE)
-                LIST_PUSH(plan->arena, &a->loop_ends, end);
-            for (int i = 0; i < op->region_count; i++) {
-                find_lifetimes(a, op->regions[i], time);
-                time = writing_time(plan, op->regions[i]->last);
-            }
-            a->loop_ends.count -= op->code == IR_WHILE;
-            if (op->result_count > a->most_results)
-                a->most_results = op->result_count;
-        }
+        if (op->code == IR_WHILE || op->code == IR_CASE)
+            time = find_lifetimes_inside(a, op);
         for (int i = 0; i < op->result_count; i++)
             define(a, op->results[i], time);
 
         if (is_copy(op) && is_array(op->results[0]))
-            LIST_PUSH(plan->arena, &a->copies, op);
+            LIST_PUSH(plan->arena, &a->copies, (struct copy){op, a->loop_depth, a->copies.count});
         else if (!is_map(op) && !is_view(op))
             LIST_PUSH(plan->arena, &a->joiners, op);
+    }
+}
+
+/* Hands an array's lifetimes to its home, the earliest first. */
+static void move_in(struct home *home, const struct life *life)
+{
+    home->last_lifetime = life->latest;
+    home->lifetimes = NULL;
+    for (struct lifetime *span = life->latest, *earlier; span; span = earlier) {
+        earlier = span->next;
+        span->next = home->lifetimes;
+        home->lifetimes = span;
     }
 }
 
@@ -203,10 +276,12 @@ static bool could_move(const struct home *home, const struct home *pinned)
 
 static void join_if_free(struct plan *plan, const struct ir_op *copy)
 {
-    if (plan_value(plan, copy->operands[0])->root != copy->operands[0])
+    const struct ir_value *source = reshaped_array(copy->operands[0]);
+
+    if (plan_value(plan, source)->root != source)
         return;
 
-    struct home *from = plan_home_of(plan, copy->operands[0]);
+    struct home *from = plan_home_of(plan, source);
     struct home *to = plan_home_of(plan, copy->results[0]);
 
     if (from == to || from->read_only || (from->geometry && !could_move(to, from)) ||
@@ -281,25 +356,31 @@ static int64_t pack(struct assignment *a, enum place_kind kind, int64_t start)
     return plan_offsets(plan, homes.at, homes.count, start);
 }
 
+/* The copies in the innermost loops are the ones that cost most, so they choose first. */
+static int by_cost(const void *x, const void *y)
+{
+    const struct copy *a = x, *b = y;
+
+    if (a->loop_depth != b->loop_depth)
+        return b->loop_depth - a->loop_depth;
+    return a->order < b->order ? -1 : 1;
+}
+
 void plan_homes(struct plan *plan)
 {
-    struct assignment a = {plan};
+    struct assignment a = {plan, ARENA_NEW(plan->arena, struct life, plan->module->value_count)};
 
     find_lifetimes(&a, plan->module->main->body, 0);
-    for (size_t i = 0; i < a.arrays.count; i++) {
-        struct home *home = plan_home_of(plan, a.arrays.at[i]);
-
-        home->lifetimes = home->last_lifetime = &plan_value(plan, a.arrays.at[i])->lifetime;
-    }
+    for (size_t i = 0; i < a.arrays.count; i++)
+        move_in(plan_home_of(plan, a.arrays.at[i]), &a.lives[a.arrays.at[i]->id]);
     for (size_t i = 0; i < a.joiners.count; i++)
         join_as_needed(plan, a.joiners.at[i]);
     pin_outputs(plan);
 
-    /* The copies in loops are the ones that cost most, so they choose first. */
-    for (int in_loop = 1; in_loop >= 0; in_loop--)
-        for (size_t i = 0; i < a.copies.count; i++)
-            if ((plan_value(plan, a.copies.at[i]->results[0])->loop_depth > 0) == in_loop)
-                join_if_free(plan, a.copies.at[i]);
+    if (a.copies.count)
+        qsort(a.copies.at, a.copies.count, sizeof(*a.copies.at), by_cost);
+    for (size_t i = 0; i < a.copies.count; i++)
+        join_if_free(plan, a.copies.at[i].op);
 
     /* Scratch memory starts with room for one core's scalars to reach the others. */
     plan->program->scratch_size =

@@ -2,6 +2,8 @@
 /* The plan's tables, and the questions that all of its steps ask. */
 #include "compiler/codegen/plan.h"
 
+#include "compiler/tune/uses.h"
+
 /* The tables grow, since planning adds values and ops. */
 struct value_plan *plan_value(struct plan *plan, const struct ir_value *value)
 {
@@ -99,7 +101,7 @@ bool plan_is_idle(struct plan *plan, const struct ir_op *op)
     if (!is_copy(op) || !is_array(op->results[0]))
         return false;
 
-    const struct ir_value *from = op->operands[0];
+    const struct ir_value *from = reshaped_array(op->operands[0]);
 
     return ir_defined_by(from, IR_UNDEFINED) ||
            (plan_value(plan, from)->root == from &&

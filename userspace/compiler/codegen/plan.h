@@ -62,14 +62,10 @@ struct value_plan {
     struct home *home;
     struct ir_value *parts[2]; /* of a complex value */
     int parameter;             /* one more than its index, if it is one */
-    bool is_updated;           /* an update or a scatter would like to overwrite it */
 
     struct ir_op *first_reader; /* the earliest kernel, or op with regions, to read it */
     bool read_indirectly;       /* by that one: through a view, or not element by element */
     bool read_later;
-
-    struct lifetime lifetime;
-    int loop_depth;
 };
 
 /* One plane of an array that enters or leaves the program. */

@@ -45,11 +45,15 @@ static struct ir_value **combine(struct ir_builder *b, const struct scatter *sca
     return results;
 }
 
+/*
+ * A slice that is outside writes back what is at the nearest place inside. Where the operand may be
+ * too short to have such a place, the slice is made empty instead.
+ */
 static void scatter_one_slice(struct ir_builder *b, struct scatter *scatter)
 {
     const struct indexing *indexing = &scatter->indexing;
     struct ir_value **current = IR_NEW(b->module, struct ir_value *, scatter->count);
-    struct ir_value *update = scatter->updates[0];
+    struct ir_value *update = scatter->updates[0], *inside = NULL;
     struct ir_window place, kept;
 
     window_begin(&place, indexing->operand_rank);
@@ -63,15 +67,17 @@ static void scatter_one_slice(struct ir_builder *b, struct scatter *scatter)
         if (in_slices < 0 || indexing_moves(indexing, d)) {
             struct index start = indexing_only_start(b, indexing, d);
             struct index last = index_sub(b, size, length);
-            struct index inside = index_compare(b, IR_GE, start, index_constant(0));
+            struct index nearest = index_clamp(b, start, last);
+            struct ir_value *same = index_pred(b, index_compare(b, IR_EQ, start, nearest));
 
-            /* Outside, the slice is empty along this dimension, and so has no elements at all. */
-            inside = index_min(b, inside, index_compare(b, IR_LE, start, last));
-            place.starts[d] = index_offset(index_clamp(b, start, last));
-            length = index_mul(b, length, inside);
+            inside = inside ? ir_and(b, inside, same) : same;
+            place.starts[d] = index_offset(nearest);
+            length = index_mul(b, length, index_compare(b, IR_GE, last, index_constant(0)));
         }
         if (length.max == 0)
             return;
+        if (in_slices < 0 && index_is(length, 1))
+            continue;
         window_append(&place, index_dim(length), d, index_constant(1));
         window_append(&kept, index_dim(length), in_slices, index_constant(1));
     }
@@ -82,8 +88,12 @@ static void scatter_one_slice(struct ir_builder *b, struct scatter *scatter)
 
     struct ir_value **combined = combine(b, scatter, current, scatter->updates);
 
-    for (int i = 0; i < scatter->count; i++)
-        scatter->targets[i] = ir_update(b, scatter->targets[i], combined[i], &place);
+    for (int i = 0; i < scatter->count; i++) {
+        struct ir_value *slice =
+            inside ? ir_select(b, inside, combined[i], current[i]) : combined[i];
+
+        scatter->targets[i] = ir_update(b, scatter->targets[i], slice, &place);
+    }
 }
 
 /* The shape of the updates' row dimensions. */

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* Rough times of small ops in a hot loop. The unit is one scalar addition, about a host cycle. */
+#ifndef VTPU_COMPILER_TUNE_COSTS_H
+#define VTPU_COMPILER_TUNE_COSTS_H
+
+#include "compiler/ir/ir.h"
+
+enum {
+    COST_ACCESS = 3,  /* a scalar's load or store */
+    COST_KERNEL = 90, /* starting any kernel, however small */
+    /* A larger array is never split into scalars. */
+    MOST_SPLIT_ELEMENTS = 64,
+};
+
+/* Of one element of an elementwise op, computed as a scalar. */
+double cost_of_element(const struct ir_op *op);
+/* The multiply-adds of a product, or the elements that any other op goes over. */
+double work_of(const struct ir_op *op);
+/* Of an op on arrays, as a kernel or a part of one. */
+double cost_on_arrays(const struct ir_op *op);
+/* Of a product or a reduction, computed as scalars. */
+double cost_of_sums(const struct ir_op *op);
+
+#endif

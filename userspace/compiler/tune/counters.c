@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: MIT */
+#include "compiler/tune/counters.h"
+
+#include "compiler/ir/rewrite.h"
+#include "compiler/lower/index.h"
+#include "compiler/tune/tune.h"
+
+/* Counters stay within this, so that no arithmetic on them here overflows. */
+#define LARGEST (INT64_C(1) << 61)
+
+bool holds_loop(const struct ir_region *region)
+{
+    IR_FOR_EACH_OP (op, region) {
+        if (op->code == IR_WHILE)
+            return true;
+        for (int r = 0; r < op->region_count; r++)
+            if (holds_loop(op->regions[r]))
+                return true;
+    }
+    return false;
+}
+
+int64_t counter_step(const struct ir_op *loop, int index)
+{
+    const struct ir_region *body = loop->regions[1];
+    const struct ir_value *counter = body->arguments[index];
+    const struct ir_op *next = ir_resolve(body->last->operands[index])->op;
+    int64_t step;
+
+    if (!next || (next->code != IR_ADD && next->code != IR_SUBTRACT) ||
+        !ir_element_is(counter->type->element, IR_TYPES_INTEGER))
+        return 0;
+    for (int i = 0; i <= (next->code == IR_ADD); i++)
+        if (next->operands[i] == counter && ir_constant_int(next->operands[1 - i], &step) &&
+            step > -LARGEST && step < LARGEST)
+            return next->code == IR_ADD ? step : -step;
+    return 0;
+}
+
+bool counter_tested_by(const struct ir_op *loop, const struct ir_value *test, struct counter *out)
+{
+    const struct ir_op *compare = ir_defined_by(test, IR_COMPARE);
+    int64_t direction = compare ? ir_int(compare, IR_ATTR_COMPARISON_DIRECTION) : IR_EQ;
+
+    for (int i = 0; direction != IR_EQ && direction != IR_NE && i < 2; i++) {
+        const struct ir_value *counter = compare->operands[i];
+        bool goes_up = (direction == IR_LT || direction == IR_LE) == (i == 0);
+
+        if (counter->region != loop->regions[0])
+            continue;
+        *out = (struct counter){counter->index, counter_step(loop, counter->index),
+                                compare->operands[1 - i], direction == IR_LE || direction == IR_GE};
+        if (goes_up ? out->step > 0 : out->step < 0)
+            return true;
+    }
+    return false;
+}
+
+int64_t counter_turns(const struct ir_op *loop, const struct counter *counter, int64_t first,
+                      int64_t limit)
+{
+    int64_t least, most, stride = counter->step > 0 ? counter->step : -counter->step;
+
+    index_type_range(loop->operands[counter->index]->type->element, &least, &most);
+    least = least > -LARGEST ? least : -LARGEST;
+    most = most < LARGEST ? most : LARGEST;
+    if (first < least || first > most || limit < least || limit > most)
+        return -1;
+
+    int64_t distance = (counter->step > 0 ? limit - first : first - limit) + counter->reaches_limit;
+    int64_t turns = distance > 0 ? (distance - 1) / stride + 1 : 0;
+    int64_t end = first + turns * counter->step;
+
+    return end < least || end > most ? -1 : turns;
+}
+
+int64_t loop_turns(const struct ir_op *loop, struct counter *out_counter, int64_t *out_first)
+{
+    int64_t limit;
+
+    if (!counter_tested_by(loop, loop->regions[0]->last->operands[0], out_counter) ||
+        !ir_constant_int(out_counter->limit, &limit) ||
+        !ir_constant_int(loop->operands[out_counter->index], out_first))
+        return -1;
+    return counter_turns(loop, out_counter, *out_first, limit);
+}
+
+void append_operands(struct ir_op *op, int count, struct ir_value *const *values)
+{
+    struct ir_value **operands = IR_NEW(op->module, struct ir_value *, op->operand_count + count);
+
+    for (int i = 0; i < op->operand_count + count; i++)
+        operands[i] = i < op->operand_count ? op->operands[i] : values[i - op->operand_count];
+    op->operands = operands;
+    op->operand_count += count;
+}

@@ -1,0 +1,616 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A kernel costs as much to start as a hundred scalar ops do to run, so in a hot loop an array of a
+ * few elements is faster as that many scalars, its lanes. Windows and concatenations then cost
+ * nothing, and a loop carries the lanes in registers.
+ *
+ * A survey joins the small arrays that ops pass to each other into webs, and adds up what each web
+ * costs either way. Those that are cheaper as scalars are then rewritten. Where a web meets other
+ * arrays, its lanes are loaded or stored one by one.
+ */
+#include "compiler/tune/costs.h"
+#include "compiler/tune/counters.h"
+#include "compiler/tune/tune.h"
+#include "compiler/tune/uses.h"
+#include "compiler/tune/windows.h"
+
+enum {
+    LEAST_TURNS = 32,
+    /* Beside a kernel this large, nothing that small arrays cost matters. */
+    LARGE_WORK = 1 << 17,
+    MOST_PRODUCTS = 512,
+    /* In a program, so that it stays quick to compile. */
+    MOST_SCALAR_OPS = 6000,
+};
+
+struct web {
+    struct web *merged_into;
+    double as_scalars, as_arrays; /* costs */
+    double ops;                   /* as scalars */
+    bool is_decided, is_split;
+};
+
+struct small_array {
+    struct web *web;
+    bool is_in_memory; /* it is a view of an array that is not in the web */
+    bool is_needed_whole;
+    struct ir_value **lanes;
+};
+
+struct small_op {
+    struct web *web;
+    bool reaches_memory;
+};
+
+struct splitting {
+    struct ir_module *module;
+    struct small_array *arrays; /* by value */
+    struct small_op *ops;       /* by op */
+    uint32_t op_count;
+    double room;
+};
+
+static int lane_count(const struct ir_value *value)
+{
+    return (int)ir_element_count(value->type);
+}
+
+/* A scalar counts too. */
+static bool is_small(const struct ir_value *value)
+{
+    const struct ir_type *type = value->type;
+
+    return type->kind == IR_TYPE_TENSOR && ir_is_static(type) && ir_element_count(type) > 0 &&
+           ir_element_count(type) <= MOST_SPLIT_ELEMENTS &&
+           !ir_element_is(type->element, IR_TYPES_COMPLEX);
+}
+
+static bool is_small_array(const struct ir_value *value)
+{
+    return is_small(value) && value->type->rank > 0;
+}
+
+/* ---- The survey ---- */
+
+static struct web *whole_web(struct web *web)
+{
+    while (web && web->merged_into) {
+        if (web->merged_into->merged_into)
+            web->merged_into = web->merged_into->merged_into;
+        web = web->merged_into;
+    }
+    return web;
+}
+
+static void merge(struct web *web, struct web *other)
+{
+    web = whole_web(web);
+    other = whole_web(other);
+    if (web == other)
+        return;
+    web->as_scalars += other->as_scalars;
+    web->as_arrays += other->as_arrays;
+    web->ops += other->ops;
+    other->merged_into = web;
+}
+
+static void charge(struct web *web, double ops, double as_scalars, double as_arrays)
+{
+    web = whole_web(web);
+    web->ops += ops;
+    web->as_scalars += as_scalars;
+    web->as_arrays += as_arrays;
+}
+
+static void read_lanes(struct splitting *s, struct web *web, struct ir_value *value,
+                       const struct ir_region *region)
+{
+    struct ir_value *source = viewed_array(value);
+
+    if (s->arrays[value->id].web)
+        merge(web, s->arrays[value->id].web);
+    else if (has_own_memory(source) && !ir_defined_by(source, IR_IOTA))
+        /* What is from outside is loaded only once. */
+        charge(web, lane_count(value),
+               region_of(value) == region ? COST_ACCESS * lane_count(value) : 0, 0);
+}
+
+static void read_whole(struct splitting *s, const struct ir_value *value,
+                       const struct ir_region *region)
+{
+    struct small_array *array = &s->arrays[value->id];
+
+    if (!array->web || array->is_needed_whole)
+        return;
+    array->is_needed_whole = true;
+    if (!array->is_in_memory)
+        charge(array->web, lane_count(value), COST_ACCESS * lane_count(value), 0);
+}
+
+static bool has_fixed_window(const struct ir_op *op)
+{
+    struct ir_window window;
+
+    if (op->code == IR_RESHAPE)
+        return true;
+    window_read(&window, op);
+    return window_is_fixed(&window);
+}
+
+/* Whether the op is a view or an update whose first operand stays an array in memory. */
+static bool reaches_memory(const struct splitting *s, const struct ir_op *op)
+{
+    const struct ir_value *base = op->operands[0];
+
+    if (op->code == IR_UPDATE)
+        return !is_small(base) || !has_fixed_window(op);
+    if (op->code != IR_WINDOW && op->code != IR_RESHAPE)
+        return false;
+    return !s->arrays[base->id].web || s->arrays[base->id].is_in_memory || !has_fixed_window(op);
+}
+
+static bool is_of_type(const struct ir_op *op, enum ir_types types)
+{
+    return ir_element_is(op->operands[0]->type->element, types) &&
+           ir_element_is(op->operands[1]->type->element, types) &&
+           ir_element_is(op->results[0]->type->element, types);
+}
+
+static bool could_split(const struct splitting *s, const struct ir_op *op)
+{
+    if (!op->result_count || !op->operand_count || !has_static_shapes(op))
+        return false;
+    switch (op->code) {
+    case IR_WINDOW:
+    case IR_RESHAPE:
+        /* A view of scalars alone would join webs that have nothing else in common. */
+        if (!has_own_memory(viewed_array(op->operands[0])))
+            return false;
+        return is_small_array(op->results[0]) ||
+               (is_small(op->results[0]) && !reaches_memory(s, op));
+    case IR_UPDATE:
+        return op->results[0]->type->rank &&
+               (reaches_memory(s, op) ? is_small_array(op->operands[1])
+                                      : is_small(op->operands[1]));
+    case IR_REDUCE:
+        return is_small_array(op->operands[0]);
+    case IR_DOT_GENERAL:
+        return is_small(op->operands[0]) && is_small(op->operands[1]) && is_small(op->results[0]) &&
+               work_of(op) <= MOST_PRODUCTS &&
+               (is_of_type(op, IR_TYPES_FLOAT) || is_of_type(op, IR_TYPES_INTEGER));
+    default:
+        return is_real_map(op) && is_small_array(op->results[0]);
+    }
+}
+
+static void survey_op(struct splitting *s, struct ir_op *op)
+{
+    struct web *web = IR_NEW(s->module, struct web, 1);
+    bool in_memory = reaches_memory(s, op), stores = in_memory && op->code == IR_UPDATE;
+    double ops = 0, cost = 0;
+
+    s->ops[op->id] = (struct small_op){web, in_memory};
+    for (int i = 0; i < op->operand_count; i++) {
+        if (i == 0 && in_memory)
+            read_whole(s, op->operands[0], op->parent);
+        else
+            read_lanes(s, web, op->operands[i], op->parent);
+    }
+    for (int i = 0; !stores && i < op->result_count; i++)
+        if (op->results[i]->type->rank)
+            s->arrays[op->results[i]->id] = (struct small_array){web, in_memory};
+    if (in_memory) {
+        const struct ir_value *moved = stores ? op->operands[1] : op->results[0];
+        int64_t held = ir_element_count(op->operands[0]->type);
+
+        ops = lane_count(moved) < held ? lane_count(moved) : (double)held;
+        cost = ops * COST_ACCESS;
+    } else if (op->code == IR_REDUCE || op->code == IR_DOT_GENERAL) {
+        ops = cost = cost_of_sums(op);
+    } else if (is_real_map(op)) {
+        ops = lane_count(op->results[0]);
+        cost = ops * cost_of_element(op);
+    }
+    charge(web, ops, cost, cost_on_arrays(op));
+}
+
+static bool holds_large_work(const struct ir_op *op)
+{
+    for (int r = 0; is_loop_or_case(op) && r < op->region_count; r++)
+        IR_FOR_EACH_OP (inner, op->regions[r])
+            if (holds_large_work(inner))
+                return true;
+    return work_of(op) >= LARGE_WORK;
+}
+
+static void survey(struct splitting *s, struct ir_region *region, double runs, bool is_hot);
+
+/* The region that gives a loop's or a case's result for the `r`th time, or NULL. */
+static struct ir_region *giver(const struct ir_op *op, int r)
+{
+    r += op->code == IR_WHILE;
+    return r < op->region_count ? op->regions[r] : NULL;
+}
+
+static void survey_control(struct splitting *s, struct ir_op *op, double runs, bool is_hot)
+{
+    bool is_loop = op->code == IR_WHILE;
+
+    if (is_loop) {
+        int64_t first, turns = loop_turns(op, &(struct counter){0}, &first);
+
+        runs *= turns < 0 || turns > LEAST_TURNS ? LEAST_TURNS : (double)turns;
+        is_hot |= runs >= LEAST_TURNS && !holds_large_work(op);
+    }
+    for (int i = 0; is_hot && i < op->result_count; i++) {
+        if (!is_small_array(op->results[i]))
+            continue;
+
+        struct small_array carried = {IR_NEW(s->module, struct web, 1)};
+
+        s->arrays[op->results[i]->id] = carried;
+        for (int r = 0; is_loop && r < op->region_count; r++)
+            s->arrays[op->regions[r]->arguments[i]->id] = carried;
+        charge(carried.web, lane_count(op->results[i]), 0, 0);
+    }
+    for (int r = 0; r < op->region_count; r++)
+        survey(s, op->regions[r], runs, is_hot);
+    for (int i = 0; i < op->result_count; i++) {
+        struct web *web = s->arrays[op->results[i]->id].web;
+
+        for (int r = 0; giver(op, r); r++) {
+            struct ir_value *given = giver(op, r)->last->operands[i];
+
+            if (!web) {
+                read_whole(s, given, giver(op, r));
+                continue;
+            }
+            read_lanes(s, web, given, giver(op, r));
+            /* As an array, a map's result would have to be stored here. */
+            if (given->op && is_real_map(given->op))
+                charge(web, 0, 0, COST_KERNEL);
+        }
+        if (is_loop && web)
+            read_lanes(s, web, op->operands[i], NULL);
+        else if (is_loop)
+            read_whole(s, op->operands[i], op->parent);
+    }
+}
+
+static void survey(struct splitting *s, struct ir_region *region, double runs, bool is_hot)
+{
+    IR_FOR_EACH_OP (op, region) {
+        if (is_loop_or_case(op)) {
+            survey_control(s, op, runs, is_hot);
+        } else if (is_hot && could_split(s, op)) {
+            survey_op(s, op);
+        } else if (op != region->last || !region->parent) {
+            for (int i = 0; i < op->operand_count; i++) {
+                /* Outside the hot loops, it is stored only once. */
+                s->arrays[op->operands[i]->id].is_needed_whole |= !is_hot;
+                read_whole(s, op->operands[i], region);
+            }
+        }
+    }
+}
+
+static bool is_split(struct splitting *s, struct web *web)
+{
+    web = whole_web(web);
+    if (web && !web->is_decided) {
+        web->is_decided = true;
+        web->is_split = web->as_scalars < web->as_arrays && web->ops <= s->room;
+        s->room -= web->is_split ? web->ops : 0;
+    }
+    return web && web->is_split;
+}
+
+/* ---- The rewriting ---- */
+
+static struct ir_value **new_lanes(struct splitting *s, int count)
+{
+    return IR_NEW(s->module, struct ir_value *, count);
+}
+
+/* Loads a value's lanes from behind its views, so that the views themselves may die. */
+static struct ir_value **load_lanes(struct splitting *s, struct ir_builder *b,
+                                    struct ir_value *value)
+{
+    struct ir_value **lanes = new_lanes(s, lane_count(value));
+    struct ir_value *source = reshaped_array(value);
+    struct ir_window element;
+
+    for (int k = 0; k < lane_count(value); k++) {
+        window_on_element(&element, source->type, k);
+        lanes[k] = window_take(b, source, &element);
+    }
+    return lanes;
+}
+
+static struct ir_value **lanes_of(struct splitting *s, struct ir_builder *b, struct ir_value *value)
+{
+    return s->arrays[value->id].lanes ? s->arrays[value->id].lanes : load_lanes(s, b, value);
+}
+
+/* Writes lanes to a window of an array. */
+static struct ir_value *store_lanes(struct ir_builder *b, struct ir_value *array,
+                                    const struct ir_window *place, const struct ir_type *type,
+                                    struct ir_value *const *lanes)
+{
+    struct ir_window element;
+
+    for (int k = 0; k < ir_element_count(type); k++) {
+        window_on_element(&element, type, k);
+        window_compose(b, &element, place);
+        array = ir_update(b, array, lanes[k], &element);
+    }
+    return array;
+}
+
+/* `b` is where the value's lanes are ready. */
+static void give_lanes(struct splitting *s, struct ir_builder *b, struct ir_value *value,
+                       struct ir_value **lanes)
+{
+    struct small_array *array = &s->arrays[value->id];
+    struct ir_window whole;
+
+    array->lanes = lanes;
+    if (!value->type->rank) {
+        ir_replace(value, lanes[0]);
+    } else if (array->is_needed_whole && !array->is_in_memory) {
+        ir_window_whole(&whole, value->type);
+        ir_replace(value, store_lanes(b, ir_undefined(b, value->type), &whole, value->type, lanes));
+    }
+}
+
+static void split_map(struct splitting *s, struct ir_builder *b, const struct ir_op *op)
+{
+    const struct ir_type *type = ir_scalar_type(s->module, op->results[0]->type->element);
+    struct ir_value **lanes = new_lanes(s, lane_count(op->results[0])), **from[3], *operands[3];
+
+    for (int i = 0; i < op->operand_count; i++)
+        from[i] = lanes_of(s, b, op->operands[i]);
+    for (int k = 0; k < lane_count(op->results[0]); k++) {
+        for (int i = 0; i < op->operand_count; i++)
+            operands[i] = from[i][k];
+        lanes[k] = ir_clone_op(b, op, operands, &type)->results[0];
+    }
+    give_lanes(s, b, op->results[0], lanes);
+}
+
+static void split_view(struct splitting *s, struct ir_builder *b, const struct ir_op *op)
+{
+    struct ir_value *base = op->operands[0], *result = op->results[0];
+    struct ir_value **lanes = s->arrays[base->id].lanes;
+    struct ir_window window;
+
+    if (s->ops[op->id].reaches_memory) {
+        lanes = load_lanes(s, b, result);
+    } else if (op->code == IR_WINDOW) {
+        window_read(&window, op);
+        lanes = new_lanes(s, lane_count(result));
+        /* Code that never runs may have a constant start that is out of range. */
+        for (int k = 0; k < lane_count(result); k++)
+            lanes[k] =
+                s->arrays[base->id]
+                    .lanes[(uint64_t)window_place(&window, base->type, k) % lane_count(base)];
+    }
+    give_lanes(s, b, result, lanes);
+}
+
+static void split_update(struct splitting *s, struct ir_builder *b, const struct ir_op *op)
+{
+    struct ir_value *base = op->operands[0], *part = op->operands[1];
+    struct ir_value **changed = lanes_of(s, b, part);
+    struct ir_window place;
+
+    window_read(&place, op);
+    if (s->ops[op->id].reaches_memory) {
+        ir_replace(op->results[0], store_lanes(b, base, &place, part->type, changed));
+        return;
+    }
+
+    struct ir_value **lanes = arena_copy(s->module->arena, lanes_of(s, b, base),
+                                         (size_t)lane_count(base) * sizeof(struct ir_value *));
+
+    for (int k = 0; k < lane_count(part); k++)
+        lanes[(uint64_t)window_place(&place, base->type, k) % lane_count(base)] = changed[k];
+    give_lanes(s, b, op->results[0], lanes);
+}
+
+/*
+ * The window that has an array's `first` dimensions, then those in neither list, then the `last`.
+ * Returns how many elements the last ones hold.
+ */
+static int arrange(struct ir_window *window, const struct ir_type *type, struct ir_ints first,
+                   struct ir_ints last)
+{
+    int rank = 0, count = 1;
+
+    ir_window_whole(window, type);
+    for (int i = 0; i < first.count; i++)
+        window->dims[rank++] = (int)first.at[i];
+    for (int d = 0; d < type->rank; d++)
+        if (ir_ints_find(first, d) < 0 && ir_ints_find(last, d) < 0)
+            window->dims[rank++] = d;
+    for (int i = 0; i < last.count; i++) {
+        window->dims[rank++] = (int)last.at[i];
+        count *= (int)type->dims[last.at[i]].bound;
+    }
+    for (int j = 0; j < rank; j++)
+        window->sizes[j] = type->dims[window->dims[j]];
+    return count;
+}
+
+/* Sums of halves are kept in f32, as the kernels keep them. */
+static enum vtpu_type total_type(enum vtpu_type element)
+{
+    return ir_element_is(element, IR_TYPES_FLOAT) && element != VTPU_F64 ? VTPU_F32 : element;
+}
+
+/* Folds neighbours, level by level. Each of the `length` terms has a value for each input. */
+static void fold_terms(struct ir_builder *b, struct ir_region *region, enum ir_opcode combiner,
+                       struct ir_value **terms, int length, int inputs)
+{
+    for (; length > 1; length = (length + 1) / 2) {
+        for (int k = 0; k < length; k += 2) {
+            struct ir_value **pair = terms + k * inputs, **total = terms + k / 2 * inputs;
+
+            if (k + 1 == length)
+                memcpy(total, pair, (size_t)inputs * sizeof(struct ir_value *));
+            else if (combiner != IR_OPCODE_COUNT)
+                *total = ir_binary(b, combiner, pair[0], pair[1]);
+            else
+                ir_inline_region(b, region, pair, total);
+        }
+    }
+}
+
+static void split_reduce(struct splitting *s, struct ir_builder *b, const struct ir_op *op)
+{
+    const struct ir_type *type = op->operands[0]->type;
+    enum ir_opcode combiner = ir_region_combiner(op->regions[0]);
+    struct ir_window order;
+    int inputs = op->result_count, count = lane_count(op->results[0]);
+    int length = arrange(&order, type, IR_NO_INTS, ir_ints(op, IR_ATTR_DIMENSIONS));
+    struct ir_value ***from = IR_NEW(s->module, struct ir_value **, 2 * inputs);
+    struct ir_value **terms = new_lanes(s, (length + 1) * inputs);
+    struct ir_value **totals = new_lanes(s, count * inputs);
+    bool widens = combiner == IR_ADD || combiner == IR_MULTIPLY;
+
+    for (int i = 0; i < 2 * inputs; i++)
+        from[i] = lanes_of(s, b, op->operands[i]);
+    for (int k = 0; k < count; k++) {
+        for (int i = 0; i < inputs; i++) {
+            terms[i] = from[inputs + i][0];
+            for (int j = 0; j < length; j++)
+                terms[(1 + j) * inputs + i] = from[i][window_place(&order, type, k * length + j)];
+        }
+        for (int j = 0; widens && j <= length; j++)
+            terms[j] = ir_convert(b, terms[j], total_type(type->element));
+        /* The initial value comes first, and joins the others last. */
+        fold_terms(b, op->regions[0], combiner, terms + inputs, length, inputs);
+        fold_terms(b, op->regions[0], combiner, terms, 2, inputs);
+        for (int i = 0; i < inputs; i++)
+            totals[i * count + k] = ir_convert(b, terms[i], op->results[i]->type->element);
+    }
+    for (int i = 0; i < inputs; i++)
+        give_lanes(s, b, op->results[i], totals + i * count);
+}
+
+static void split_dot(struct splitting *s, struct ir_builder *b, const struct ir_op *op)
+{
+    static const enum ir_attr_key keys[2][2] = {
+        {IR_ATTR_LHS_BATCHING_DIMENSIONS, IR_ATTR_LHS_CONTRACTING_DIMENSIONS},
+        {IR_ATTR_RHS_BATCHING_DIMENSIONS, IR_ATTR_RHS_CONTRACTING_DIMENSIONS},
+    };
+    struct ir_value *result = op->results[0], **rows[2], *terms[MOST_SPLIT_ELEMENTS + 1];
+    struct ir_value **lanes = new_lanes(s, lane_count(result));
+    enum vtpu_type element = result->type->element, wide = total_type(element);
+    int length = 1, count[2], batches = 1;
+
+    if (op->operands[0]->type->element == VTPU_F64 || op->operands[1]->type->element == VTPU_F64)
+        wide = VTPU_F64;
+    for (int i = 0; i < ir_ints(op, keys[0][0]).count; i++)
+        batches *= (int)result->type->dims[i].bound;
+    for (int side = 0; side < 2; side++) {
+        struct ir_value *operand = op->operands[side], **from = lanes_of(s, b, operand);
+        struct ir_window order;
+
+        length =
+            arrange(&order, operand->type, ir_ints(op, keys[side][0]), ir_ints(op, keys[side][1]));
+        count[side] = lane_count(operand) / batches / length;
+        rows[side] = new_lanes(s, lane_count(operand));
+        for (int k = 0; k < lane_count(operand); k++)
+            rows[side][k] = ir_convert(b, from[window_place(&order, operand->type, k)], wide);
+    }
+    for (int k = 0; k < lane_count(result); k++) {
+        int left = k / count[1], right = left / count[0] * count[1] + k % count[1];
+
+        for (int j = 0; j < length; j++)
+            terms[j] = ir_mul(b, rows[0][left * length + j], rows[1][right * length + j]);
+        fold_terms(b, NULL, IR_ADD, terms, length, 1);
+        lanes[k] = ir_convert(b, terms[0], element);
+    }
+    give_lanes(s, b, result, lanes);
+}
+
+static void split_region(struct splitting *s, struct ir_region *region);
+
+/* Gives a loop's or a case's value siblings that stand for its lanes. */
+static void add_lanes(struct splitting *s, struct ir_op *before, struct ir_value *value)
+{
+    const struct ir_type *type = ir_scalar_type(s->module, value->type->element);
+    struct ir_value **lanes = new_lanes(s, lane_count(value));
+    struct ir_builder b = ir_builder_before(before);
+
+    for (int k = 0; k < lane_count(value); k++)
+        lanes[k] =
+            value->op ? ir_add_result(value->op, type) : ir_add_argument(value->region, type);
+    give_lanes(s, &b, value, lanes);
+}
+
+static void pass_lanes(struct splitting *s, struct ir_op *op, int operand)
+{
+    struct ir_builder b = ir_builder_before(op);
+    struct ir_value *value = op->operands[operand];
+
+    append_operands(op, lane_count(value), lanes_of(s, &b, value));
+}
+
+/* The arrays themselves stay among its values, until they are found dead. */
+static void split_control(struct splitting *s, struct ir_op *op)
+{
+    int count = op->result_count;
+
+    for (int i = 0; op->code == IR_WHILE && i < count; i++) {
+        if (!is_split(s, s->arrays[op->results[i]->id].web))
+            continue;
+        pass_lanes(s, op, i);
+        for (int r = 0; r < op->region_count; r++)
+            add_lanes(s, op->regions[r]->first, op->regions[r]->arguments[i]);
+    }
+    for (int r = 0; r < op->region_count; r++)
+        split_region(s, op->regions[r]);
+    for (int i = 0; i < count; i++) {
+        if (!is_split(s, s->arrays[op->results[i]->id].web))
+            continue;
+        for (int r = 0; giver(op, r); r++)
+            pass_lanes(s, giver(op, r)->last, i);
+        add_lanes(s, op->next, op->results[i]);
+    }
+}
+
+/* Operands stay unresolved until the end, since the tables know the values as they were. */
+static void split_region(struct splitting *s, struct ir_region *region)
+{
+    IR_FOR_EACH_OP (op, region) {
+        struct ir_builder b = ir_builder_before(op);
+
+        if (is_loop_or_case(op))
+            split_control(s, op);
+        else if (op->id >= s->op_count || !is_split(s, s->ops[op->id].web))
+            continue;
+        else if (op->code == IR_UPDATE)
+            split_update(s, &b, op);
+        else if (op->code == IR_REDUCE)
+            split_reduce(s, &b, op);
+        else if (op->code == IR_DOT_GENERAL)
+            split_dot(s, &b, op);
+        else if (is_real_map(op))
+            split_map(s, &b, op);
+        else
+            split_view(s, &b, op);
+    }
+}
+
+void split_small_arrays(struct ir_module *module)
+{
+    struct splitting s = {module, IR_NEW(module, struct small_array, module->value_count),
+                          IR_NEW(module, struct small_op, module->op_count), module->op_count,
+                          MOST_SCALAR_OPS};
+
+    survey(&s, module->main->body, 1, false);
+    split_region(&s, module->main->body);
+    ir_resolve_region(module->main->body);
+}

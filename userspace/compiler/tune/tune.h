@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The passes that take core ops and give faster ones. Each is in the file of its name, and leaves
+ * what it has replaced for remove_dead_code. A turn is one run of a loop's body.
+ */
+#ifndef VTPU_COMPILER_TUNE_TUNE_H
+#define VTPU_COMPILER_TUNE_TUNE_H
+
+#include "compiler/ir/ir.h"
+
+/* An array of which only some windows are read is computed only in those. */
+void narrow_windows(struct ir_module *module);
+/* A short loop on small arrays, inside another, becomes straight code. */
+void unroll_loops(struct ir_module *module);
+/* Drops the comparisons and clamps that the ranges of loops' counters decide. */
+void narrow_ranges(struct ir_module *module);
+/* An op on a whole array that changes only a part of it becomes an update of that part. */
+void keep_in_place(struct ir_module *module);
+/* What every turn computes alike is computed once, before the loop. */
+void hoist_work(struct ir_module *module);
+/* Arrays of a few elements in a loop become that many scalars. */
+void split_small_arrays(struct ir_module *module);
+/* What a turn computes without needing the turns before it is computed for many at once. */
+void batch_turns(struct ir_module *module);
+/* An update comes after the other readers of its array. */
+void order_updates(struct ir_module *module);
+
+bool holds_loop(const struct ir_region *region);
+
+#endif
