@@ -83,6 +83,12 @@ static int32_t suitable(struct stream *s, const char *name, unsigned choice)
     static const int32_t steps[] = {1, 2, 4, 8, 0, 16, 3, 64, 24, 520, 4096, -1, -4, -8, -64, 128};
     bool *tiled = &s->tiled[name[0] != 't'];
 
+    if (is(name, "index_type"))
+        return choice & 1 ? VTPU_ISA_S32 : choice & 2 ? VTPU_ISA_U32 : VTPU_ISA_S64;
+    if (is(name, "down") || is(name, "resume"))
+        return choice & 1;
+    if (is(name, "totals") || is(name, "initial") || is(name, "spare") || is(name, "table"))
+        return address(s, choice);
     if (is(name, "type"))
         return choice & 0x80 ? VTPU_ISA_F32 : 1 + choice % VTPU_ISA_BF16;
     if (is(name, "op"))
@@ -184,11 +190,22 @@ static void add_links(struct stream *s)
         words[i] = VTPU_ISA_IMM(add_link(s, i, count, type));
 }
 
+static void add_index(struct stream *s, enum vtpu_isa_opcode opcode)
+{
+    const bool is_bounded = opcode >= VTPU_OP_TAKE;
+
+    add_operands(s, "address, index_type", 1 + is_bounded);
+    add_operands(s,
+                 opcode == VTPU_OP_GATHER || opcode == VTPU_OP_TAKE ? "from_axis, from_step, last"
+                                                                    : "to_axis, to_step, last",
+                 2 + is_bounded);
+}
+
 static void add_instruction(struct stream *s, unsigned choice)
 {
     enum vtpu_isa_opcode opcode = instructions[choice].opcode;
     uint32_t *header = &s->words[s->count++];
-    bool is_indexed = opcode == VTPU_OP_GATHER || opcode == VTPU_OP_SCATTER;
+    bool is_indexed = opcode >= VTPU_OP_GATHER && opcode <= VTPU_OP_PUT;
 
     s->in_memory = opcode >= VTPU_OP_PUSH;
     add_operands(s, instructions[choice].names, instructions[choice].fixed);
@@ -206,10 +223,7 @@ static void add_instruction(struct stream *s, unsigned choice)
             add_operands(s, VTPU_ISA_NAMES(VTPU_ISA_DIM), 5);
         s->in_memory = false;
         for (unsigned i = 0; is_indexed && i <= (shape >> 6 & 1); i++)
-            add_operands(s,
-                         opcode == VTPU_OP_GATHER ? "address, from_axis, from_step"
-                                                  : "address, to_axis, to_step",
-                         3);
+            add_index(s, opcode);
         if (is_indexed)
             header[14] = VTPU_ISA_IMM(rank);
     }

@@ -28,6 +28,8 @@ struct indexing {
     struct side *side;
     int64_t axis, step, indices[MAX_ITEMS];
     int combiner;
+    int index_type; /* of a take or a put; 0 for a gather or a scatter */
+    int64_t last;
 };
 
 static uint8_t *byte_of(const struct side *side, int64_t address)
@@ -139,8 +141,10 @@ static int execute(const struct window *window, const struct indexing *indexing)
     }
     if (indexing) {
         opcode = indexing->side == &window->to ? VTPU_OP_SCATTER : VTPU_OP_GATHER;
+        if (indexing->index_type)
+            opcode = opcode == VTPU_OP_SCATTER ? VTPU_OP_PUT : VTPU_OP_TAKE;
         *o++ = window->rank;
-        if (opcode == VTPU_OP_SCATTER)
+        if (indexing->side == &window->to)
             *o++ = indexing->combiner;
     }
     for (int d = 0; d < window->rank; d++) {
@@ -151,12 +155,33 @@ static int execute(const struct window *window, const struct indexing *indexing)
         *o++ = window->from.steps[d];
     }
     if (indexing) {
-        memcpy(rig.state.vmem + INDICES, indexing->indices, sizeof(indexing->indices));
+        int width = indexing->index_type ? rig_width(indexing->index_type) : 8;
+
+        for (int i = 0; i < MAX_ITEMS; i++)
+            memcpy(rig.state.vmem + INDICES + i * width, &indexing->indices[i], width);
         *o++ = INDICES;
+        if (indexing->index_type)
+            *o++ = indexing->index_type;
         *o++ = indexing->axis;
         *o++ = indexing->step;
+        if (indexing->index_type)
+            *o++ = indexing->last;
     }
     return rig_execute(opcode, o - operands, operands);
+}
+
+/* The index that counts for an item, or -1 if that is skipped. */
+static int64_t index_of(const struct window *window, const struct indexing *indexing, int64_t item)
+{
+    int64_t index = indexing->indices[item];
+
+    if (indexing->index_type == VTPU_ISA_U32)
+        index = (uint32_t)index;
+    if (!indexing->index_type || (index >= 0 && index <= indexing->last))
+        return index;
+    if (indexing->side == &window->to)
+        return -1;
+    return index < 0 || indexing->last < 0 ? 0 : indexing->last;
 }
 
 static int64_t element_address(const struct window *window, const struct side *side,
@@ -167,7 +192,7 @@ static int64_t element_address(const struct window *window, const struct side *s
     for (int d = 0; d < window->rank; d++)
         at[side->axes[d]] += index[d] * side->steps[d];
     if (indexing && indexing->side == side)
-        at[indexing->axis] += indexing->indices[index[0]] * indexing->step;
+        at[indexing->axis] += index_of(window, indexing, index[0]) * indexing->step;
     return address_of(side, at, rig_width(window->type));
 }
 
@@ -179,7 +204,7 @@ static void move_by_elements(const struct window *window, const struct indexing 
     int width = rig_width(window->type), d;
 
     do {
-        if (!indexing || indexing->indices[index[0]] >= 0) {
+        if (!indexing || index_of(window, indexing, index[0]) >= 0) {
             uint8_t *to = expected + element_address(window, &window->to, indexing, index) - HALF;
             int64_t from = element_address(window, &window->from, indexing, index);
             uint64_t value = 0, old = 0;
@@ -227,7 +252,9 @@ static void random_windows(void **state)
 
 static void random_gathers_and_scatters(void **state)
 {
-    for (int round = 0; round < 3000; round++) {
+    static const int index_types[] = {0, VTPU_ISA_S32, VTPU_ISA_U32, VTPU_ISA_S64};
+
+    for (int round = 0; round < 4000; round++) {
         struct window window;
         struct indexing indexing = {.side = round % 3 ? &window.to : &window.from};
 
@@ -236,8 +263,14 @@ static void random_gathers_and_scatters(void **state)
         indexing.axis = indexing.side->axes[0];
         indexing.step = indexing.side->steps[0];
         indexing.side->steps[0] = 0;
-        for (int i = 0; i < MAX_ITEMS; i++)
-            indexing.indices[i] = rig_between(-1, window.sizes[0] - 1);
+        indexing.index_type = index_types[round % 4];
+        indexing.last =
+            rig_between(0, 3) ? window.sizes[0] - 1 : rig_between(-1, window.sizes[0] - 1);
+        for (int i = 0; i < MAX_ITEMS; i++) {
+            indexing.indices[i] = rig_between(-(round % 5 > 0), window.sizes[0] - 1);
+            if (indexing.index_type && rig_between(0, 9) == 0)
+                indexing.indices[i] = (int64_t)rig_random() >> (round % 4 == 3 ? 0 : 32);
+        }
         check(&window, &indexing, round);
     }
 }
@@ -261,6 +294,35 @@ static void matrices(void **state)
             dense.steps[d] = steps[form][d] * width;
         window.to = round < 12 ? dense : tiled;
         window.from = round < 12 ? tiled : dense;
+        window.to.at[0] = HALF;
+        window.to.end = HALF + HALF / 4;
+        check(&window, NULL, round);
+    }
+}
+
+/* From tiles or rows, to tiles or rows, for each width. */
+static void transpositions(void **state)
+{
+    for (int round = 0; round < 160; round++) {
+        int type = VTPU_ISA_U8 + round % 4, width = rig_width(type);
+        struct window window = {type, 2, {rig_between(2, 150), rig_between(2, 150)}};
+        struct side *sides[] = {&window.to, &window.from};
+
+        for (int s = 0; s < 2; s++) {
+            *sides[s] = (struct side){.steps = {width, width}};
+            sides[s]->steps[s] = 152 * width;
+            if (!(round >> (2 + s) & 1))
+                continue;
+            *sides[s] = (struct side){
+                .tile = VTPU_ISA_TILE(3, 7, width == 1 ? 2 : width == 2),
+                .pitch = 2,
+                .at = {0, round % 3 ? 0 : rig_between(0, 9), round % 5 ? 0 : rig_between(0, 9)},
+                .steps = {1, 1},
+            };
+            sides[s]->axes[s] = VTPU_AXIS_ROWS;
+            sides[s]->axes[!s] = VTPU_AXIS_COLUMNS;
+        }
+        rig.scattered = rig_between(0, 1);
         window.to.at[0] = HALF;
         window.to.end = HALF + HALF / 4;
         check(&window, NULL, round);
@@ -456,6 +518,7 @@ int main(void)
         cmocka_unit_test_setup(random_gathers_and_scatters, fill_spaces),
         cmocka_unit_test_setup(matrices, fill_spaces),
         cmocka_unit_test_setup(long_rows, fill_spaces),
+        cmocka_unit_test_setup(transpositions, fill_spaces),
         cmocka_unit_test(scatter_combines_halves),
         cmocka_unit_test(bad_windows_fault),
         cmocka_unit_test(bad_runs_fault),

@@ -29,10 +29,12 @@
 #define VTPU_ISA_MAX_PRODUCTS (1U << 26) /* m * n * k, with n rounded up to whole panels */
 #define VTPU_ISA_MAX_MATVEC_ROWS 8       /* m; k * n is at most VTPU_ISA_MAX_ELEMENTS */
 #define VTPU_ISA_MAX_LINKS 128           /* of a chain; times its elements, VTPU_ISA_MAX_ELEMENTS */
+#define VTPU_ISA_MAX_SEARCH_STEPS 32     /* count * steps is at most VTPU_ISA_MAX_ELEMENTS */
 #define VTPU_ISA_MAX_PUSH (4U << 20)     /* bytes */
 
-#define VTPU_ISA_PANEL 16 /* columns in a panel of a matrix product's right operand */
-#define VTPU_ISA_LANES 32 /* partial results of a reduce_rows, a sum_rows or a matvec_lanes */
+#define VTPU_ISA_PANEL 16      /* columns in a panel of a matrix product's right operand */
+#define VTPU_ISA_TOTAL_SIZE 16 /* bytes of a scan's `totals` for each line, aligned to 8 */
+#define VTPU_ISA_LANES 32      /* partial results of a reduce_rows, a sum_rows or a matvec_lanes */
 
 #define VTPU_ISA_HEADER(opcode, operands) ((__u32)(opcode) | (__u32)(operands) << 16)
 #define VTPU_ISA_OPCODE(header) ((header)&0xffff)
@@ -78,6 +80,10 @@
  *              item whose first vector holds a negative number is skipped.
  *   scatter    likewise moves the destination. Items are applied in order. `combiner` is 0 to
  *              overwrite, or the vector op add, mul, min, max, and or or.
+ *   take       is gather, but each vector's group is (address, type, axis, step, last). The type is
+ *              s32, u32 or s64, and an index i counts as max(min(i, last), 0). No item is skipped.
+ *   put        is scatter with such groups. It skips an item that has any index outside 0 to
+ * `last`.
  *
  * Vector. Works on blocks of `rows` by `columns` in VMEM, naturally aligned, whose rows are
  * `stride` bytes apart (not negative) and whose columns are adjacent. A source with a `step` of 0
@@ -96,6 +102,20 @@
  *   sum_columns     is reduce_columns likewise, with each column summed pairwise
  *   chain           runs a list of links, VTPU_ISA_LINKS, on each element of a block that has
  *                   `planes` as well. Its words are one for each link, and then all their arguments.
+ *   scan            gives the running add, mul, min or max of each row, or each column if `down` is
+ *                   1, for numbers of 32 or 64 bits. A line starts from the element at `initial`,
+ *                   or if `resume` is not 0, from where a scan of as many lines left `totals`.
+ *                   A total of f32 is an f64. A sum of f64 keeps the sum of its rounding errors
+ *                   beside it, and gives the two added, where that is neither 0 nor a NaN.
+ *   sort            makes an item, the s64 key << 32 | (u32)(first + column), of each s32 in a
+ *                   block. It gives each row's `kept` least, in order and adjacent, with equal keys
+ *                   as they came; then the greatest s64, if the row is shorter. `spare` is room
+ *                   for two rows of items. It faults if that, `to` and the source overlap.
+ *   merge           gives the `count` least of two rising runs of s64, in order
+ *   search          gives an s32 for each of `count` queries, which like the table are s32 or s64.
+ *                   From low = 0 and high = `length`, each of `steps` takes the middle, rounded
+ *                   down. That becomes high if the query is less than the table's element there, or
+ *                   equal and `inclusive` is not 0, and otherwise low. The result is high.
  *
  * Matrix. c[m, n] = (accumulate ? c : 0) + a[m, k] * b[k, n], in VMEM, for f32, f64, s32 and s64.
  * Each element is one chain of fused multiply-adds in the order of k. Rows of c and a are `stride`
@@ -125,6 +145,7 @@
 #define VTPU_ISA_WINDOW type, VTPU_ISA_SIDE(to_), VTPU_ISA_SIDE(from_)
 #define VTPU_ISA_DIM size, to_axis, to_step, from_axis, from_step
 #define VTPU_ISA_INDEX address, axis, step
+#define VTPU_ISA_BOUNDED_INDEX address, type, axis, step, last
 #define VTPU_ISA_REDUCTION type, rows, columns, to, from, stride
 #define VTPU_ISA_PRODUCT type, accumulate, m, n, k, c, c_stride, a, a_stride
 #define VTPU_ISA_STREAM VTPU_ISA_SIDE(b_), k_axis, k_step, n_axis, n_step
@@ -161,6 +182,15 @@
     X(DMA,            0x20, dma,            DMA,    (VTPU_ISA_WINDOW), (VTPU_ISA_DIM))             \
     X(GATHER,         0x21, gather,         DMA,    (VTPU_ISA_WINDOW, rank), (word))               \
     X(SCATTER,        0x22, scatter,        DMA,    (VTPU_ISA_WINDOW, rank, combiner), (word))     \
+    X(TAKE,           0x23, take,           DMA,    (VTPU_ISA_WINDOW, rank), (word))               \
+    X(PUT,            0x24, put,            DMA,    (VTPU_ISA_WINDOW, rank, combiner), (word))     \
+    X(SCAN,           0x25, scan,           VECTOR,                                                \
+      (op, type, down, rows, columns, to, to_stride, from, stride, totals, resume, initial), ())   \
+    X(SORT,           0x26, sort,           VECTOR,                                                \
+      (rows, columns, kept, to, from, stride, first, spare), ())                                   \
+    X(MERGE,          0x27, merge,          VECTOR, (count, to, a, a_count, b, b_count), ())       \
+    X(SEARCH,         0x28, search,         VECTOR,                                                \
+      (type, count, to, from, table, length, steps, inclusive), ())                                \
     X(VECTOR,         0x30, vector,         VECTOR,                                                \
       (op, type, rows, columns, to, to_stride), (from, stride, step))                              \
     X(CONVERT,        0x31, convert,        VECTOR,                                                \

@@ -167,7 +167,7 @@ static void print_block_operands(struct cursor *c, unsigned opcode)
     const char *rest = format->group_names;
 
     print_named(c, format->names, format->fixed, " ");
-    if (opcode == VTPU_OP_GATHER || opcode == VTPU_OP_SCATTER) {
+    if (opcode >= VTPU_OP_GATHER && opcode <= VTPU_OP_PUT) {
         uint32_t rank = word_at(c->code, c->start + 4 * formats[VTPU_OP_GATHER].fixed);
 
         /* With a rank in a register, nothing says where the dimensions end. */
@@ -176,7 +176,8 @@ static void print_block_operands(struct cursor *c, unsigned opcode)
             return;
         }
         print_groups(c, VTPU_ISA_NAMES(VTPU_ISA_DIM), (size_t)VTPU_ISA_IMM_VALUE(rank));
-        rest = VTPU_ISA_NAMES(VTPU_ISA_INDEX);
+        rest = opcode < VTPU_OP_TAKE ? VTPU_ISA_NAMES(VTPU_ISA_INDEX)
+                                     : VTPU_ISA_NAMES(VTPU_ISA_BOUNDED_INDEX);
     }
     print_groups(c, rest, SIZE_MAX);
 }

@@ -69,6 +69,7 @@ bool dma_decode(struct step *step, const struct op_window *op, const struct op_d
 
     out->transfer.step = step;
     out->transfer.combiner = NULL;
+    out->transfer.copy = NULL;
     out->transfer.width = unit_type_width(op->type);
     if (!out->transfer.width || rank > VTPU_ISA_MAX_DIMS)
         return step_bad_operand(step);
@@ -102,53 +103,13 @@ bool dma_decode(struct step *step, const struct op_window *op, const struct op_d
     return true;
 }
 
-/*
- * Small programs mostly move one element or one untiled run, between ranges that are at hand.
- * Whatever else the instruction is, faulty ones included, this does nothing and gives false.
- */
-static bool try_plain_run(struct step *step, const struct op_window *op, const struct op_dim *dims,
-                          int64_t rank)
-{
-    int width = unit_type_width(op->type);
-    uint8_t *at[DMA_SIDES];
-    int64_t elements = 1;
-
-    if (!width || rank > VTPU_ISA_MAX_DIMS)
-        return false;
-    for (const struct op_dim *dim = dims; dim < dims + rank; dim++) {
-        if (dim->to_axis != VTPU_AXIS_BYTES || dim->from_axis != VTPU_AXIS_BYTES)
-            return false;
-        if (dim->size == 1)
-            continue;
-        if (elements > 1 || dim->size < 1 || dim->size > VTPU_ISA_MAX_ELEMENTS ||
-            dim->to_step != width || dim->from_step != width)
-            return false;
-        elements = dim->size;
-    }
-    for (int side = 0; side < DMA_SIDES; side++) {
-        const struct op_side *s = &op->sides[side];
-        struct unit_range range = step_known_range(step, s->space == VTPU_SPACE_VMEM, s->address);
-
-        at[side] = within(&range, s->address, elements * width, width);
-        if (!at[side] || (uint64_t)s->space > VTPU_SPACE_VMEM || s->tile != 0 ||
-            (side == DMA_TO && !range.writable))
-            return false;
-    }
-    if (elements == 1)
-        dma_copy_element(at[DMA_TO], at[DMA_FROM], width);
-    else
-        memmove(at[DMA_TO], at[DMA_FROM], elements * width);
-    step->work += elements;
-    return true;
-}
-
 bool unit_dma(struct step *step, const struct op_dma *op)
 {
     const struct op_window *window = OP_AS(window, op->type);
     const struct op_dim *dims = OP_AS(dim, op->groups);
     struct decoded decoded;
 
-    if (try_plain_run(step, window, dims, op->group_count))
+    if (dma_move_if_small(step, window, dims, op->group_count))
         return true;
     if (!dma_decode(step, window, dims, op->group_count, 0, &decoded))
         return false;

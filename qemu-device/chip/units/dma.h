@@ -3,7 +3,7 @@
  * The DMA unit works in three stages. dma.c decodes and checks a window. dma_tiles.c cuts it into
  * boxes, in which both addresses are linear in the indices. dma_box.c cuts those where memory is
  * not contiguous, and hands planes of them to a kernel. dma_items.c does that for each item of a
- * gather or a scatter, unless it is a mere row.
+ * gather or a scatter, unless dma_batches.c can move them together.
  */
 #ifndef VTPU_CHIP_UNITS_DMA_H
 #define VTPU_CHIP_UNITS_DMA_H
@@ -35,6 +35,8 @@ struct dma_transfer {
     int width;
     struct dma_layout sides[DMA_SIDES];
     const struct vector_plan *combiner; /* NULL overwrites */
+    unit_copy
+        *copy; /* NULL, unless an element stands for several that are not copied as they lie */
 };
 
 struct dma_dim {
@@ -68,18 +70,26 @@ static inline void dma_advance(struct dma_window *window, const struct dma_dim *
         window->at[side][dim->axis[side]] += items * dim->step[side];
 }
 
+/* In elements. */
+static inline int64_t dma_tiled_offset(int log_h, int log_w, int log_p, int64_t pitch, int64_t row,
+                                       int64_t column)
+{
+    const int64_t tile = (row >> log_h) * pitch + (column >> log_w);
+    const int64_t group = ((tile << log_h) + (row & ((1 << log_h) - 1))) >> log_p;
+    const int64_t element = (group << log_w) + (column & ((1 << log_w) - 1));
+
+    return (element << log_p) + (row & ((1 << log_p) - 1));
+}
+
 static inline int64_t dma_address(const struct dma_transfer *transfer, int side, const int64_t *at)
 {
     const struct dma_layout *s = &transfer->sides[side];
-    int64_t row = at[VTPU_AXIS_ROWS], column = at[VTPU_AXIS_COLUMNS], tile, group, element;
 
     if (!s->tiled)
         return at[VTPU_AXIS_BYTES];
-    tile = (row >> s->log_h) * s->pitch + (column >> s->log_w);
-    group = ((tile << s->log_h) + (row & ((1 << s->log_h) - 1))) >> s->log_p;
-    element = (group << s->log_w) + (column & ((1 << s->log_w) - 1));
-    element = (element << s->log_p) + (row & ((1 << s->log_p) - 1));
-    return at[VTPU_AXIS_BYTES] + element * transfer->width;
+    return at[VTPU_AXIS_BYTES] + transfer->width * dma_tiled_offset(s->log_h, s->log_w, s->log_p,
+                                                                    s->pitch, at[VTPU_AXIS_ROWS],
+                                                                    at[VTPU_AXIS_COLUMNS]);
 }
 
 static inline void dma_copy_element(uint8_t *to, const uint8_t *from, int width)
@@ -101,6 +111,10 @@ static inline void dma_copy_element(uint8_t *to, const uint8_t *from, int width)
 bool dma_decode_matrix(struct step *step, const struct op_side *side, const int64_t dims[2][3],
                        struct dma_transfer *out_transfer, int64_t *out_origin,
                        struct dma_dim *out_dims);
+
+/* Copies or combines elements that have been checked. */
+void dma_move_plane(const struct dma_transfer *transfer, uint8_t *to, const uint8_t *from,
+                    const struct unit_plane *plane);
 
 /* These three use up the window that they are given. */
 bool dma_move_window(const struct dma_transfer *transfer, struct dma_window *window);

@@ -61,16 +61,38 @@ bool dma_move_elements(const struct dma_transfer *transfer, struct dma_window *w
     return true;
 }
 
-static void combine_plane(const struct dma_transfer *transfer, uint8_t *to, const uint8_t *from,
-                          const struct unit_plane *plane)
+/* Elements that are not adjacent are brought together first, since kernels take no others. */
+static void combine_spaced(const struct dma_transfer *transfer, uint8_t *to, const uint8_t *from,
+                           const struct unit_plane *plane)
 {
-    if (plane->to_column == transfer->width && plane->from_column == transfer->width) {
-        combine(transfer, to, plane->to_row, from, plane->from_row, plane->rows, plane->columns);
-        return;
+    unit_copy *copy = transfer->step->path->moves->copy[__builtin_ctz(transfer->width)];
+    const int64_t width = transfer->width;
+    _Alignas(64) uint8_t totals[VECTOR_CHUNK * sizeof(uint64_t)], terms[sizeof(totals)];
+
+    for (int64_t done = 0, count; done < plane->columns; done += count) {
+        uint8_t *at = to + done * plane->to_column;
+
+        count = plane->columns - done < VECTOR_CHUNK ? plane->columns - done : VECTOR_CHUNK;
+        copy(totals, at, &(struct unit_plane){1, count, 0, width, 0, plane->to_column});
+        copy(terms, from + done * plane->from_column,
+             &(struct unit_plane){1, count, 0, width, 0, plane->from_column});
+        combine(transfer, totals, 0, terms, 0, 1, count);
+        copy(at, totals, &(struct unit_plane){1, count, 0, plane->to_column, 0, width});
     }
-    for (int64_t row = 0; row < plane->rows; row++)
-        combine(transfer, to + row * plane->to_row, plane->to_column, from + row * plane->from_row,
-                plane->from_column, plane->columns, 1);
+}
+
+void dma_move_plane(const struct dma_transfer *transfer, uint8_t *to, const uint8_t *from,
+                    const struct unit_plane *plane)
+{
+    if (plane->rows * plane->columns == 1)
+        move_element(transfer, to, from);
+    else if (!transfer->combiner)
+        transfer->step->path->moves->copy[__builtin_ctz(transfer->width)](to, from, plane);
+    else if (plane->to_column == transfer->width && plane->from_column == transfer->width)
+        combine(transfer, to, plane->to_row, from, plane->from_row, plane->rows, plane->columns);
+    else
+        for (int64_t row = 0; row < plane->rows; row++)
+            combine_spaced(transfer, to + row * plane->to_row, from + row * plane->from_row, plane);
 }
 
 /* The box's first dimension gives a plane's columns, and its second the rows. */
@@ -78,7 +100,7 @@ static void move_planes(const struct dma_transfer *transfer, const struct dma_wi
                         uint8_t *to, const uint8_t *from)
 {
     const struct unit_moves *moves = transfer->step->path->moves;
-    unit_copy *copy = moves->copy[__builtin_ctz(transfer->width)];
+    unit_copy *copy = transfer->copy ? transfer->copy : moves->copy[__builtin_ctz(transfer->width)];
     const struct dma_dim *dims = box->dims;
     const struct unit_plane plane = {
         .rows = dims[1].size,
@@ -91,13 +113,13 @@ static void move_planes(const struct dma_transfer *transfer, const struct dma_wi
     int32_t counters[DMA_MAX_RANK] = {0};
     int i;
 
-    if (transfer->sides[DMA_TO].uncached && plane.to_column == transfer->width &&
+    if (transfer->sides[DMA_TO].uncached && !transfer->copy && plane.to_column == transfer->width &&
         plane.from_column == transfer->width &&
         plane.columns * transfer->width >= UNIT_SHORTEST_UNCACHED_ROW)
         copy = moves->copy_uncached;
     for (;;) {
         if (transfer->combiner)
-            combine_plane(transfer, to, from, &plane);
+            dma_move_plane(transfer, to, from, &plane);
         else
             copy(to, from, &plane);
         for (i = 2; i < box->rank && ++counters[i] == dims[i].size; i++) {
@@ -240,8 +262,52 @@ static int choose_rows(const struct dma_window *box, int width)
     return best;
 }
 
+static bool has_steps(const struct dma_dim *dim, int64_t size, int64_t to, int64_t from)
+{
+    return dim->size == size && dim->step[DMA_TO] == to && dim->step[DMA_FROM] == from;
+}
+
+/* Drops the first `count` dimensions, if they make up an aligned element of that width. */
+static bool absorb_dims(struct dma_window *box, int count, int64_t width)
+{
+    int64_t bits = box->at[DMA_TO][VTPU_AXIS_BYTES] | box->at[DMA_FROM][VTPU_AXIS_BYTES];
+
+    for (int i = count; i < box->rank; i++)
+        bits |= box->dims[i].step[DMA_TO] | box->dims[i].step[DMA_FROM];
+    if (box->rank <= count || (bits & (width - 1)))
+        return false;
+    box->rank -= count;
+    memmove(box->dims, box->dims + count, box->rank * sizeof(*box->dims));
+    return true;
+}
+
+/*
+ * Packed rows give a box innermost dimensions of two or four elements, which no loop is good at.
+ * Such a group moves as one wider element. So does a square of them that is to be transposed.
+ */
+static bool widen_elements(const struct dma_transfer *transfer, struct dma_window *box,
+                           struct dma_transfer *out)
+{
+    const int64_t width = transfer->width, size = box->dims[0].size, bytes = size * width;
+
+    if (transfer->combiner || (bytes != 2 && bytes != 4 && bytes != 8))
+        return false;
+    *out = *transfer;
+    if (has_steps(&box->dims[0], size, width, width) && absorb_dims(box, 1, bytes)) {
+        out->width = (int)bytes;
+        return true;
+    }
+    if (bytes != 4 || size == 1 || box->rank < 2 || !has_steps(&box->dims[0], size, width, 4) ||
+        !has_steps(&box->dims[1], size, 4, width) || !absorb_dims(box, 2, 4 * size))
+        return false;
+    out->width = (int)(4 * size);
+    out->copy = transfer->step->path->moves->transpose_squares[width - 1];
+    return true;
+}
+
 bool dma_move_box(const struct dma_transfer *transfer, struct dma_window *box)
 {
+    struct dma_transfer wider;
     struct dma_dim rows;
     int chosen;
 
@@ -250,6 +316,8 @@ bool dma_move_box(const struct dma_transfer *transfer, struct dma_window *box)
             reverse(box, &box->dims[i]);
     sort_dims(box, 0, DMA_TO);
     merge_dims(box);
+    if (widen_elements(transfer, box, &wider))
+        transfer = &wider;
     if (box->rank == 1)
         box->dims[box->rank++] = (struct dma_dim){.size = 1};
 

@@ -9,7 +9,6 @@
 #define FAR (INT64_C(1) << 50)
 
 #define DIM_OPERANDS ((int)VTPU_ISA_LENGTH(VTPU_ISA_DIM))
-#define INDEX_OPERANDS ((int)VTPU_ISA_LENGTH(VTPU_ISA_INDEX))
 
 /* How far a window's dimensions take one side from its origin, on each axis. */
 struct reach {
@@ -48,6 +47,13 @@ bool dma_decode_dim(const struct decoded *decoded, const struct op_dim *op, stru
  */
 bool dma_decode(struct step *step, const struct op_window *op, const struct op_dim *dims,
                 int64_t rank, int skipped, struct decoded *out);
+
+/*
+ * Carries out a dma that is small and plain. For any other, faulty ones included, it gives false,
+ * having moved at most some of the right elements.
+ */
+bool dma_move_if_small(struct step *step, const struct op_window *op, const struct op_dim *dims,
+                       int64_t rank);
 
 /* Checks what struct dma_window promises, for one side with its origin at `at`. */
 static inline bool check_origin(const struct decoded *decoded, int side, const int64_t *at)

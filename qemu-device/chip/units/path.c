@@ -14,6 +14,9 @@
     extern const struct unit_arithmetic unit_arithmetic_##path;   \
     extern const struct unit_conversions unit_conversions_##path; \
     extern const struct unit_moves unit_moves_##path;             \
+    extern const struct unit_items unit_items_##path;             \
+    extern const struct unit_scans unit_scans_##path;             \
+    extern const struct unit_sorts unit_sorts_##path;             \
     extern const struct unit_streams unit_streams_##path;         \
     extern const struct unit_functions unit_functions_##path;     \
     extern const struct unit_products unit_products_##path;       \
@@ -24,6 +27,9 @@
         .arithmetic = &unit_arithmetic_##path,                    \
         .conversions = &unit_conversions_##path,                  \
         .moves = &unit_moves_##path,                              \
+        .items = &unit_items_##path,                              \
+        .scans = &unit_scans_##path,                              \
+        .sorts = &unit_sorts_##path,                              \
         .streams = &unit_streams_##path,                          \
         .functions = &unit_functions_##path,                      \
         .products = &unit_products_##path,                        \

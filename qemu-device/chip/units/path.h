@@ -58,6 +58,8 @@ typedef void unit_copy(uint8_t *to, const uint8_t *from, const struct unit_plane
 struct unit_moves {
     unit_kernel *fill[UNIT_WIDTHS]; /* the source is one element */
     unit_copy *copy[UNIT_WIDTHS];
+    /* Each element is a square to transpose: 4 by 4 bytes, or 2 by 2 of twice that width. */
+    unit_copy *transpose_squares[2];
     unit_copy *copy_uncached; /* of adjacent columns, past the host's caches where it can */
     void (*fence)(void);      /* after that */
     void (*count_up[2])(void *to, uint64_t start, size_t count); /* in 32 and in 64 bits */
@@ -125,6 +127,9 @@ struct unit_path {
     const struct unit_functions *functions;
     const struct unit_conversions *conversions;
     const struct unit_moves *moves;
+    const struct unit_items *items; /* items.h */
+    const struct unit_scans *scans; /* order.h */
+    const struct unit_sorts *sorts; /* order.h */
     const struct unit_products *products;
     const struct unit_streams *streams;
     const struct unit_sums *sums;

@@ -94,10 +94,51 @@ static void fence(void)
 }
 #endif
 
-#ifdef __AVX2__
-#define BLOCK 8
+/* ---- Transpositions ---- */
 
-ALWAYS_INLINE void transpose_block(u8 *to, int64_t to_stride, const u8 *from, int64_t from_stride)
+typedef u8 u8_line __attribute__((vector_size(16), aligned(1)));
+typedef u16 u16_line __attribute__((vector_size(16), aligned(1)));
+typedef u32 u32_line __attribute__((vector_size(16), aligned(1)));
+typedef u64 u64_line __attribute__((vector_size(16), aligned(1)));
+
+/* The lanes that interleave two lines of n elements, from element i of each on. */
+#define ZIP_1(i, n) (i), (i) + (n)
+#define ZIP_2(i, n) ZIP_1(i, n), ZIP_1((i) + 1, n)
+#define ZIP_4(i, n) ZIP_2(i, n), ZIP_2((i) + 2, n)
+#define ZIP_8(i, n) ZIP_4(i, n), ZIP_4((i) + 4, n)
+
+/* Each round of interleaving moves one bit of an element's row to its column. */
+#define TRANSPOSE_LINES(type, half)                                                              \
+    ALWAYS_INLINE void transpose_lines_##type(u8 *to, int64_t to_stride, const u8 *from,         \
+                                              int64_t from_stride)                               \
+    {                                                                                            \
+        type##_line lines[2 * (half)], zipped[2 * (half)];                                       \
+                                                                                                 \
+        UNROLLED for (int i = 0; i < 2 * (half); i++) lines[i] =                                 \
+            *(const type##_line *)(from + i * from_stride);                                      \
+        UNROLLED for (int round = 0; round <= __builtin_ctz(half); round++)                      \
+        {                                                                                        \
+            UNROLLED for (int i = 0; i < (half); i++)                                            \
+            {                                                                                    \
+                const type##_line a = lines[i], b = lines[i + (half)];                           \
+                                                                                                 \
+                zipped[2 * i] = __builtin_shufflevector(a, b, ZIP_##half(0, 2 * (half)));        \
+                zipped[2 * i + 1] = __builtin_shufflevector(a, b, ZIP_##half(half, 2 * (half))); \
+            }                                                                                    \
+            UNROLLED for (int i = 0; i < 2 * (half); i++) lines[i] = zipped[i];                  \
+        }                                                                                        \
+        UNROLLED for (int i = 0; i < 2 * (half); i++) * (type##_line *)(to + i * to_stride) =    \
+            lines[i];                                                                            \
+    }
+
+TRANSPOSE_LINES(u8, 8)
+TRANSPOSE_LINES(u16, 4)
+TRANSPOSE_LINES(u32, 2)
+TRANSPOSE_LINES(u64, 1)
+
+#ifdef __AVX2__
+ALWAYS_INLINE void transpose_eight_words(u8 *to, int64_t to_stride, const u8 *from,
+                                         int64_t from_stride)
 {
     UNROLLED for (int half = 0; half < 2; half++)
     {
@@ -108,39 +149,67 @@ ALWAYS_INLINE void transpose_block(u8 *to, int64_t to_stride, const u8 *from, in
             _mm256_storeu_ps((f32 *)(to + (4 * half + i) * to_stride), rows[i]);
     }
 }
+#endif
 
-/* At least a block each way. The last block overlaps the one before it. */
-static void transpose_words(u8 *to, const u8 *from, const struct unit_plane *plane)
+typedef void block_transposer(u8 *to, int64_t to_stride, const u8 *from, int64_t from_stride);
+
+/* False unless there is a block each way. The last block overlaps the one before it. */
+ALWAYS_INLINE bool transpose_blocks(u8 *to, const u8 *from, const struct unit_plane *plane,
+                                    const int width, const int block, block_transposer *transpose)
 {
     const int64_t rows = plane->rows, columns = plane->columns;
-    const int64_t to_row = plane->to_row, from_column = plane->from_column, strip = 8 * BLOCK;
+    const int64_t to_row = plane->to_row, from_column = plane->from_column, strip = 64;
 
+    if (rows < block || columns < block)
+        return false;
     for (int64_t first = 0; first < columns; first += strip) {
-        for (int64_t i = 0; i < rows; i += BLOCK) {
-            int64_t row = i + BLOCK < rows ? i : rows - BLOCK;
+        for (int64_t i = 0; i < rows; i += block) {
+            int64_t row = i + block < rows ? i : rows - block;
 
-            for (int64_t j = first; j < columns && j < first + strip; j += BLOCK) {
-                int64_t column = j + BLOCK < columns ? j : columns - BLOCK;
+            for (int64_t j = first; j < columns && j < first + strip; j += block) {
+                int64_t column = j + block < columns ? j : columns - block;
 
-                transpose_block(to + row * to_row + 4 * column, to_row,
-                                from + 4 * row + column * from_column, from_column);
+                transpose(to + row * to_row + width * column, to_row,
+                          from + width * row + column * from_column, from_column);
             }
         }
     }
+    return true;
 }
-#endif
 
 static bool transpose_quickly(u8 *to, const u8 *from, const struct unit_plane *plane, int width)
 {
+    if (width == 1)
+        return transpose_blocks(to, from, plane, 1, 16, transpose_lines_u8);
+    if (width == 2)
+        return transpose_blocks(to, from, plane, 2, 8, transpose_lines_u16);
+    if (width == 8)
+        return transpose_blocks(to, from, plane, 8, 2, transpose_lines_u64);
 #ifdef __AVX2__
-    if (width == 4 && plane->rows >= BLOCK && plane->columns >= BLOCK) {
-        transpose_words(to, from, plane);
+    if (transpose_blocks(to, from, plane, 4, 8, transpose_eight_words))
         return true;
-    }
 #endif
-    (void)to, (void)from, (void)plane, (void)width;
-    return false;
+    return transpose_blocks(to, from, plane, 4, 4, transpose_lines_u32);
 }
+
+#define TRANSPOSE_SQUARES(type, bytes, ...)                                                      \
+    static void transpose_squares_##type(u8 *to, const u8 *from, const struct unit_plane *plane) \
+    {                                                                                            \
+        typedef type square __attribute__((vector_size(bytes), aligned(1)));                     \
+        const struct unit_plane p = *plane;                                                      \
+                                                                                                 \
+        for (int64_t i = 0; i < p.columns; i++) {                                                \
+            for (int64_t row = 0; row < p.rows; row++) {                                         \
+                const square x = *(const square *)(from + row * p.from_row + i * p.from_column); \
+                                                                                                 \
+                *(square *)(to + row * p.to_row + i * p.to_column) =                             \
+                    __builtin_shufflevector(x, x, __VA_ARGS__);                                  \
+            }                                                                                    \
+        }                                                                                        \
+    }
+
+TRANSPOSE_SQUARES(u8, 16, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15)
+TRANSPOSE_SQUARES(u16, 8, 0, 2, 1, 3)
 
 /* `packed` rows of a narrow type share each word of a tile. A pair is also a complex number. */
 #define MOVES(type, packed)                                                                     \
@@ -216,6 +285,8 @@ static bool transpose_quickly(u8 *to, const u8 *from, const struct unit_plane *p
             pick_##type(to, from, *p, -1);                                                      \
         else if (adjacent && p->from_column == 2 * width)                                       \
             pick_##type(to, from, *p, 2);                                                       \
+        else if (adjacent && p->from_column == (packed)*width)                                  \
+            pick_##type(to, from, *p, packed);                                                  \
         else if (!crossed || !transpose_quickly(to, from, p, width))                            \
             stride_##type(to, from, *p);                                                        \
     }
@@ -240,6 +311,7 @@ COUNT_UP(u64)
 const struct unit_moves FOR_THIS_PATH(unit_moves) = {
     .fill = {fill_u8, fill_u16, fill_u32, fill_u64},
     .copy = {copy_u8, copy_u16, copy_u32, copy_u64},
+    .transpose_squares = {transpose_squares_u8, transpose_squares_u16},
     .copy_uncached = copy_uncached,
     .fence = fence,
     .count_up = {count_up_u32, count_up_u64},

@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: MIT */
+/* Locating the items of a gather or a scatter, and moving those that are elements or rows. */
+#include "chip/units/items.h"
+#include "chip/units/kernels/extremes.h"
+
+#define CACHE_LINE 64
+/* Of a run. The host finds the rest of a longer one by itself. */
+#define MOST_PREFETCHED 1024
+/* About how many bytes of items are on their way from memory at once. */
+#define BYTES_AHEAD 2048
+
+#define LOCATE(type)                                                                        \
+    ALWAYS_INLINE void locate_##type##_as(u32 *offsets, const type *indices, int64_t count, \
+                                          const struct unit_term t, const bool tiled)       \
+    {                                                                                       \
+        const u32 mark = t.skips ? UNIT_SKIPPED : 0;                                        \
+                                                                                            \
+        NO_OVERLAP                                                                          \
+        for (int64_t i = 0; i < count; i++) {                                               \
+            const type index = indices[i], above = index > 0 ? index : 0;                   \
+            const type clamped = above < (type)t.last ? above : (type)t.last;               \
+            u32 x = t.origin + (u32)clamped * t.step;                                       \
+                                                                                            \
+            if (tiled)                                                                      \
+                x = unit_term_offset(&t, x);                                                \
+            offsets[i] = (offsets[i] + x - t.least) | (clamped == index ? 0 : mark);        \
+        }                                                                                   \
+    }                                                                                       \
+    static void locate_##type(u32 *offsets, const void *indices, int64_t count,             \
+                              const struct unit_term *term)                                 \
+    {                                                                                       \
+        if (term->log_tile == 0 && term->tile == 1)                                         \
+            locate_##type##_as(offsets, indices, count, *term, false);                      \
+        else                                                                                \
+            locate_##type##_as(offsets, indices, count, *term, true);                       \
+    }
+
+LOCATE(s32)
+LOCATE(u32)
+LOCATE(s64)
+
+/* ---- Elements ---- */
+
+/* Vector code would only take these loads apart again. */
+#define TAKE(type)                                                                              \
+    static void take_##type(void *result, const void *table, const u32 *offsets, int64_t count) \
+    {                                                                                           \
+        volatile type *to = result;                                                             \
+                                                                                                \
+        _Pragma("GCC unroll 8") for (int64_t i = 0; i < count; i++) to[i] =                     \
+            ((const type *)table)[offsets[i]];                                                  \
+    }
+
+/* `expression` is in a, the element that is there, and b, the one that comes. */
+#define PUT(name, type, expression)                                                    \
+    static void name(void *table, const void *from, const u32 *offsets, int64_t count) \
+    {                                                                                  \
+        type *to = table;                                                              \
+                                                                                       \
+        for (int64_t i = 0; i < count; i++) {                                          \
+            const u32 offset = offsets[i];                                             \
+                                                                                       \
+            if (!(offset & UNIT_SKIPPED)) {                                            \
+                const type a = to[offset], b = ((const type *)from)[i];                \
+                                                                                       \
+                (void)a;                                                               \
+                to[offset] = (type)(expression);                                       \
+            }                                                                          \
+        }                                                                              \
+    }
+
+/* ---- Rows ---- */
+
+typedef void run_mover(u8 *to, const u8 *from, int64_t count);
+
+ALWAYS_INLINE void prefetch_run(const u8 *at, int64_t bytes)
+{
+    for (int64_t i = 0; i < bytes && i < MOST_PREFETCHED; i += CACHE_LINE)
+        __builtin_prefetch(at + i);
+}
+
+/* A `length` above 0 says that each item is one run, of so many elements. */
+ALWAYS_INLINE void move_items(const struct unit_rows *rows, const int width, run_mover *move,
+                              const int64_t length)
+{
+    const struct unit_rows r = *rows;
+    const struct unit_run first = r.runs[0];
+    const u32 *far_offsets = r.gathers ? r.from_offsets : r.to_offsets;
+    const u8 *far = r.gathers ? r.from : r.to;
+    const int run_count = length ? 1 : r.run_count;
+    int64_t ahead = 1 + BYTES_AHEAD / (first.count * width * run_count);
+
+    ahead = ahead < UNIT_ITEMS_AHEAD ? ahead : UNIT_ITEMS_AHEAD;
+    for (int64_t i = 0; i < r.count; i++) {
+        const u8 *next = far + (int64_t)(far_offsets[i + ahead] & ~UNIT_SKIPPED) * width;
+
+        if (far_offsets[i] & UNIT_SKIPPED)
+            continue;
+        for (int k = 0; k < run_count; k++) {
+            const struct unit_run run = length ? first : r.runs[k];
+            const int64_t count = length ? length : run.count;
+
+            prefetch_run(next + (r.gathers ? run.from : run.to), count * width);
+            move(r.to + (int64_t)r.to_offsets[i] * width + run.to,
+                 r.from + (int64_t)r.from_offsets[i] * width + run.from, count);
+        }
+    }
+}
+
+/* An item of one or two vectors would spend most of its time on loops that are not needed. */
+ALWAYS_INLINE void move_rows(const struct unit_rows *rows, const int width, run_mover *move)
+{
+    const int64_t bytes = rows->run_count == 1 ? rows->runs[0].count * width : 0;
+
+    if (bytes == 32)
+        move_items(rows, width, move, 32 / width);
+    else if (bytes == 64)
+        move_items(rows, width, move, 64 / width);
+    else
+        move_items(rows, width, move, 0);
+}
+
+#define ROWS(name, type, expression)                                            \
+    ALWAYS_INLINE void name##_some(type *to, const type *from, const int count) \
+    {                                                                           \
+        type as[32 / sizeof(type)], bs[32 / sizeof(type)];                      \
+                                                                                \
+        memcpy(as, to, count * sizeof(type));                                   \
+        memcpy(bs, from, count * sizeof(type));                                 \
+        _Pragma("GCC unroll 1") for (int i = 0; i < count; i++)                 \
+        {                                                                       \
+            const type a = as[i], b = bs[i];                                    \
+                                                                                \
+            as[i] = (type)(expression);                                         \
+        }                                                                       \
+        memcpy(to, as, count * sizeof(type));                                   \
+    }                                                                           \
+    ALWAYS_INLINE void name##_run(u8 *to, const u8 *from, int64_t count)        \
+    {                                                                           \
+        const int lanes = 32 / sizeof(type);                                    \
+        int64_t i = 0;                                                          \
+                                                                                \
+        _Pragma("GCC unroll 2") for (; i + lanes <= count; i += lanes)          \
+            name##_some((type *)to + i, (const type *)from + i, lanes);         \
+        _Pragma("GCC unroll 1") for (; i < count; i++)                          \
+            name##_some((type *)to + i, (const type *)from + i, 1);             \
+    }                                                                           \
+    static void name(const struct unit_rows *rows)                              \
+    {                                                                           \
+        move_rows(rows, sizeof(type), name##_run);                              \
+    }
+
+/* From `piece` bytes up. The last piece overlaps the one before it. */
+ALWAYS_INLINE void copy_in_pieces(u8 *to, const u8 *from, int64_t bytes, const int piece)
+{
+    u8 held[32];
+
+    _Pragma("GCC unroll 2") for (int64_t i = 0; i + piece < bytes; i += piece)
+    {
+        memcpy(held, from + i, piece);
+        memcpy(to + i, held, piece);
+    }
+    memcpy(held, from + bytes - piece, piece);
+    memcpy(to + bytes - piece, held, piece);
+}
+
+ALWAYS_INLINE void stream_bytes(u8 *to, const u8 *from, int64_t bytes)
+{
+#ifdef __AVX2__
+    if (((uintptr_t)to | (uintptr_t)bytes) % CACHE_LINE == 0) {
+        for (int64_t i = 0; i < bytes; i += sizeof(__m256i))
+            _mm256_stream_si256((__m256i *)(to + i),
+                                _mm256_loadu_si256((const __m256i *)(from + i)));
+        return;
+    }
+#endif
+    memmove(to, from, bytes);
+}
+
+#define COPIES(type)                                                            \
+    TAKE(type)                                                                  \
+    PUT(put_##type, type, b)                                                    \
+    ALWAYS_INLINE void copy_run_##type(u8 *to, const u8 *from, int64_t count)   \
+    {                                                                           \
+        const int64_t bytes = count * (int64_t)sizeof(type);                    \
+                                                                                \
+        if (bytes >= 32)                                                        \
+            copy_in_pieces(to, from, bytes, 32);                                \
+        else if (bytes >= 8)                                                    \
+            copy_in_pieces(to, from, bytes, 8);                                 \
+        else                                                                    \
+            copy_in_pieces(to, from, bytes, sizeof(type));                      \
+    }                                                                           \
+    ALWAYS_INLINE void stream_run_##type(u8 *to, const u8 *from, int64_t count) \
+    {                                                                           \
+        stream_bytes(to, from, count *(int64_t)sizeof(type));                   \
+    }                                                                           \
+    static void copy_rows_##type(const struct unit_rows *rows)                  \
+    {                                                                           \
+        if (rows->uncached)                                                     \
+            move_items(rows, sizeof(type), stream_run_##type, 0);               \
+        else                                                                    \
+            move_rows(rows, sizeof(type), copy_run_##type);                     \
+    }
+
+COPIES(u8)
+COPIES(u16)
+COPIES(u32)
+COPIES(u64)
+
+#define COMBINER(name, type, expression) \
+    PUT(name, type, expression)          \
+    ROWS(name##_rows, type, expression)
+
+COMBINER(add_u32, u32, a + b)
+COMBINER(add_u64, u64, a + b)
+COMBINER(add_f32, f32, a + b)
+COMBINER(add_f64, f64, a + b)
+COMBINER(mul_f32, f32, (a * b))
+COMBINER(min_s32, s32, a < b ? a : b)
+COMBINER(max_s32, s32, a > b ? a : b)
+COMBINER(min_f32, f32, minimum_f32(a, b))
+COMBINER(max_f32, f32, maximum_f32(a, b))
+
+/* clang-format off */
+#define COMBINERS(suffix) {                                                                        \
+    [VTPU_VOP_ADD] = {                                                                             \
+        [VTPU_ISA_S32] = add_u32##suffix, [VTPU_ISA_U32] = add_u32##suffix,                        \
+        [VTPU_ISA_S64] = add_u64##suffix, [VTPU_ISA_U64] = add_u64##suffix,                        \
+        [VTPU_ISA_F32] = add_f32##suffix, [VTPU_ISA_F64] = add_f64##suffix,                        \
+    },                                                                                             \
+    [VTPU_VOP_MUL] = {[VTPU_ISA_F32] = mul_f32##suffix},                                           \
+    [VTPU_VOP_MIN] = {[VTPU_ISA_S32] = min_s32##suffix, [VTPU_ISA_F32] = min_f32##suffix},         \
+    [VTPU_VOP_MAX] = {[VTPU_ISA_S32] = max_s32##suffix, [VTPU_ISA_F32] = max_f32##suffix},         \
+}
+/* clang-format on */
+
+const struct unit_items FOR_THIS_PATH(unit_items) = {
+    .locate =
+        {[VTPU_ISA_S32] = locate_s32, [VTPU_ISA_U32] = locate_u32, [VTPU_ISA_S64] = locate_s64},
+    .take = {take_u8, take_u16, take_u32, take_u64},
+    .put = {put_u8, put_u16, put_u32, put_u64},
+    .copy_rows = {copy_rows_u8, copy_rows_u16, copy_rows_u32, copy_rows_u64},
+    .combine = COMBINERS(),
+    .combine_rows = COMBINERS(_rows),
+};
