@@ -125,9 +125,16 @@ def unpools() -> Iterator[Case]:
         )
 
 
-def random_convolution(number: int) -> Iterator[Case]:
-    rank = 6 if number == 0 else number % 4
-    sliding = random_sliding(rank)
+def transposed_sliding(rank: int) -> Sliding:
+    """As the gradient of a strided convolution has, and mostly split into phases."""
+    padding = [between(-3, 6, 2) for _ in range(rank)]
+    return Sliding(between(1, 6, rank), [1] * rank, padding, between(1, 4, rank), [1] * rank)
+
+
+def random_convolution(number: int, is_transposed: bool = False) -> Iterator[Case]:
+    rank = 1 + number % 2 if is_transposed else 6 if number == 0 else number % 4
+    sliding = transposed_sliding(rank) if is_transposed else random_sliding(rank)
+    outputs = 1 if is_transposed and number % 4 < 2 else None
     groups = ((1, 1), (2, 1), (1, 3))[number % 3]
     element = ("f32", "f32", "s32", "f64", "c64")[number % 5]
     flips = [d + 2 for d, flip in enumerate(between(0, 1, rank)) if flip]
@@ -145,7 +152,8 @@ def random_convolution(number: int) -> Iterator[Case]:
 
     def operands(batch: int, features: int, space: list[int]) -> list[Array]:
         x = data(element, batch * groups[1], features * groups[0], *space[:rank])
-        kernel = data(element, (features + 1) * groups[0] * groups[1], features, *sliding.sizes)
+        count = (outputs or features + 1) * groups[0] * groups[1]
+        kernel = data(element, count, features, *sliding.sizes)
         return [x.transpose(orders[0]), kernel.transpose(orders[1])]
 
     reversal = ", ".join(str(d + 2 in flips).lower() for d in range(rank))
@@ -172,3 +180,5 @@ def all_cases() -> Iterator[Case]:
         yield from group()
     for number in range(16):
         yield from random_convolution(number)
+    for number in range(16, 34):
+        yield from random_convolution(number, is_transposed=True)
