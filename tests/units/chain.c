@@ -2,6 +2,7 @@
 /* Random chains, against the separate instructions and a plain walk through each window. */
 #include <string.h>
 
+#include "chip/units/local.h"
 #include "numbers.h"
 #include "rig.h"
 
@@ -145,13 +146,13 @@ static uint64_t random_element(int type)
                : number_random(type);
 }
 
-static int add_load(int type)
+static int add_load(int type, bool may_repeat)
 {
     struct window *w = &c.loads[c.load_count++];
     const int width = rig_width(type);
     uint64_t pool[251];
 
-    *w = random_window(type, true);
+    *w = random_window(type, may_repeat);
     for (size_t i = 0; i < COUNT(pool); i++)
         pool[i] = random_element(type);
     for (int64_t i = 0; i < c.elements; i++)
@@ -159,6 +160,16 @@ static int add_load(int type)
     for (int64_t i = 0; i < c.elements; i++)
         memcpy(rig.state.vmem + VALUE(c.count) + i * width, element_in(w, i), width);
     return add_window(VTPU_LINK_LOAD, type, w);
+}
+
+static int add_varied_load(int type)
+{
+    return add_load(type, false);
+}
+
+static int any_link(int type)
+{
+    return (int)rig_between(0, c.count - 1);
 }
 
 static int add_scalar(int type)
@@ -194,13 +205,13 @@ static int add_conversion(int type, int from)
     return add_link(LINK(keeps_bits ? VTPU_LINK_BITCAST : VTPU_LINK_CONVERT, from, type, 0), type);
 }
 
-/* Half are of the types that hosts are quickest on. */
+/* Most are of the types that hosts are quickest on. */
 static int random_type(void)
 {
-    static const int usual[] = {VTPU_ISA_F32, VTPU_ISA_F32, VTPU_ISA_S32, VTPU_ISA_U32,
-                                VTPU_ISA_BF16};
+    static const int usual[] = {VTPU_ISA_F32,  VTPU_ISA_F32, VTPU_ISA_S32, VTPU_ISA_U32,
+                                VTPU_ISA_BF16, VTPU_ISA_F64, VTPU_ISA_S64};
 
-    return rig_between(0, 1) ? usual[rig_random() % COUNT(usual)] : (int)rig_between(1, LAST_TYPE);
+    return rig_between(0, 3) ? usual[rig_random() % COUNT(usual)] : (int)rig_between(1, LAST_TYPE);
 }
 
 /* An earlier link of the type, or a new one. */
@@ -212,31 +223,36 @@ static int find_value(int type)
         if (c.types[i] == type && rig_between(0, 1))
             return i;
     if (c.areas < AREAS - 3 && rig_between(0, 1))
-        return add_load(type);
+        return add_load(type, true);
     if ((type == VTPU_ISA_S32 || type == VTPU_ISA_S64) && rig_between(0, 2) == 0)
         return add_iota(type);
     return c.types[link] && rig_between(0, 1) ? add_conversion(type, link) : add_scalar(type);
 }
 
-static void add_vector_op(int type)
+static int add_vector_op(int op, int type, int (*source)(int type))
 {
-    int64_t operands[15] = {0, type, 1, c.elements};
-    int op, from[3] = {0};
+    int64_t operands[15] = {op, type, 1, c.elements};
+    int from[3] = {0};
 
-    do
-        op = (int)rig_between(1, is_tame             ? VTPU_VOP_MUL
-                                 : rig_between(0, 2) ? VTPU_VOP_RSQRT
-                                                     : (int64_t)COUNT(ops) - 1);
-    while (!(ops[op].classes & number_class(type)));
     for (int i = 0; i < ops[op].sources; i++) {
-        from[i] = find_value(op == VTPU_VOP_SELECT && i == 0 ? VTPU_ISA_PRED : type);
+        from[i] = source(op == VTPU_VOP_SELECT && i == 0 ? VTPU_ISA_PRED : type);
         operands[6 + 3 * i] = VALUE(from[i]);
         operands[8 + 3 * i] = 1;
     }
-    operands[0] = op;
     operands[4] = VALUE(c.count);
     assert_int_equal(rig_execute(VTPU_OP_VECTOR, 6 + 3 * ops[op].sources, operands), 0);
-    add_link(LINK(op, from[0], from[1], from[2]), ops[op].gives_pred ? VTPU_ISA_PRED : type);
+    return add_link(LINK(op, from[0], from[1], from[2]), ops[op].gives_pred ? VTPU_ISA_PRED : type);
+}
+
+/* Mostly a cheap one, so that host code gets long runs. */
+static int random_op(int type)
+{
+    const int last =
+        is_tame ? VTPU_VOP_MUL
+                : (int[]){VTPU_VOP_DIV, VTPU_VOP_SELECT, COUNT(ops) - 1}[rig_between(0, 2)];
+    const int op = (int)rig_between(1, last);
+
+    return ops[op].classes & number_class(type) ? op : random_op(type);
 }
 
 /* Some overwrite what a load reads. */
@@ -245,6 +261,7 @@ static void add_store(int value)
     struct window *w = &c.stores[c.store_count], *load = &c.loads[c.store_count++];
     bool in_place = load < c.loads + c.load_count && load->type == c.types[value];
 
+    in_place = in_place && rig_between(0, 2);
     for (int d = 0; d < 3; d++)
         in_place = in_place && load->axes[d] != VTPU_AXIS_NONE;
     *w = in_place ? *load : random_window(c.types[value], false);
@@ -306,6 +323,25 @@ static void expect_element(int link, int64_t i, const uint8_t *at)
                  (long long)c.words[link], type, (long long)got, (long long)i, (long long)expected);
 }
 
+/* `results` are those of its fold. */
+static void check_chain(int64_t results)
+{
+    assert_int_equal(execute_chain(), 0);
+    for (int s = 0; s < c.store_count; s++)
+        for (int64_t i = 0; i < c.elements; i++)
+            expect_element(c.stores[s].value, i, element_in(&c.stores[s], i));
+    for (int64_t i = 0; i < results; i++)
+        expect_element(c.count - 1, i,
+                       rig.state.vmem + FOLDED + i * rig_width(c.types[c.count - 1]));
+}
+
+static void begin_chain(const int64_t *sizes)
+{
+    memset(&c, 0, sizeof(c));
+    memcpy(c.sizes, sizes, sizeof(c.sizes));
+    c.elements = sizes[0] * sizes[1] * sizes[2];
+}
+
 static void check_random_chain(bool folds)
 {
     static const int64_t shapes[][3] = {{1, 1, 1},   {1, 1, 77},  {1, 1, 5003}, {1, 19, 256},
@@ -314,15 +350,14 @@ static void check_random_chain(bool folds)
     int64_t results = 0;
     int type = random_type();
 
-    memset(&c, 0, sizeof(c));
-    memcpy(c.sizes, shapes[rig_random() % COUNT(shapes)], sizeof(c.sizes));
-    c.elements = c.sizes[0] * c.sizes[1] * c.sizes[2];
+    begin_chain(shapes[rig_random() % COUNT(shapes)]);
     rig.scattered = rig_between(0, 2) == 0;
+    rig.local->chains.is_eager = rig_between(0, 2);
     is_tame = folds && rig_between(0, 1);
-    add_load(type);
+    add_load(type, true);
     for (int64_t length = rig_between(0, MOST_LINKS - 10); c.count < length;) {
         type = rig_between(0, 4) ? type : random_type();
-        add_vector_op(type);
+        add_vector_op(random_op(type), type, find_value);
     }
 
     const int last = c.count - 1;
@@ -334,13 +369,7 @@ static void check_random_chain(bool folds)
                                    number_class(c.types[last]) == VTPU_CLASS_FLOAT
                                ? add_conversion(VTPU_ISA_F32, last)
                                : last);
-    assert_int_equal(execute_chain(), 0);
-    for (int s = 0; s < c.store_count; s++)
-        for (int64_t i = 0; i < c.elements; i++)
-            expect_element(c.stores[s].value, i, element_in(&c.stores[s], i));
-    for (int64_t i = 0; i < results; i++)
-        expect_element(c.count - 1, i,
-                       rig.state.vmem + FOLDED + i * rig_width(c.types[c.count - 1]));
+    check_chain(results);
     rig.scattered = false;
 }
 
@@ -354,6 +383,45 @@ static void random_folds(void **state)
 {
     for (int round = 0; round < 300; round++)
         check_random_chain(true);
+}
+
+static void every_link_in_host_code(void **state)
+{
+    static const int64_t sizes[] = {1, 1, 333};
+
+    is_tame = false;
+    rig.local->chains.is_eager = true;
+    for (int type = 1; type <= LAST_TYPE; type++) {
+        for (int op = 1; op < (int)COUNT(ops); op++) {
+            if (!(ops[op].classes & number_class(type)))
+                continue;
+            begin_chain(sizes);
+            add_store(add_vector_op(op, type, add_varied_load));
+            check_chain(0);
+        }
+        for (int to = 1; to <= LAST_TYPE; to++) {
+            begin_chain(sizes);
+            add_store(add_conversion(to, add_varied_load(type)));
+            check_chain(0);
+        }
+    }
+}
+
+/* More plans get hot than there is room for the code of. */
+static void host_code_is_renewed(void **state)
+{
+    static const int64_t sizes[] = {1, 1, 20};
+
+    rig.local->chains.is_eager = true;
+    for (unsigned round = 0; round < 2 * HOST_CODE_SIZE / RIG_PAGE; round++) {
+        begin_chain(sizes);
+        add_varied_load(VTPU_ISA_S32);
+        for (int i = 0; i < 8; i++)
+            add_vector_op((int)rig_between(VTPU_VOP_ADD, VTPU_VOP_MUL), VTPU_ISA_S32, any_link);
+        add_store(c.count - 1);
+        for (int again = 0; again < 2 && c.stores->origin[0] != c.loads->origin[0]; again++)
+            check_chain(0);
+    }
 }
 
 #define FLAT AXES(NONE, NONE, BYTES)
@@ -430,8 +498,12 @@ static void bad_places(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(random_maps),         cmocka_unit_test(random_folds),
-        cmocka_unit_test(writes_nothing_else), cmocka_unit_test(bad_links),
+        cmocka_unit_test(random_maps),
+        cmocka_unit_test(random_folds),
+        cmocka_unit_test(every_link_in_host_code),
+        cmocka_unit_test(host_code_is_renewed),
+        cmocka_unit_test(writes_nothing_else),
+        cmocka_unit_test(bad_links),
         cmocka_unit_test(bad_places),
     };
 

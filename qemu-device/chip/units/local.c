@@ -16,6 +16,8 @@ struct unit_local *units_local_create(void)
 
 void units_local_destroy(struct unit_local *local)
 {
-    if (local)
-        munmap(local, sizeof(*local));
+    if (!local)
+        return;
+    host_code_clear(&local->chains.code);
+    munmap(local, sizeof(*local));
 }

@@ -29,8 +29,6 @@ typedef void unit_kernel(void *to, const void *const *from, size_t count);
 struct unit_arithmetic {
     unit_kernel *ops[UNIT_OPS][UNIT_TYPES];
     unit_kernel *f32_by_scalar[UNIT_OPS]; /* the second source is one element; may be NULL */
-    /* These make one element of one or more, in the order that reduce_rows has. May be NULL. */
-    unit_kernel *folds[UNIT_OPS][UNIT_TYPES];
 };
 
 /* The ops that unit_arithmetic lacks, for f32 and f64. */
@@ -68,9 +66,10 @@ struct unit_moves {
 /* Gives an element for each row of a block that is not empty, or for each column. */
 typedef void unit_sum(void *to, const uint8_t *from, int64_t rows, int64_t columns, int64_t stride);
 
-/* Pairwise sums, for f32 and f64. */
 struct unit_sums {
-    unit_sum *of_rows[2], *of_columns[2];
+    unit_sum *of_rows[2], *of_columns[2]; /* pairwise, for f32 and f64 */
+    /* The usual reductions of rows whose order does not show. May be NULL. */
+    unit_sum *in_any_order[UNIT_OPS][UNIT_TYPES];
 };
 
 /* What a product does with the contents that c has. */

@@ -89,21 +89,18 @@ static void fold_row(const struct reduction *reduction, uint8_t *to, const uint8
 bool unit_reduce_rows(struct step *step, const struct op_reduce_rows *op)
 {
     struct reduction reduction;
-    unit_kernel *fold;
+    unit_sum *fold;
 
     if (!decode(step, op->op, OP_AS(reduction, op->type), true, &reduction))
         return false;
     if (!reduction.to)
         return true;
-    fold = step->path->arithmetic->folds[op->op][op->type];
-    for (int64_t i = 0; i < reduction.rows; i++) {
-        const uint8_t *row = reduction.from + i * reduction.stride;
-
-        if (fold)
-            fold(reduction.to + i * reduction.width, (const void *[]){row}, reduction.columns);
-        else
-            fold_row(&reduction, reduction.to + i * reduction.width, row);
-    }
+    fold = step->path->sums->in_any_order[op->op][op->type];
+    if (fold)
+        fold(reduction.to, reduction.from, reduction.rows, reduction.columns, reduction.stride);
+    for (int64_t i = 0; !fold && i < reduction.rows; i++)
+        fold_row(&reduction, reduction.to + i * reduction.width,
+                 reduction.from + i * reduction.stride);
     return true;
 }
 

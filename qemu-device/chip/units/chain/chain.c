@@ -5,7 +5,11 @@
 #include "chip/units/local.h"
 
 enum {
-    STRIP_WORK = 8, /* what a link costs before it touches an element */
+    PLANE_WORK = 16, /* what a link costs before it touches an element */
+    /* By now the kernels have lost about the time that it takes to make host code. */
+    HOT = 1 << 18,
+    /* A loop of host code stops after so many elements, for more lines to be asked for. */
+    BETWEEN_PREFETCHES = 256,
     /* A strip of fold_columns is this wide, if there are the rows to fill it. */
     FOLDED_COLUMNS = 128,
 };
@@ -13,13 +17,13 @@ enum {
 /* One execution. Its tables are indexed by the links' numbers. */
 struct run {
     struct step *step;
-    const struct chain_plan *plan;
+    struct chain_plan *plan;
     struct chain_workshop *workshop;
     const int64_t *sizes, *arguments;
     int64_t rows, columns; /* of a whole strip */
     int64_t slot_length;   /* in elements */
     bool goes_down;        /* through all the rows and planes before it takes other columns */
-    struct fold fold;
+    struct chain_fold fold;
     struct prefetches prefetches;
     uint8_t *values[VTPU_ISA_MAX_LINKS]; /* where each is, for the current strip */
 };
@@ -53,7 +57,7 @@ static bool decode_windows(struct run *run, const struct link_list *list)
 {
     for (int i = 0; i < list->count; i++) {
         const int number = list->at[i];
-        const struct link *link = &run->plan->links[number];
+        const struct chain_link *link = &run->plan->links[number];
 
         if (!chain_window_decode(run->step, link, run->plan->words[number],
                                  run->arguments + link->first_argument,
@@ -67,7 +71,7 @@ static bool decode_windows(struct run *run, const struct link_list *list)
 static void protect_loads(struct run *run)
 {
     const struct chain_plan *plan = run->plan;
-    struct window *windows = run->workshop->windows;
+    struct chain_window *windows = run->workshop->windows;
 
     for (int i = 0; i < plan->stores.count; i++) {
         const int store = plan->stores.at[i], value = plan->links[store].sources[0];
@@ -95,7 +99,7 @@ static int vote_for_tiles(const struct run *run, const struct link_list *list, i
     int votes = 0;
 
     for (int i = 0; i < list->count; i++) {
-        const struct window *w = &run->workshop->windows[list->at[i]];
+        const struct chain_window *w = &run->workshop->windows[list->at[i]];
 
         if (chain_window_follows_tiles(w, out_columns))
             votes += w->origin[VTPU_AXIS_COLUMNS] % *out_columns == 0;
@@ -128,7 +132,7 @@ static void choose_strips(struct run *run)
     }
     run->columns = least(run->columns, columns);
     run->rows = least(run->rows, rows);
-    run->slot_length = (run->rows * run->columns + CACHE_LINE - 1) & -CACHE_LINE;
+    run->slot_length = (run->rows * run->columns + LINE_SIZE - 1) & -LINE_SIZE;
 }
 
 static bool read_uniforms(struct run *run)
@@ -137,10 +141,10 @@ static bool read_uniforms(struct run *run)
 
     for (int i = 0; i < plan->uniforms.count; i++) {
         const int number = plan->uniforms.at[i];
-        const struct link *link = &plan->links[number];
+        const struct chain_link *link = &plan->links[number];
         const int64_t *arguments = run->arguments + link->first_argument;
         uint64_t *element = &run->workshop->uniforms[number];
-        struct window window;
+        struct chain_window window;
 
         *element = arguments[0];
         if (link->op == VTPU_LINK_LOAD) {
@@ -148,7 +152,7 @@ static bool read_uniforms(struct run *run)
                 !chain_window_read_first(run->step, &window, element))
                 return false;
         }
-        if (link->is_filled) {
+        if (plan->filled & LINK_BIT(number)) {
             run->values[number] = slot_of(run, number);
             run->step->path->moves->fill[__builtin_ctz(link->width)](
                 run->values[number], (const void *[]){element}, run->rows * run->columns);
@@ -157,10 +161,10 @@ static bool read_uniforms(struct run *run)
     return true;
 }
 
-static void count_up(struct run *run, int number, const struct strip *strip)
+static void count_up(struct run *run, int number, const struct chain_strip *strip)
 {
     const struct unit_moves *moves = run->step->path->moves;
-    const struct link *link = &run->plan->links[number];
+    const struct chain_link *link = &run->plan->links[number];
     const int d = VTPU_ISA_LINK_B(run->plan->words[number]);
     uint64_t start = (uint64_t)run->arguments[link->first_argument] + strip->at[d];
     uint8_t *to = run->values[number];
@@ -176,7 +180,7 @@ static void count_up(struct run *run, int number, const struct strip *strip)
 
 static inline void compute(const struct run *run, int number, int64_t count)
 {
-    const struct link *link = &run->plan->links[number];
+    const struct chain_link *link = &run->plan->links[number];
     const void *from[UNIT_SOURCES];
 
     for (int i = 0; i < link->source_count; i++)
@@ -195,15 +199,56 @@ static inline void compute(const struct run *run, int number, int64_t count)
     }
 }
 
-static bool run_strip(struct run *run, const struct strip *strip, const struct strip *next)
+typedef void host_loop(uint8_t *const *values, const uint64_t *uniforms, int64_t first,
+                       int64_t end);
+
+/* A slot has room for a whole last turn, and an array may not. So that turn works in the slots. */
+static void run_last_turn(struct run *run, const struct chain_stage *stage, host_loop *loop,
+                          int64_t first, int64_t count)
+{
+    uint8_t *slots[VTPU_ISA_MAX_LINKS];
+
+    for (int is_after = 0; is_after < 2; is_after++) {
+        if (is_after)
+            loop(slots, run->workshop->uniforms, first, first + stage->turn);
+        for (link_set left = stage->writes | (is_after ? 0 : stage->reads); left;
+             left &= left - 1) {
+            const int number =
+                (uint64_t)left ? __builtin_ctzll(left) : 64 + __builtin_ctzll(left >> 64);
+            const int width = run->plan->links[number].width;
+            uint8_t *slot = slots[number] = slot_of(run, number), *value = run->values[number];
+
+            if (value != slot && is_after)
+                memcpy(value + first * width, slot + first * width, count * width);
+            else if (value != slot && stage->reads & LINK_BIT(number))
+                memcpy(slot + first * width, value + first * width, count * width);
+        }
+    }
+}
+
+static inline void run_loop(struct run *run, const struct chain_stage *stage, int64_t count,
+                            int64_t lines)
+{
+    host_loop *loop = (host_loop *)(uintptr_t)(run->plan->code + stage->offset);
+    const int64_t whole = count & -(int64_t)stage->turn;
+    const int64_t share = lines * BETWEEN_PREFETCHES / run->plan->strip + 1;
+
+    for (int64_t first = 0; first < whole; first += BETWEEN_PREFETCHES) {
+        prefetch_lines(&run->prefetches, share);
+        loop(run->values, run->workshop->uniforms, first, least(first + BETWEEN_PREFETCHES, whole));
+    }
+    if (whole < count)
+        run_last_turn(run, stage, loop, whole, count - whole);
+}
+
+static bool run_strip(struct run *run, const struct chain_strip *strip,
+                      const struct chain_strip *next)
 {
     const struct chain_plan *plan = run->plan;
-    struct window *windows = run->workshop->windows;
+    struct chain_window *windows = run->workshop->windows;
     struct prefetches *prefetches = &run->prefetches;
     uint8_t **values = run->values;
 
-    prefetches->count = prefetches->next = 0;
-    prefetches->lines = 0;
     for (int i = 0; i < plan->loads.count; i++) {
         const int load = plan->loads.at[i];
 
@@ -229,18 +274,27 @@ static bool run_strip(struct run *run, const struct strip *strip, const struct s
             values[store] = values[value];
     }
 
-    const int64_t share = prefetches->lines / (plan->computed.count + plan->folds + 1) + 1;
+    const int64_t count = strip->rows * strip->columns;
+    const int64_t share = prefetches->lines ? prefetches->lines / (plan->stage_count + 1) + 1 : 0;
 
-    for (int i = 0; i < plan->computed.count; i++) {
-        prefetch_lines(prefetches, share);
-        compute(run, plan->computed.at[i], strip->rows * strip->columns);
+    for (const struct chain_stage *stage = plan->stages; stage < plan->stages + plan->stage_count;
+         stage++) {
+        if (stage->turn) {
+            run_loop(run, stage, count, share);
+        } else {
+            prefetch_lines(prefetches, share);
+            compute(run, stage->link, count);
+        }
     }
     prefetch_lines(prefetches, prefetches->lines);
+    prefetches->count = prefetches->next = 0;
+    prefetches->lines = 0;
     for (int i = 0; i < plan->stores.count; i++) {
         const int store = plan->stores.at[i];
         uint8_t *from = values[plan->links[store].sources[0]];
 
-        if (from != values[store] && !chain_window_store(run->step, &windows[store], strip, from))
+        if (from != values[store] &&
+            !chain_window_store(run->step, &windows[store], strip, next, from, prefetches))
             return false;
     }
     if (plan->folds)
@@ -250,7 +304,7 @@ static bool run_strip(struct run *run, const struct strip *strip, const struct s
 
 /* Moves on to the next strip. After the last it gives false, and where a longer block would go on.
  */
-static bool advance(const struct run *run, struct strip *strip)
+static bool advance(const struct run *run, struct chain_strip *strip)
 {
     static const int orders[2][CHAIN_DIMS] = {{CHAIN_COLUMNS, CHAIN_ROWS, CHAIN_PLANES},
                                               {CHAIN_ROWS, CHAIN_PLANES, CHAIN_COLUMNS}};
@@ -278,19 +332,20 @@ static bool advance(const struct run *run, struct strip *strip)
 static bool run_strips(struct run *run)
 {
     const struct chain_plan *plan = run->plan;
-    struct strip next = {.rows = run->rows, .columns = run->columns};
+    struct chain_strip next = {.rows = run->rows, .columns = run->columns};
     bool goes_on = true, is_first = true, ok = true;
 
     for (int i = 0; i < plan->iotas.count; i++)
         run->values[plan->iotas.at[i]] = slot_of(run, plan->iotas.at[i]);
     for (int i = 0; i < plan->computed.count; i++)
         run->values[plan->computed.at[i]] = slot_of(run, plan->computed.at[i]);
+    run->prefetches.count = run->prefetches.next = 0;
+    run->prefetches.lines = 0;
     for (; ok && goes_on; is_first = false) {
-        const struct strip strip = next;
+        const struct chain_strip strip = next;
 
         goes_on = advance(run, &next);
         ok = run_strip(run, &strip, goes_on || !is_first ? &next : NULL);
-        run->step->work += STRIP_WORK * plan->link_count;
     }
     for (int i = 0; i < plan->stores.count; i++)
         if (run->workshop->windows[plan->stores.at[i]].uncached)
@@ -301,12 +356,23 @@ static bool run_strips(struct run *run)
 static bool begin_fold(struct run *run)
 {
     const int last = run->plan->link_count - 1;
-    const struct link *link = &run->plan->links[last];
+    const struct chain_link *link = &run->plan->links[last];
 
     run->fold.sizes = run->sizes;
     run->fold.room = &run->workshop->fold_room;
     return chain_fold_begin(run->step, link, VTPU_ISA_LINK_B(run->plan->words[last]),
                             run->arguments[link->first_argument], &run->fold);
+}
+
+static void warm_up(struct run *run, int64_t elements)
+{
+    struct chain_plan *plan = run->plan;
+
+    if (plan->heat >= HOT)
+        return;
+    plan->heat += run->workshop->is_eager ? HOT : elements * plan->computed.count;
+    if (plan->heat >= HOT)
+        chain_make_native(run->workshop, plan);
 }
 
 bool unit_chain(struct step *step, const struct op_chain *op)
@@ -328,9 +394,10 @@ bool unit_chain(struct step *step, const struct op_chain *op)
     for (int d = 0; d < CHAIN_DIMS; d++)
         if (!step_check_count(step, run.sizes[d]) || !step_check_count(step, work *= run.sizes[d]))
             return false;
-    step->work += work + STRIP_WORK * count;
     if (work == 0)
         return true;
+    step->work += work + count * op->planes * (op->rows + PLANE_WORK);
+    warm_up(&run, work / count);
     if (!decode_windows(&run, &run.plan->loads) || !decode_windows(&run, &run.plan->stores) ||
         (run.plan->folds && !begin_fold(&run)))
         return false;

@@ -3,9 +3,10 @@
 
 #include <string.h>
 
-bool chain_fold_begin(struct step *step, const struct link *link, int combiner, uint64_t address,
-                      struct fold *fold)
+bool chain_fold_begin(struct step *step, const struct chain_link *link, int combiner,
+                      uint64_t address, struct chain_fold *fold)
 {
+    const struct unit_sums *sums = step->path->sums;
     const int64_t *sizes = fold->sizes;
     const bool is_sum = combiner == VTPU_VOP_ADD && unit_type_class(link->type) == VTPU_CLASS_FLOAT;
     const bool is_f64 = link->type == VTPU_ISA_F64;
@@ -13,9 +14,8 @@ bool chain_fold_begin(struct step *step, const struct link *link, int combiner, 
     fold->along_rows = link->op == VTPU_LINK_FOLD_ROWS;
     fold->width = link->width;
     fold->combine = link->plan.kernel;
-    fold->of_row = step->path->arithmetic->folds[combiner][link->type];
-    fold->sum_of_rows = is_sum ? step->path->sums->of_rows[is_f64] : NULL;
-    fold->sum_of_columns = is_sum ? step->path->sums->of_columns[is_f64] : NULL;
+    fold->of_rows = is_sum ? sums->of_rows[is_f64] : sums->in_any_order[combiner][link->type];
+    fold->of_columns = is_sum ? sums->of_columns[is_f64] : NULL;
     fold->copy = step->path->arithmetic->ops[VTPU_VOP_COPY][link->type];
     fold->depth = 0;
     fold->strips = 0;
@@ -27,7 +27,7 @@ bool chain_fold_begin(struct step *step, const struct link *link, int combiner, 
 }
 
 /* Combines the second half of some rows with the first until one is left. For any order. */
-static void halve(const struct fold *fold, uint8_t *to, const uint8_t *from, int64_t rows,
+static void halve(const struct chain_fold *fold, uint8_t *to, const uint8_t *from, int64_t rows,
                   int64_t columns)
 {
     const int64_t stride = columns * fold->width;
@@ -43,25 +43,19 @@ static void halve(const struct fold *fold, uint8_t *to, const uint8_t *from, int
     fold->copy(to, (const void *[]){from}, columns);
 }
 
-static void fold_each_row(const struct fold *fold, uint8_t *to, const uint8_t *from, int64_t rows,
-                          int64_t columns)
+static void fold_each_row(const struct chain_fold *fold, uint8_t *to, const uint8_t *from,
+                          int64_t rows, int64_t columns)
 {
     const int64_t stride = columns * fold->width;
 
-    if (fold->sum_of_rows) {
-        fold->sum_of_rows(to, from, rows, columns, stride);
-        return;
-    }
-    for (int64_t row = 0; row < rows; row++, to += fold->width, from += stride) {
-        if (fold->of_row)
-            fold->of_row(to, (const void *[]){from}, columns);
-        else
-            halve(fold, to, from, columns, 1);
-    }
+    if (fold->of_rows)
+        fold->of_rows(to, from, rows, columns, stride);
+    for (int64_t row = 0; !fold->of_rows && row < rows; row++)
+        halve(fold, to + row * fold->width, from + row * stride, columns, 1);
 }
 
 /* A place in the stack of partial results, which each have room for so many elements. */
-static uint8_t *partial(const struct fold *fold, int depth, int64_t room)
+static uint8_t *partial(const struct chain_fold *fold, int depth, int64_t room)
 {
     return fold->room->partials + depth * room * fold->width;
 }
@@ -70,7 +64,7 @@ static uint8_t *partial(const struct fold *fold, int depth, int64_t room)
  * The stack's top is term `index` of a pairwise sum, and has the first `count` elements. This
  * merges it with each run before it that is as long, or with all the runs if it is the last.
  */
-static void merge(struct fold *fold, int64_t index, bool is_last, int64_t room, int64_t count)
+static void merge(struct chain_fold *fold, int64_t index, bool is_last, int64_t room, int64_t count)
 {
     int merges = is_last ? __builtin_popcountll(index) : __builtin_ctzll(~index);
 
@@ -82,20 +76,20 @@ static void merge(struct fold *fold, int64_t index, bool is_last, int64_t room, 
 }
 
 /* Part of a row that is longer than a strip. A sum keeps its lanes apart until the row's end. */
-static void fold_part_of_row(struct fold *fold, uint8_t *to, const uint8_t *from, int64_t columns,
-                             bool is_last)
+static void fold_part_of_row(struct chain_fold *fold, uint8_t *to, const uint8_t *from,
+                             int64_t columns, bool is_last)
 {
-    const int64_t lanes = fold->sum_of_rows ? VTPU_ISA_LANES : 1, stride = lanes * fold->width;
+    const int64_t lanes = fold->of_columns ? VTPU_ISA_LANES : 1, stride = lanes * fold->width;
     const int64_t rounds = columns / lanes, longer = columns % lanes,
                   skipped = longer * fold->width;
     uint8_t *top = partial(fold, fold->depth++, lanes);
 
-    if (!fold->sum_of_rows)
+    if (!fold->of_columns)
         fold_each_row(fold, top, from, 1, columns);
-    if (fold->sum_of_rows && longer)
-        fold->sum_of_columns(top, from, rounds + 1, longer, stride);
-    if (fold->sum_of_rows && rounds)
-        fold->sum_of_columns(top + skipped, from + skipped, rounds, lanes - longer, stride);
+    if (fold->of_columns && longer)
+        fold->of_columns(top, from, rounds + 1, longer, stride);
+    if (fold->of_columns && rounds)
+        fold->of_columns(top + skipped, from + skipped, rounds, lanes - longer, stride);
     merge(fold, fold->strips++, is_last, lanes, rounds ? lanes : longer);
     if (is_last) {
         fold_each_row(fold, to, partial(fold, 0, lanes), 1, lanes);
@@ -105,14 +99,14 @@ static void fold_part_of_row(struct fold *fold, uint8_t *to, const uint8_t *from
 }
 
 /* A plane's total is a term of the sum over the planes, whose runs lie lower in the same stack. */
-static void fold_down(struct fold *fold, const struct strip *strip, const uint8_t *from)
+static void fold_down(struct chain_fold *fold, const struct chain_strip *strip, const uint8_t *from)
 {
     const int64_t columns = strip->columns, plane = strip->at[CHAIN_PLANES];
     const bool ends_plane = strip->at[CHAIN_ROWS] + strip->rows == fold->sizes[CHAIN_ROWS];
     uint8_t *top = partial(fold, fold->depth++, columns);
 
-    if (fold->sum_of_columns)
-        fold->sum_of_columns(top, from, strip->rows, columns, columns * fold->width);
+    if (fold->of_columns)
+        fold->of_columns(top, from, strip->rows, columns, columns * fold->width);
     else
         halve(fold, top, from, strip->rows, columns);
     merge(fold, fold->strips++, ends_plane, columns, columns);
@@ -127,7 +121,7 @@ static void fold_down(struct fold *fold, const struct strip *strip, const uint8_
     }
 }
 
-void chain_fold_strip(struct fold *fold, const struct strip *strip, const uint8_t *from)
+void chain_fold_strip(struct chain_fold *fold, const struct chain_strip *strip, const uint8_t *from)
 {
     if (!fold->along_rows) {
         fold_down(fold, strip, from);

@@ -13,26 +13,27 @@
 #define FOLD_LEVELS 24
 
 struct fold_room {
-    _Alignas(CACHE_LINE) uint8_t halves[LONGEST_STRIP * WIDEST_ELEMENT];
+    _Alignas(LINE_SIZE) uint8_t halves[LONGEST_STRIP * WIDEST_ELEMENT];
     uint8_t partials[FOLD_LEVELS * LONGEST_STRIP * WIDEST_ELEMENT];
 };
 
-struct fold {
+struct chain_fold {
     const int64_t *sizes; /* of the block */
     struct fold_room *room;
     uint8_t *to;
     bool along_rows;
     int width;
     unit_kernel *combine, *copy;
-    unit_kernel *of_row;                    /* or NULL */
-    unit_sum *sum_of_rows, *sum_of_columns; /* NULL, unless the order shows in the result */
-    int depth;                              /* of the stack of partial results */
-    int64_t strips;                         /* so far, of the current row or plane */
+    unit_sum *of_rows;    /* or NULL */
+    unit_sum *of_columns; /* NULL, unless it is a sum of floats, whose order shows */
+    int depth;            /* of the stack of partial results */
+    int64_t strips;       /* so far, of the current row or plane */
 };
 
-bool chain_fold_begin(struct step *step, const struct link *link, int combiner, uint64_t address,
-                      struct fold *fold);
+bool chain_fold_begin(struct step *step, const struct chain_link *link, int combiner,
+                      uint64_t address, struct chain_fold *fold);
 /* Takes strips row by row, or for fold_columns all those of some columns before any others. */
-void chain_fold_strip(struct fold *fold, const struct strip *strip, const uint8_t *from);
+void chain_fold_strip(struct chain_fold *fold, const struct chain_strip *strip,
+                      const uint8_t *from);
 
 #endif

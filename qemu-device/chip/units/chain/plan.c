@@ -15,7 +15,7 @@ static void append(struct link_list *list, int link)
 /* Takes an earlier link's value as the next source, and gives its type, or 0 if there is none. */
 static int add_source(struct chain_plan *plan, int number, int source, int reader)
 {
-    struct link *link = &plan->links[number], *from = &plan->links[source];
+    struct chain_link *link = &plan->links[number], *from = &plan->links[source];
 
     if (source >= number || from->op == VTPU_LINK_STORE)
         return 0;
@@ -45,7 +45,7 @@ static bool check_window(struct step *step, struct chain_plan *plan, int form, i
 static bool check_vector_op(struct step *step, struct chain_plan *plan, int number,
                             const int *fields)
 {
-    struct link *link = &plan->links[number];
+    struct chain_link *link = &plan->links[number];
     bool selects = link->op == VTPU_VOP_SELECT;
     int type = fields[selects] < number ? plan->links[fields[selects]].type : 0;
 
@@ -60,7 +60,7 @@ static bool check_vector_op(struct step *step, struct chain_plan *plan, int numb
 
 static bool check_fold(struct step *step, struct chain_plan *plan, int number, const int *fields)
 {
-    struct link *link = &plan->links[number];
+    struct chain_link *link = &plan->links[number];
 
     link->type = add_source(plan, number, fields[0], READ_AT_END);
     if (!vector_plan_combiner(step, fields[1], link->type, &link->plan))
@@ -78,11 +78,11 @@ static bool check_link(struct step *step, struct chain_plan *plan, int number, i
     static const int as_bits[] = {
         [1] = VTPU_ISA_U8, [2] = VTPU_ISA_U16, [4] = VTPU_ISA_U32, [8] = VTPU_ISA_U64};
     const int fields[] = {VTPU_ISA_LINK_A(word), VTPU_ISA_LINK_B(word), VTPU_ISA_LINK_C(word)};
-    struct link *link = &plan->links[number];
+    struct chain_link *link = &plan->links[number];
     int width;
 
-    *link = (struct link){VTPU_ISA_LINK_OP(word), .first_argument = plan->argument_count,
-                          .last_reader = number};
+    *link = (struct chain_link){VTPU_ISA_LINK_OP(word), .first_argument = plan->argument_count,
+                                .last_reader = number};
     if (word != VTPU_ISA_LINK(link->op, fields[0], fields[1], fields[2]) || plan->folds)
         return step_bad_operand(step);
     switch (link->op) {
@@ -130,7 +130,7 @@ static bool check_link(struct step *step, struct chain_plan *plan, int number, i
 }
 
 /* A uniform source is given to a kernel as one element where there is a kernel for that. */
-static void choose_kernel(struct chain_plan *plan, struct link *link)
+static void choose_kernel(struct chain_plan *plan, struct chain_link *link)
 {
     if (link->source_count == 2 && link->plan.by_scalar) {
         uint8_t first = link->sources[0];
@@ -141,8 +141,27 @@ static void choose_kernel(struct chain_plan *plan, struct link *link)
         }
         link->by_scalar = plan->links[link->sources[1]].is_uniform;
     }
+}
+
+static void fill_sources(struct chain_plan *plan, const struct chain_link *link)
+{
     for (int i = 0; i < link->source_count - link->by_scalar; i++)
-        plan->links[link->sources[i]].is_filled = plan->links[link->sources[i]].is_uniform;
+        if (plan->links[link->sources[i]].is_uniform)
+            plan->filled |= LINK_BIT(link->sources[i]);
+}
+
+void chain_set_stages(struct chain_plan *plan, const struct chain_stage *stages, int count)
+{
+    memmove(plan->stages, stages, count * sizeof(*stages));
+    plan->stage_count = count;
+    plan->filled = 0;
+    for (int i = 0; i < count; i++)
+        if (!stages[i].turn)
+            fill_sources(plan, &plan->links[stages[i].link]);
+    for (int i = 0; i < plan->stores.count; i++)
+        fill_sources(plan, &plan->links[plan->stores.at[i]]);
+    if (plan->folds)
+        fill_sources(plan, &plan->links[plan->link_count - 1]);
 }
 
 /* A slot only ever holds values of one width, so each element keeps to its own bytes. */
@@ -151,7 +170,7 @@ struct slot_pool {
     int width; /* of all slots */
 };
 
-static void take_slot(struct chain_plan *plan, struct slot_pool *pool, struct link *link)
+static void take_slot(struct chain_plan *plan, struct slot_pool *pool, struct chain_link *link)
 {
     struct link_list *spare = &pool->spare[__builtin_ctz(link->width)];
 
@@ -160,7 +179,7 @@ static void take_slot(struct chain_plan *plan, struct slot_pool *pool, struct li
         return;
     }
     link->slot = plan->slot_count++;
-    plan->slots[link->slot] = (struct slot){link->width, pool->width};
+    plan->slots[link->slot] = (struct chain_slot){link->width, pool->width};
     pool->width += link->width;
 }
 
@@ -184,17 +203,17 @@ static void choose_slots(struct chain_plan *plan)
         pool.spare[i].count = 0;
     /* These are all in their slots before any link is computed. */
     for (int i = 0; i < plan->link_count; i++) {
-        struct link *link = &plan->links[i];
+        struct chain_link *link = &plan->links[i];
 
-        if (link->is_uniform ? link->is_filled : !link->source_count)
+        if (!link->is_uniform && !link->source_count)
             take_slot(plan, &pool, link);
     }
     for (int i = 0; i < plan->computed.count; i++) {
-        struct link *link = &plan->links[plan->computed.at[i]];
+        struct chain_link *link = &plan->links[plan->computed.at[i]];
 
         for (int j = 0; j < link->source_count; j++) {
             const int number = link->sources[j];
-            const struct link *source = &plan->links[number];
+            const struct chain_link *source = &plan->links[number];
 
             if (source->last_reader == plan->computed.at[i] && !given_back[number] &&
                 gives_slot_back(plan, number)) {
@@ -204,8 +223,19 @@ static void choose_slots(struct chain_plan *plan)
         }
         take_slot(plan, &pool, link);
     }
+
+    /* Host code needs few of the rest, so they do not count against the cache. */
+    const int cached_width = pool.width;
+
+    for (int i = 0; i < UNIT_WIDTHS; i++)
+        pool.spare[i].count = 0;
+    for (int i = 0; i < plan->link_count; i++)
+        if (plan->filled & LINK_BIT(i))
+            take_slot(plan, &pool, &plan->links[i]);
     plan->strip = LONGEST_STRIP;
-    while (plan->strip > SHORTEST_STRIP && plan->strip * pool.width > CACHED_BYTES)
+    while (plan->strip > SHORTEST_STRIP &&
+           (plan->strip * cached_width > CACHED_BYTES ||
+            plan->strip * pool.width > SLOTS_SIZE - VTPU_ISA_MAX_LINKS * SLOT_STAGGER))
         plan->strip /= 2;
 }
 
@@ -216,6 +246,8 @@ bool chain_make_plan(struct step *step, const int64_t *words, int count, struct 
     out->uniforms.count = out->loads.count = out->iotas.count = 0;
     out->computed.count = out->stores.count = 0;
     out->folds = false;
+    out->heat = 0;
+    out->code = NULL;
     for (int i = 0; i < count; i++) {
         if (!check_link(step, out, i, words[i]))
             return false;
@@ -225,8 +257,11 @@ bool chain_make_plan(struct step *step, const int64_t *words, int count, struct 
     }
     out->link_count = count;
     memcpy(out->words, words, count * sizeof(*words));
-    for (int i = 0; i < count; i++)
-        choose_kernel(out, &out->links[i]);
+    for (int i = 0; i < out->computed.count; i++) {
+        choose_kernel(out, &out->links[out->computed.at[i]]);
+        out->stages[i] = (struct chain_stage){.link = out->computed.at[i]};
+    }
+    chain_set_stages(out, out->stages, out->computed.count);
     choose_slots(out);
     return true;
 }

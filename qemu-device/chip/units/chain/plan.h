@@ -4,9 +4,10 @@
  * whose values all stay in the host's first cache. Its parts are
  *
  *   plan.c     checks the links once, and chooses their kernels and their slots
- *   windows.c  finds a strip in memory, and copies it if it does not lie there as it would in a
- * slot fold.c     is the final reduction chain.c    keeps the plans, cuts the block into strips,
- * and runs the links on each
+ *   windows.c  finds a strip in memory, and copies it unless it lies there as in a slot
+ *   fold.c     is the final reduction
+ *   native.c   turns runs of cheap links into loops of host code, by recipes.c
+ *   chain.c    keeps the plans, cuts the block into strips, and runs the links on each
  *
  * A slot is room for one value's strip, with its rows next to each other.
  */
@@ -26,27 +27,26 @@ enum {
     SHORTEST_STRIP = 128,
     LONGEST_STRIP = 1024,
     WIDEST_ELEMENT = 8,
-    CACHE_LINE = 64,
+    LINE_SIZE = 64,
     /* Keeps slots out of each other's sets in the host's cache. */
-    SLOT_STAGGER = CACHE_LINE,
+    SLOT_STAGGER = LINE_SIZE,
     SLOTS_SIZE = VTPU_ISA_MAX_LINKS * (SHORTEST_STRIP * WIDEST_ELEMENT + SLOT_STAGGER),
     /* As a link's last reader: a store or the fold, which come after all the others. */
     READ_AT_END = VTPU_ISA_MAX_LINKS,
 };
 
-struct link {
+struct chain_link {
     uint8_t op, type, width; /* the type is its value's, or for a store or a fold its source's */
     uint8_t source_count, sources[UNIT_SOURCES];
     uint8_t first_argument;
     uint8_t last_reader;
     uint8_t slot;
     bool is_uniform; /* its value is one element, which is kept apart */
-    bool is_filled;  /* a kernel or a store needs that element repeated in a slot */
     bool by_scalar;  /* its kernel takes the second source as one element */
     struct vector_plan plan;
 };
 
-struct slot {
+struct chain_slot {
     uint8_t width;
     uint16_t before; /* the widths of all earlier slots */
 };
@@ -55,6 +55,17 @@ struct slot {
 struct link_list {
     int count;
     uint8_t at[VTPU_ISA_MAX_LINKS];
+};
+
+typedef unsigned __int128 link_set;
+#define LINK_BIT(number) ((link_set)1 << (number))
+
+/* A pass over a strip: one link's kernel, or if it has a `turn` a loop of host code for several. */
+struct chain_stage {
+    link_set reads, writes; /* the values that the loop finds in memory, and leaves there */
+    uint32_t offset;        /* of the loop, in the plan's code */
+    uint8_t turn;           /* how many elements the loop takes at a time */
+    uint8_t link;
 };
 
 /* All that follows from the links' words alone. */
@@ -66,12 +77,21 @@ struct chain_plan {
     bool folds; /* by its last link */
     int strip;  /* elements, a power of 2 */
     int slot_count;
-    struct slot slots[VTPU_ISA_MAX_LINKS];
-    struct link links[VTPU_ISA_MAX_LINKS];
+    struct chain_slot slots[VTPU_ISA_MAX_LINKS];
+    struct chain_link links[VTPU_ISA_MAX_LINKS];
+
+    int64_t heat;        /* how many elements its links have computed, until it is hot */
+    const uint8_t *code; /* or NULL */
+    link_set filled;     /* the uniform values that must be repeated in their slots */
+    int stage_count;
+    struct chain_stage stages[VTPU_ISA_MAX_LINKS];
 };
 
 /* Takes 1 to VTPU_ISA_MAX_LINKS words. After a fault, the plan has no links. */
 bool chain_make_plan(struct step *step, const int64_t *words, int count, struct chain_plan *out);
+
+/* Replaces the stages by others that compute the same. */
+void chain_set_stages(struct chain_plan *plan, const struct chain_stage *stages, int count);
 
 /* A load that repeats has its slot to itself, since the next strip may want the same contents. */
 static inline bool window_repeats(int row_axis, int column_axis)
@@ -79,7 +99,7 @@ static inline bool window_repeats(int row_axis, int column_axis)
     return row_axis == VTPU_AXIS_NONE || column_axis == VTPU_AXIS_NONE;
 }
 
-struct strip {
+struct chain_strip {
     int64_t at[CHAIN_DIMS];
     int64_t rows, columns;
 };

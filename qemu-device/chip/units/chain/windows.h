@@ -8,9 +8,9 @@
 #define MOST_RUNS 64
 
 /* Positions wrap, since an address is used only once it is known to lie in `range`. */
-struct window {
+struct chain_window {
     uint64_t origin[VTPU_AXIS_NONE];
-    int64_t steps[CHAIN_DIMS];
+    int64_t steps[VTPU_AXIS_NONE][CHAIN_DIMS]; /* 0 but on each dimension's axis */
     uint8_t axes[CHAIN_DIMS];
     uint8_t width, log_h, log_w, log_p;
     bool in_vmem, uncached, is_tiled, is_written;
@@ -27,26 +27,29 @@ struct window {
 struct prefetches {
     int count, next;
     int64_t lines; /* in all the runs */
-    struct {
+    struct run_of_lines {
         const uint8_t *at, *end;
     } runs[MOST_RUNS];
 };
 
-bool chain_window_decode(struct step *step, const struct link *link, int64_t word,
-                         const int64_t *arguments, struct window *out);
+bool chain_window_decode(struct step *step, const struct chain_link *link, int64_t word,
+                         const int64_t *arguments, struct chain_window *out);
 
 /* Whether a strip's rows and columns are those of its tiles, which are then so wide. */
-bool chain_window_follows_tiles(const struct window *window, int64_t *out_columns);
+bool chain_window_follows_tiles(const struct chain_window *window, int64_t *out_columns);
 
 /*
  * Gives the strip itself if it lies in one piece as it would in a slot, and otherwise `slot`, into
  * which a load has then copied it. Adds to `prefetches`, unless `next` is NULL.
  */
-uint8_t *chain_window_open(struct step *step, struct window *window, const struct strip *strip,
-                           const struct strip *next, uint8_t *slot, struct prefetches *prefetches);
-bool chain_window_read_first(struct step *step, const struct window *window, uint64_t *out_element);
-bool chain_window_store(struct step *step, struct window *window, const struct strip *strip,
-                        uint8_t *from);
+uint8_t *chain_window_open(struct step *step, struct chain_window *window,
+                           const struct chain_strip *strip, const struct chain_strip *next,
+                           uint8_t *slot, struct prefetches *prefetches);
+bool chain_window_read_first(struct step *step, const struct chain_window *window,
+                             uint64_t *out_element);
+bool chain_window_store(struct step *step, struct chain_window *window,
+                        const struct chain_strip *strip, const struct chain_strip *next,
+                        uint8_t *from, struct prefetches *prefetches);
 
 static inline void prefetch_lines(struct prefetches *prefetches, int64_t lines)
 {
@@ -54,7 +57,7 @@ static inline void prefetch_lines(struct prefetches *prefetches, int64_t lines)
         const uint8_t *at = prefetches->runs[prefetches->next].at;
         const uint8_t *end = prefetches->runs[prefetches->next].end;
 
-        for (; lines > 0 && at < end; lines--, at += CACHE_LINE)
+        for (; lines > 0 && at < end; lines--, at += LINE_SIZE)
             __builtin_prefetch(at);
         prefetches->runs[prefetches->next].at = at;
         prefetches->next += at >= end;

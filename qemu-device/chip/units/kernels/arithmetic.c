@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The elementwise ops whose results are exact or correctly rounded, and the usual reductions. */
+/* The elementwise ops whose results are exact or correctly rounded. */
 #include "chip/units/kernels/kernel.h"
 
 /* ---- Preds ---- */
@@ -195,56 +195,6 @@ BY_SCALAR(div_scalar, a / b)
 BY_SCALAR(min_scalar, minimum_f32(a, b))
 BY_SCALAR(max_scalar, maximum_f32(a, b))
 
-#define SUM(a, b) ((a) + (b))
-#define LEAST(a, b) ((a) < (b) ? (a) : (b))
-#define GREATEST(a, b) ((a) > (b) ? (a) : (b))
-
-/* A lane that holds no value holds `identity`, which changes no bit of any other. */
-#define FOLD(name, type, combine, identity)                                             \
-    ALWAYS_INLINE type name##_two(type a, type b)                                       \
-    {                                                                                   \
-        return combine(a, b);                                                           \
-    }                                                                                   \
-    ALWAYS_INLINE void name##_into(type *lanes, const type *from, int count)            \
-    {                                                                                   \
-        _Pragma("GCC unroll 4") for (int i = 0; i < count; i++) lanes[i] =              \
-            name##_two(lanes[i], from[i]);                                              \
-    }                                                                                   \
-    static void name(void *result, const void *const *row, size_t count)                \
-    {                                                                                   \
-        const type *from = row[0];                                                      \
-        type lanes[VTPU_ISA_LANES];                                                     \
-                                                                                        \
-        if (count <= 8) {                                                               \
-            UNROLLED for (size_t i = 0; i < 4; i++)                                     \
-            {                                                                           \
-                lanes[i] = i < count ? from[i] : (identity);                            \
-                if (i + 4 < count)                                                      \
-                    lanes[i] = name##_two(lanes[i], from[i + 4]);                       \
-            }                                                                           \
-        } else {                                                                        \
-            for (int i = 0; i < VTPU_ISA_LANES; i++)                                    \
-                lanes[i] = (identity);                                                  \
-            for (; count >= VTPU_ISA_LANES; count -= VTPU_ISA_LANES) {                  \
-                name##_into(lanes, from, VTPU_ISA_LANES);                               \
-                from += VTPU_ISA_LANES;                                                 \
-            }                                                                           \
-            name##_into(lanes, from, (int)count);                                       \
-            name##_into(lanes, lanes + 16, 16);                                         \
-            name##_into(lanes, lanes + 8, 8);                                           \
-            name##_into(lanes, lanes + 4, 4);                                           \
-        }                                                                               \
-        *(type *)result =                                                               \
-            name##_two(name##_two(lanes[0], lanes[2]), name##_two(lanes[1], lanes[3])); \
-    }
-
-FOLD(fold_add_f32, f32, SUM, -0.0F)
-FOLD(fold_min_f32, f32, minimum_f32, INFINITY)
-FOLD(fold_max_f32, f32, maximum_f32, -INFINITY)
-FOLD(fold_add_s32, u32, SUM, 0)
-FOLD(fold_min_s32, s32, LEAST, INT32_MAX)
-FOLD(fold_max_s32, s32, GREATEST, INT32_MIN)
-
 /* clang-format off */
 #define EITHER_SIGN(op)                                                                            \
     [VTPU_ISA_S8] = op##_8, [VTPU_ISA_S16] = op##_16, [VTPU_ISA_S32] = op##_32,                    \
@@ -300,11 +250,6 @@ const struct unit_arithmetic FOR_THIS_PATH(unit_arithmetic) = {
     .f32_by_scalar = {
         [VTPU_VOP_ADD] = add_scalar, [VTPU_VOP_SUB] = sub_scalar, [VTPU_VOP_MUL] = mul_scalar,
         [VTPU_VOP_DIV] = div_scalar, [VTPU_VOP_MIN] = min_scalar, [VTPU_VOP_MAX] = max_scalar,
-    },
-    .folds = {
-        [VTPU_VOP_ADD] = {[VTPU_ISA_F32] = fold_add_f32, [VTPU_ISA_S32] = fold_add_s32},
-        [VTPU_VOP_MIN] = {[VTPU_ISA_F32] = fold_min_f32, [VTPU_ISA_S32] = fold_min_s32},
-        [VTPU_VOP_MAX] = {[VTPU_ISA_F32] = fold_max_f32, [VTPU_ISA_S32] = fold_max_s32},
     },
 };
 /* clang-format on */

@@ -130,7 +130,47 @@
 SUMS(f32)
 SUMS(f64)
 
+/* ---- Reductions whose order does not show ---- */
+
+#define F32_NANS 0x7fffffU /* of each sign */
+
+/*
+ * An integer that is ordered as the float is, with -0 below 0. The NaNs lie at both ends, so moving
+ * all keys by F32_NANS wraps them round to one end, where they win. Without that, it undoes itself.
+ */
+ALWAYS_INLINE u32 key_of(u32 bits)
+{
+    return bits ^ (u32)((s32)bits >> 31) >> 1;
+}
+
+/* Defines a reduction by an expression in a and b, of what `enter` makes of each element's bits x.
+ */
+#define IN_ANY_ORDER(name, identity, enter, combine, leave)                                   \
+    static void name(void *to, const u8 *from, int64_t rows, int64_t columns, int64_t stride) \
+    {                                                                                         \
+        for (int64_t row = 0; row < rows; row++, from += stride) {                            \
+            s32 a = (identity);                                                               \
+                                                                                              \
+            for (int64_t i = 0; i < columns; i++) {                                           \
+                const u32 x = ((const u32 *)from)[i];                                         \
+                const s32 b = (s32)(enter);                                                   \
+                                                                                              \
+                a = (s32)(combine);                                                           \
+            }                                                                                 \
+            ((u32 *)to)[row] = (leave);                                                       \
+        }                                                                                     \
+    }
+
+IN_ANY_ORDER(add_32, 0, x, (u32)a + (u32)b, a)
+IN_ANY_ORDER(min_s32, INT32_MAX, x, a < b ? a : b, a)
+IN_ANY_ORDER(max_s32, INT32_MIN, x, a > b ? a : b, a)
+IN_ANY_ORDER(min_f32, INT32_MAX, key_of(x) + F32_NANS, a < b ? a : b, key_of(a - F32_NANS))
+IN_ANY_ORDER(max_f32, INT32_MIN, key_of(x) - F32_NANS, a > b ? a : b, key_of(a + F32_NANS))
+
 const struct unit_sums FOR_THIS_PATH(unit_sums) = {
     .of_rows = {sum_rows_f32, sum_rows_f64},
     .of_columns = {sum_columns_f32, sum_columns_f64},
+    .in_any_order[VTPU_VOP_ADD] = {[VTPU_ISA_S32] = add_32, [VTPU_ISA_U32] = add_32},
+    .in_any_order[VTPU_VOP_MIN] = {[VTPU_ISA_S32] = min_s32, [VTPU_ISA_F32] = min_f32},
+    .in_any_order[VTPU_VOP_MAX] = {[VTPU_ISA_S32] = max_s32, [VTPU_ISA_F32] = max_f32},
 };

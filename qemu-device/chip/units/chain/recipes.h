@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: MIT */
+/* Which of the host's stencils compute a link, and move a value of each type. */
+#ifndef VTPU_CHIP_UNITS_CHAIN_RECIPES_H
+#define VTPU_CHIP_UNITS_CHAIN_RECIPES_H
+
+#include "chip/units/chain/plan.h"
+#include "chip/units/native/stencil.h"
+
+/* How many values the host's registers hold. */
+#define HOST_VALUES 6
+
+typedef const struct stencil_family *family;
+
+/* The stencils for lanes of one width, in bytes. */
+struct lanes {
+    int width;
+    int elements; /* that one turn of a loop takes */
+    family enter, repeat, leave, move, test;
+    struct access {
+        family load, uniform, store;
+    } pred, bf16, other;
+};
+
+/*
+ * `first` makes a link's value in the register of its first source, or of a select's last, and
+ * `then` goes on from that. Either may be NULL.
+ */
+struct recipe {
+    family first, then;
+    const struct lanes *lanes; /* NULL if there is no recipe */
+    bool suits_any_lanes;      /* it has only preds */
+};
+
+struct recipe chain_recipe(const struct chain_plan *plan, const struct chain_link *link);
+
+#endif
