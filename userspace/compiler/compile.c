@@ -83,11 +83,7 @@ static void compile(void *context)
     verify_lowered(module);
     pipeline_tune(&pipeline);
     parameters_lay_out(&signature, &pipeline.options, &contents);
-
-    int64_t began = trace_begin();
-
-    codegen(module, &contents.program);
-    trace_end(began, "pass", "codegen", NULL);
+    codegen(&pipeline, &contents.program);
     arena_check(&c->arena, executable_create(&contents, &c->executable));
 }
 

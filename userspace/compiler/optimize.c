@@ -49,17 +49,38 @@ struct pipeline pipeline_start(struct ir_module *module, const vtpu_compile_opti
 
 struct showing {
     struct arena arena;
-    const struct pipeline *pipeline;
+    const vtpu_compile_options *options;
     const char *name;
+    void (*print)(struct text *out, void *subject);
+    void *subject;
 };
 
 static void show(void *context)
 {
     struct showing *s = context;
-    const vtpu_compile_options *options = &s->pipeline->options;
+    struct text text = {&s->arena};
 
-    options->after_pass(options->context, s->name,
-                        stablehlo_print(&s->arena, s->pipeline->module).data);
+    s->print(&text, s->subject);
+    s->options->after_pass(s->options->context, s->name, text.data);
+}
+
+void pipeline_finish(const struct pipeline *p, int64_t began, const char *name,
+                     void (*print)(struct text *out, void *subject), void *subject)
+{
+    trace_end(began, "pass", name, NULL);
+    if (!p->options.after_pass)
+        return;
+
+    struct showing showing = {{0}, &p->options, name, print, subject};
+    vtpu_status *status = arena_try(&showing.arena, show, &showing);
+
+    arena_release(&showing.arena);
+    arena_check(p->module->arena, status);
+}
+
+static void print_module(struct text *out, void *module)
+{
+    *out = stablehlo_print(out->arena, module);
 }
 
 void pipeline_run(const struct pipeline *p, const char *name,
@@ -68,15 +89,7 @@ void pipeline_run(const struct pipeline *p, const char *name,
     int64_t began = trace_begin();
 
     pass(p->module);
-    trace_end(began, "pass", name, NULL);
-    if (!p->options.after_pass)
-        return;
-
-    struct showing showing = {.pipeline = p, .name = name};
-    vtpu_status *status = arena_try(&showing.arena, show, &showing);
-
-    arena_release(&showing.arena);
-    arena_check(p->module->arena, status);
+    pipeline_finish(p, began, name, print_module, p->module);
 }
 
 static void apply_bound(struct signature *s, const vtpu_bound *bound)

@@ -17,6 +17,9 @@ struct pipeline pipeline_start(struct ir_module *module, const vtpu_compile_opti
 /* Runs a pass, and shows its outcome if the options ask for that. */
 void pipeline_run(const struct pipeline *pipeline, const char *name,
                   void (*pass)(struct ir_module *module));
+/* For a pass that is run in another way: ends its trace, and shows what `print` makes of it. */
+void pipeline_finish(const struct pipeline *pipeline, int64_t began, const char *name,
+                     void (*print)(struct text *out, void *subject), void *subject);
 
 /* Leaves one flat function, of which the options' bounds, aliases and counts are a part. */
 void pipeline_prepare(const struct pipeline *pipeline);

@@ -120,11 +120,11 @@ int64_t chain_block_elements(const struct chain *chain, int other_buffers)
     return elements;
 }
 
-static int64_t take_block(struct chain *chain)
+static struct kir_pointer take_block(struct chain *chain)
 {
     if (chain->free_blocks.count)
         return chain->free_blocks.at[--chain->free_blocks.count];
-    return emit_take_vmem(chain->space->e, chain->block_size);
+    return emit_buffer(chain->space->e, "block", chain->block_size);
 }
 
 static void release(struct chain *chain, struct link *link)
@@ -136,18 +136,18 @@ static void release(struct chain *chain, struct link *link)
 static struct block block_of(struct chain *chain, const struct link *link, bool flat)
 {
     int64_t size = bytes_of(type_of(link->value));
-    struct block block = {IMM(link->address), IMM(0), link->form <= FORM_ROW};
+    struct block block = {link->address, KIR_INT(0), link->form <= FORM_ROW};
 
     if (link->form == FORM_FULL && !flat)
-        block.stride = asm_mul(chain->space->e->a, chain->extent.columns, IMM(size));
+        block.stride = kir_mul(chain->space->e->k, chain->extent.columns, KIR_INT(size));
     else if (link->form == FORM_COLUMN)
-        block.stride = IMM(size);
+        block.stride = KIR_INT(size);
     return block;
 }
 
 struct packing chain_packing(struct block block, enum vtpu_isa_type type)
 {
-    return (struct packing){block.address, .units = {block.stride, IMM(bytes_of(type))}};
+    return (struct packing){block.address, .units = {block.stride, KIR_INT(bytes_of(type))}};
 }
 
 static enum chain_form form_of(const struct chain *chain, const struct walk *walk)
@@ -170,7 +170,7 @@ static bool use_in_place(const struct chain *chain, struct link *link, const str
     const struct view *view = walk->view;
     struct term packed = TERM(bytes_of(walk->type));
 
-    if (view->place.kind != PLACE_VMEM || view->tile || view->displacements)
+    if (!place_is_in_vmem(view->place) || view->tile || view->displacements)
         return false;
     for (int d = space->rank - 1; d >= 0; d--) {
         const struct space_dim *dim = &space->dims[d];
@@ -181,7 +181,7 @@ static bool use_in_place(const struct chain *chain, struct link *link, const str
             return false;
         packed = term_product(space->e->arena, packed, dim->size);
     }
-    link->address = view->place.offset + view->origin[VTPU_AXIS_BYTES];
+    link->address = emit_origin(space->e, view, walk->type).at;
     link->in_place = true;
     return true;
 }
@@ -203,20 +203,20 @@ static void load(struct chain *chain, struct link *link, const struct walk *walk
 static void compute_iota(struct chain *chain, struct link *link)
 {
     struct space *space = chain->space;
-    struct assembler *a = space->e->a;
-    int64_t row = take_block(chain);
-    struct view view = {.place = {PLACE_VMEM, .offset = row}};
+    struct kir_pointer row = take_block(chain);
+    struct view view = {.place = {PLACE_VMEM, .vmem = row.base.def}};
     struct walk walk = {&view, link->source->type, link->source->strides};
-    struct space_dim none = {.extent = IMM(1)}, *dim = &none;
+    struct space_dim none = {.extent = KIR_INT(1)}, *dim = &none;
 
     for (int d = 0; d < space->rank; d++)
         if (walk.strides[d].step.factor)
             dim = &space->dims[d];
 
-    struct operand start = dim->start;
+    struct kir_value start = dim->start;
+    struct kir_window counted = kir_row(walk.type, row, dim->extent);
 
-    ASM(a, IOTA, IMM(walk.type), dim->extent, IMM(row), start);
-    dim->start = IMM(0);
+    KIR_EMIT(space->e->k, IOTA, {&counted}, KIR_VALUE(start));
+    dim->start = KIR_INT(0);
     load(chain, link, &walk);
     dim->start = start;
     LIST_PUSH(space->e->arena, &chain->free_blocks, row);
@@ -257,7 +257,7 @@ static void compute(struct chain *chain, struct link *link)
             release(chain, link->operands[i]);
 
     struct extent extent = scalar ? ONE_ELEMENT
-                           : flat ? (struct extent){IMM(1), chain->elements}
+                           : flat ? (struct extent){KIR_INT(1), chain->elements}
                                   : chain->extent;
 
     emit_elementwise(chain->space->e, op, extent, block_of(chain, link, flat), from);
@@ -283,7 +283,7 @@ struct block chain_block(struct chain *chain, struct link *link)
 void chain_emit(struct chain *chain)
 {
     struct space *space = chain->space;
-    struct assembler *a = space->e->a;
+    const struct kir_location *kernel_location = space->e->k->location;
     int64_t widest = 1;
 
     for (size_t i = 0; i < chain->links.count; i++)
@@ -292,26 +292,25 @@ void chain_emit(struct chain *chain)
     chain->block_size = space_block_bound(space, ALL_GROUPS) * widest;
     chain->extent.rows = space_elements(space, GROUP(CHAIN_ROWS));
     chain->extent.columns = space_elements(space, GROUP(CHAIN_COLUMNS));
-    chain->elements = asm_mul(a, chain->extent.rows, chain->extent.columns);
-
-    int taken = a->taken;
+    chain->elements = kir_mul(space->e->k, chain->extent.rows, chain->extent.columns);
 
     for (size_t i = 0; i < chain->links.count; i++) {
         struct link *link = chain->links.at[i];
 
+        if (link->computed)
+            emit_location(space->e, link->value->op);
         if (link->computed && link->source)
             compute_iota(chain, link);
         else if (link->computed)
             compute(chain, link);
-        a->taken = taken;
     }
+    space->e->k->location = kernel_location;
     /* All is read before anything is stored, because a result may be where an operand was. */
     for (size_t i = 0; i < chain->links.count; i++) {
         struct link *link = chain->links.at[i];
 
         if (!link->ready)
             load(chain, link, link->source);
-        a->taken = taken;
     }
     for (size_t i = 0; i < chain->links.count; i++) {
         struct link *link = chain->links.at[i];
@@ -321,6 +320,5 @@ void chain_emit(struct chain *chain)
 
             space_store(space, ALL_GROUPS, link->target, &packing);
         }
-        a->taken = taken;
     }
 }

@@ -32,7 +32,7 @@ struct link {
     bool ready;
     bool in_place; /* its block is the array itself */
     enum chain_form form;
-    int64_t address;
+    struct kir_pointer address;
 };
 
 struct chain {
@@ -40,9 +40,9 @@ struct chain {
     const int *dims; /* as space_walk() takes them */
     LIST(struct link *) links;
     int64_t block_size; /* in bytes, of every buffer */
-    LIST(int64_t) free_blocks;
+    LIST(struct kir_pointer) free_blocks;
     struct extent extent;
-    struct operand elements;
+    struct kir_value elements;
 };
 
 /* Adds the ops that are fused into `kernel`, to a space that has its dimensions. */

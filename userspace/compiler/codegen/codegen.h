@@ -3,7 +3,7 @@
 #ifndef VTPU_COMPILER_CODEGEN_CODEGEN_H
 #define VTPU_COMPILER_CODEGEN_CODEGEN_H
 
-#include "compiler/ir/ir.h"
+#include "compiler/optimize.h"
 #include "program/executable.h"
 
 /*
@@ -11,6 +11,6 @@
  * each argument of main that is not a token, and a result likewise, in order. This fills in the
  * rest, in the module's arena.
  */
-void codegen(struct ir_module *module, struct program *program);
+void codegen(const struct pipeline *pipeline, struct program *program);
 
 #endif

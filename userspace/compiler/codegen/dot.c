@@ -54,8 +54,8 @@ enum {
 /* A block as the DMA moves it, and as the matrix unit takes it. They are one if the types are. */
 struct staged {
     struct walk *walk;
-    int64_t moved, moved_stride;
-    int64_t address, stride;
+    struct kir_pointer moved, address;
+    int64_t moved_stride, stride;
 };
 
 struct product {
@@ -65,12 +65,12 @@ struct product {
     bool streams;
     bool in_lanes; /* each streamed sum is VTPU_ISA_LANES chains, which are kept in `lanes` */
     struct staged a, b, c;
-    int64_t lanes;
+    struct kir_pointer lanes;
     int64_t chain;   /* the most terms in one chain of a packed product */
     int64_t run;     /* blocks of k in a run */
     int64_t stacked; /* blocks of m in a chunk */
     int64_t panel_rows, panels;
-    struct operand m_blocks, first_block, stack_height;
+    struct kir_value m_blocks, first_block, stack_height;
 };
 
 static enum vtpu_isa_type accumulator_type(enum vtpu_type operand, enum vtpu_type result)
@@ -239,19 +239,19 @@ static void choose_blocks(struct product *p)
 }
 
 /* The matrix unit's side has room for `copies` such blocks. The DMA's has longer rows, or not. */
-static void stage(struct product *p, struct staged *block, int64_t rows, int64_t columns,
-                  int64_t moved_columns, int64_t padding, int64_t copies)
+static void stage(struct product *p, struct staged *block, const char *name, int64_t rows,
+                  int64_t columns, int64_t moved_columns, int64_t padding, int64_t copies)
 {
     bool converts = block->walk->type != p->type;
     int64_t bytes = (converts ? columns : moved_columns) * bytes_of(p->type);
 
     block->stride = align_up(bytes, ARRAY_ALIGNMENT) + padding;
-    block->address = emit_take_vmem(p->e, copies * rows * block->stride);
+    block->address = emit_buffer(p->e, name, copies * rows * block->stride);
     block->moved = block->address;
     block->moved_stride = block->stride;
     if (converts) {
         block->moved_stride = moved_columns * bytes_of(block->walk->type);
-        block->moved = emit_take_vmem(p->e, rows * block->moved_stride);
+        block->moved = emit_buffer(p->e, "moved", rows * block->moved_stride);
     }
 }
 
@@ -268,42 +268,41 @@ static void lay_out_vmem(struct product *p)
     for (p->panel_rows = 1; p->panel_rows < k;)
         p->panel_rows *= 2;
     p->panels = divide_up(n, VTPU_ISA_PANEL);
-    stage(p, &p->a, m, k, k, ROW_PADDING, 1);
+    stage(p, &p->a, "a", m, k, k, ROW_PADDING, 1);
     if (!p->streams)
-        stage(p, &p->b, p->panels, k * VTPU_ISA_PANEL, p->panel_rows * VTPU_ISA_PANEL, 0, 1);
-    stage(p, &p->c, m, n, n, ROW_PADDING, p->stacked * tree_slots(most_runs(p)));
+        stage(p, &p->b, "b", p->panels, k * VTPU_ISA_PANEL, p->panel_rows * VTPU_ISA_PANEL, 0, 1);
+    stage(p, &p->c, "c", m, n, n, ROW_PADDING, p->stacked * tree_slots(most_runs(p)));
     if (p->in_lanes)
-        p->lanes = emit_take_vmem(p->e, n * VTPU_ISA_LANES * bytes_of(p->type));
+        p->lanes = emit_buffer(p->e, "lanes", n * VTPU_ISA_LANES * bytes_of(p->type));
 }
 
 /* Brings a block that has been loaded to the matrix unit's type. */
 static void widen(struct product *p, const struct staged *staged, struct extent extent)
 {
-    struct block moved = {IMM(staged->moved), IMM(staged->moved_stride), 1};
-    struct block block = {IMM(staged->address), IMM(staged->stride), 1};
+    struct block moved = {staged->moved, KIR_INT(staged->moved_stride), 1};
+    struct block block = {staged->address, KIR_INT(staged->stride), 1};
 
     if (staged->walk->type != p->type)
         emit_convert(p->e, extent, p->type, block, staged->walk->type, moved);
 }
 
 /* A panel is a tile that is 16 columns wide and as high as the block. */
-static void pack_b(struct product *p, struct operand k, struct operand n)
+static void pack_b(struct product *p, struct kir_value k, struct kir_value n)
 {
-    struct assembler *a = p->e->a;
+    struct kir_builder *builder = p->e->k;
     struct packing panels = {
-        IMM(p->b.moved),
+        p->b.moved,
         VTPU_ISA_TILE(__builtin_ctzll((uint64_t)p->panel_rows), __builtin_ctz(VTPU_ISA_PANEL), 0),
         p->panels,
         .axes = {[K] = VTPU_AXIS_ROWS, [N] = VTPU_AXIS_COLUMNS},
-        .units = {[K] = IMM(1), [N] = IMM(1)},
+        .units = {[K] = KIR_INT(1), [N] = KIR_INT(1)},
     };
 
     space_load(&p->space, GROUP(K) | GROUP(N), &panels, p->b.walk);
     if (p->b.walk->type != p->type) {
-        struct operand count =
-            asm_div(a, asm_add(a, n, IMM(VTPU_ISA_PANEL - 1)), IMM(VTPU_ISA_PANEL));
+        struct kir_value count = kir_divide_up(builder, n, VTPU_ISA_PANEL);
 
-        widen(p, &p->b, (struct extent){count, asm_mul(a, k, IMM(VTPU_ISA_PANEL))});
+        widen(p, &p->b, (struct extent){count, kir_mul(builder, k, KIR_INT(VTPU_ISA_PANEL))});
     }
 }
 
@@ -313,90 +312,97 @@ static int64_t c_block_size(const struct product *p)
 }
 
 /* Makes each block of a stack current in turn, and gives its rows and its block of c. */
-static struct loop begin_stack(struct product *p, struct operand slot, struct operand *out_m,
+static struct loop begin_stack(struct product *p, struct kir_value slot, struct kir_value *out_m,
                                struct block *out_c)
 {
-    struct assembler *a = p->e->a;
+    struct kir_builder *builder = p->e->k;
     struct loop loop = emit_loop_begin(p->e, p->stack_height, false);
-    struct operand place = asm_add_product(a, loop.index, slot, IMM(p->stacked));
+    struct kir_value place = kir_add_product(builder, loop.index, slot, KIR_INT(p->stacked));
 
-    space_locate(&p->space, GROUP(M), asm_add(a, p->first_block, loop.index));
-    *out_m = space_elements(&p->space, GROUP(M));
-    *out_c = (struct block){asm_add_product(a, IMM(p->c.address), place, IMM(c_block_size(p))),
-                            IMM(p->c.stride), 1};
+    space_locate(&p->space, GROUP(M), kir_add(builder, p->first_block, loop.index));
+    *out_m = kir_named(space_elements(&p->space, GROUP(M)), "m");
+    *out_c = (struct block){kir_index(builder, p->c.address, place, KIR_INT(c_block_size(p))),
+                            KIR_INT(p->c.stride), 1};
     return loop;
 }
 
-static void stream_b(struct product *p, const struct operand mnk[3], struct block c)
+static struct kir_window a_block(struct product *p, struct kir_value m, int64_t first,
+                                 struct kir_value k)
 {
-    struct assembler *a = p->e->a;
-    struct dma_side b;
-
-    space_side(&p->space, GROUP(K) | GROUP(N), p->b.walk, 0, &b);
-
-    const struct operand operands[] = {IMM(p->type),
-                                       IMM(0),
-                                       mnk[0],
-                                       mnk[1],
-                                       mnk[2],
-                                       p->in_lanes ? IMM(p->lanes) : c.address,
-                                       c.stride,
-                                       IMM(p->a.address),
-                                       IMM(p->a.stride),
-                                       IMM(b.space),
-                                       b.origin[VTPU_AXIS_BYTES],
-                                       IMM(b.tile),
-                                       IMM(b.pitch),
-                                       b.origin[VTPU_AXIS_ROWS],
-                                       b.origin[VTPU_AXIS_COLUMNS],
-                                       IMM(b.axes[0]),
-                                       b.steps[0],
-                                       IMM(b.axes[1]),
-                                       b.steps[1]};
-
-    asm_emit(a, p->in_lanes ? VTPU_OP_MATVEC_LANES : VTPU_OP_MATVEC,
-             sizeof(operands) / sizeof(*operands), operands);
-    if (p->in_lanes)
-        ASM(a, SUM_ROWS, IMM(p->type), mnk[1], IMM(VTPU_ISA_LANES), c.address, IMM(p->lanes),
-            IMM(VTPU_ISA_LANES * bytes_of(p->type)));
+    return kir_rows(p->type, kir_after(p->e->k, p->a.address, first * bytes_of(p->type)), m, k,
+                    KIR_INT(p->a.stride));
 }
 
-static void multiply_packed(struct product *p, struct operand accumulate,
-                            const struct operand mnk[3], struct block c)
+static void stream_b(struct product *p, const struct kir_value mnk[3], struct block c)
 {
-    struct assembler *a = p->e->a;
+    struct kir_builder *builder = p->e->k;
+    struct kir_window left = a_block(p, mnk[0], 0, mnk[2]);
+    struct kir_window right = space_window(&p->space, GROUP(K) | GROUP(N), p->b.walk);
+
+    if (!p->in_lanes) {
+        struct kir_window sums = kir_rows(p->type, c.address, mnk[0], mnk[1], c.stride);
+
+        KIR_EMIT(builder, MATVEC, KIR_NUMBER(0), {&sums}, {&left}, {&right});
+        return;
+    }
+
+    struct kir_window lanes = kir_rows(p->type, p->lanes, mnk[1], KIR_INT(VTPU_ISA_LANES),
+                                       KIR_INT(VTPU_ISA_LANES * bytes_of(p->type)));
+    struct kir_window chains = {
+        p->type, p->lanes, 3, {{mnk[0], c.stride}, lanes.dims[0], lanes.dims[1]}};
+    struct kir_window sums = kir_row(p->type, c.address, mnk[1]);
+
+    KIR_EMIT(builder, MATVEC_LANES, KIR_NUMBER(0), {&chains}, {&left}, {&right});
+    KIR_EMIT(builder, SUM_ROWS, {&sums}, {&lanes});
+}
+
+static void multiply_packed(struct product *p, struct kir_value accumulate,
+                            const struct kir_value mnk[3], struct block c)
+{
+    struct kir_builder *builder = p->e->k;
     const int64_t most = space_block_bound(&p->space, GROUP(K)), size = bytes_of(p->type);
     /* A last panel that is cut short costs time in each instruction, and c's rows have room. */
-    const struct operand n = most > p->chain ? IMM(p->panels * VTPU_ISA_PANEL) : mnk[1];
-    const int taken = a->taken;
+    const struct kir_value n = most > p->chain ? KIR_INT(p->panels * VTPU_ISA_PANEL) : mnk[1];
+    const struct kir_window sums = kir_rows(p->type, c.address, mnk[0], n, c.stride);
 
     for (int64_t done = 0; done < most; done += p->chain) {
-        struct operand k = mnk[2];
+        struct kir_value k = mnk[2];
 
         if (most > p->chain)
-            k = asm_max(a, asm_min(a, asm_sub(a, k, IMM(done)), IMM(p->chain)), IMM(0));
-        ASM(a, MATMUL_ADD, IMM(p->type), done ? IMM(1) : accumulate, mnk[0], n, k, c.address,
-            c.stride, IMM(p->a.address + done * size), IMM(p->a.stride),
-            IMM(p->b.address + done * VTPU_ISA_PANEL * size), IMM(p->b.stride));
-        a->taken = taken;
+            k = kir_max(builder,
+                        kir_min(builder, kir_sub(builder, k, KIR_INT(done)), KIR_INT(p->chain)),
+                        KIR_INT(0));
+
+        struct kir_window left = a_block(p, mnk[0], done, k);
+        struct kir_window panels = {
+            p->type,
+            kir_after(builder, p->b.address, done * VTPU_ISA_PANEL * size),
+            3,
+            {{KIR_INT(p->panels), KIR_INT(p->b.stride)},
+             {k, KIR_INT(VTPU_ISA_PANEL * size)},
+             {KIR_INT(VTPU_ISA_PANEL), KIR_INT(size)}},
+        };
+
+        KIR_EMIT(builder, MATMUL_ADD, KIR_VALUE(done ? KIR_INT(1) : accumulate), {&sums}, {&left},
+                 {&panels});
     }
 }
 
 /* Makes the product over `count` blocks of k, from block `first` on, in the stack at `slot`. */
-static void multiply_run(struct product *p, struct operand n, struct operand first,
-                         struct operand count, struct operand slot)
+static void multiply_run(struct product *p, struct kir_value n, struct kir_value first,
+                         struct kir_value count, struct kir_value slot)
 {
     struct emitter *e = p->e;
     struct space *space = &p->space;
     struct loop depth = emit_loop_begin(e, count, false);
 
-    space_locate(space, GROUP(K), asm_add(e->a, first, depth.index));
+    space_locate(space, GROUP(K), kir_add(e->k, first, depth.index));
 
-    struct operand k = space_elements(space, GROUP(K)), m;
-    struct operand accumulate = asm_min(e->a, depth.index, IMM(1));
+    struct kir_value k = kir_named(space_elements(space, GROUP(K)), "k"), m;
+    struct kir_value accumulate = kir_min(e->k, depth.index, KIR_INT(1));
     struct packing rows = {
-        IMM(p->a.moved),
-        .units = {[M] = IMM(p->a.moved_stride), [K] = IMM(bytes_of(p->a.walk->type))},
+        p->a.moved,
+        .units = {[M] = KIR_INT(p->a.moved_stride), [K] = KIR_INT(bytes_of(p->a.walk->type))},
     };
     struct block c;
 
@@ -408,86 +414,85 @@ static void multiply_run(struct product *p, struct operand n, struct operand fir
     space_load(space, GROUP(M) | GROUP(K), &rows, p->a.walk);
     widen(p, &p->a, (struct extent){m, k});
     if (p->streams)
-        stream_b(p, (struct operand[]){m, n, k}, c);
+        stream_b(p, (struct kir_value[]){m, n, k}, c);
     else
-        multiply_packed(p, accumulate, (struct operand[]){m, n, k}, c);
+        multiply_packed(p, accumulate, (struct kir_value[]){m, n, k}, c);
     emit_loop_end(e, &stack);
     emit_loop_end(e, &depth);
 }
 
 /* Adds to the stack at `slot` the one after it. */
-static void merge_stacks(struct product *p, struct operand n, struct operand slot)
+static void merge_stacks(struct product *p, struct kir_value n, struct kir_value slot)
 {
-    struct operand m;
+    struct kir_value m;
     struct block c;
     struct loop stack = begin_stack(p, slot, &m, &c);
     struct block next = c;
 
-    next.address = asm_add(p->e->a, c.address, IMM(p->stacked * c_block_size(p)));
+    next.address = kir_after(p->e->k, c.address, p->stacked * c_block_size(p));
     emit_vector(p->e, VTPU_VOP_ADD, p->type, (struct extent){m, n}, c, 2,
                 (struct block[]){c, next});
     emit_loop_end(p->e, &stack);
 }
 
-static void clear_stack(struct product *p, struct operand n)
+static void clear_stack(struct product *p, struct kir_value n)
 {
-    struct operand m;
+    struct kir_value m;
     struct block c;
-    struct loop stack = begin_stack(p, IMM(0), &m, &c);
+    struct loop stack = begin_stack(p, KIR_INT(0), &m, &c);
 
-    emit_convert(p->e, (struct extent){m, n}, p->type, c, p->type, scalar_block(ZERO_SLOT));
+    emit_convert(p->e, (struct extent){m, n}, p->type, c, p->type,
+                 scalar_block(emit_slot(p->e, NULL)));
     emit_loop_end(p->e, &stack);
 }
 
 /* Leaves the chunk's product in the first stack. */
-static void multiply(struct product *p, struct operand n)
+static void multiply(struct product *p, struct kir_value n)
 {
-    struct assembler *a = p->e->a;
-    struct operand blocks = space_count(&p->space, GROUP(K)), run = IMM(p->run);
+    struct kir_builder *builder = p->e->k;
+    struct kir_value blocks = space_count(&p->space, GROUP(K)), run = KIR_INT(p->run);
 
     if (space_may_be_empty(&p->space, GROUP(K)))
         clear_stack(p, n);
     if (most_runs(p) <= 1) {
-        multiply_run(p, n, IMM(0), blocks, IMM(0));
+        multiply_run(p, n, KIR_INT(0), blocks, KIR_INT(0));
         return;
     }
 
-    struct operand count = asm_div(a, asm_add(a, blocks, IMM(p->run - 1)), run);
+    struct kir_value count = kir_divide_up(builder, blocks, p->run);
     struct tree tree = tree_begin(p->e, count, false);
-    struct loop runs = emit_loop_begin(p->e, count, false);
-    struct operand first = asm_mul(a, runs.index, run);
+    struct kir_value first = kir_mul(builder, tree.turn, run);
 
-    multiply_run(p, n, first, p->run == 1 ? run : asm_min(a, asm_sub(a, blocks, first), run),
+    multiply_run(p, n, first,
+                 p->run == 1 ? run : kir_min(builder, kir_sub(builder, blocks, first), run),
                  tree.top);
-
-    struct loop merges = tree_merges_begin(&tree, runs.index);
-
+    tree_merges_begin(&tree);
     merge_stacks(p, n, tree.top);
-    tree_merges_end(&tree, &merges);
-    emit_loop_end(p->e, &runs);
+    tree_end(&tree);
 }
 
-static void store_c(struct product *p, struct operand n)
+static void store_c(struct product *p, struct kir_value n)
 {
     enum vtpu_isa_type type = p->c.walk->type;
-    struct operand m;
+    struct kir_value m;
     struct block c;
-    struct loop stack = begin_stack(p, IMM(0), &m, &c);
+    struct loop stack = begin_stack(p, KIR_INT(0), &m, &c);
 
     if (type != p->type) {
-        struct block narrow = {IMM(p->c.moved), IMM(p->c.moved_stride), 1};
+        struct block narrow = {p->c.moved, KIR_INT(p->c.moved_stride), 1};
 
         emit_convert(p->e, (struct extent){m, n}, type, narrow, p->type, c);
         c = narrow;
     }
-    space_store(&p->space, GROUP(M) | GROUP(N), p->c.walk,
-                &(struct packing){c.address, .units = {[M] = c.stride, [N] = IMM(bytes_of(type))}});
+    space_store(
+        &p->space, GROUP(M) | GROUP(N), p->c.walk,
+        &(struct packing){c.address, .units = {[M] = c.stride, [N] = KIR_INT(bytes_of(type))}});
     emit_loop_end(p->e, &stack);
 }
 
 void emit_dot(struct emitter *e, struct ir_op *op)
 {
-    struct assembler *a = e->a;
+    struct kir_builder *builder = e->k;
     enum vtpu_type element = op->operands[0]->type->element;
     struct product p = {e, .type = accumulator_type(element, op->results[0]->type->element)};
 
@@ -499,19 +504,21 @@ void emit_dot(struct emitter *e, struct ir_op *op)
 
     /* The last stack may be the shortest, so its chunks are claimed last. */
     unsigned across = GROUP(BATCH) | GROUP(N);
-    struct operand per_stack = space_count(&p.space, across);
+    struct kir_value per_stack = space_count(&p.space, across);
 
     p.m_blocks = space_count(&p.space, GROUP(M));
 
-    struct operand stacks = asm_div(a, asm_add(a, p.m_blocks, IMM(p.stacked - 1)), IMM(p.stacked));
-    struct loop chunks = emit_loop_begin(e, asm_mul(a, stacks, per_stack), true);
+    struct kir_value stacks = kir_divide_up(builder, p.m_blocks, p.stacked);
+    struct loop chunks = emit_loop_begin(e, kir_mul(builder, stacks, per_stack), true);
 
-    space_locate(&p.space, across, asm_rem(a, chunks.index, per_stack));
-    p.first_block = asm_mul(a, asm_div(a, chunks.index, per_stack), IMM(p.stacked));
-    p.stack_height =
-        p.stacked == 1 ? IMM(1) : asm_min(a, asm_sub(a, p.m_blocks, p.first_block), IMM(p.stacked));
+    kir_named(chunks.index, "chunk");
+    space_locate(&p.space, across, kir_rem(builder, chunks.index, per_stack));
+    p.first_block = kir_mul(builder, kir_div(builder, chunks.index, per_stack), KIR_INT(p.stacked));
+    p.stack_height = p.stacked == 1 ? KIR_INT(1)
+                                    : kir_min(builder, kir_sub(builder, p.m_blocks, p.first_block),
+                                              KIR_INT(p.stacked));
 
-    struct operand n = space_elements(&p.space, GROUP(N));
+    struct kir_value n = kir_named(space_elements(&p.space, GROUP(N)), "n");
 
     multiply(&p, n);
     store_c(&p, n);

@@ -5,13 +5,11 @@
 
 static void store_sizes(struct emitter *e, const struct ir_type *type, struct place place)
 {
-    int taken = e->a->taken;
-    struct operand address = emit_address(e, place);
+    struct kir_pointer sizes = emit_pointer(e, place);
 
     for (int d = 0; d < type->rank; d++)
-        ASM(e->a, STORE, emit_term(e, term_of_dim(e->arena, type->dims[d])), IMM(VTPU_ISA_S32),
-            IMM(VTPU_SPACE_MEMORY), address, IMM(d * sizeof(int32_t)));
-    e->a->taken = taken;
+        kir_store(e->k, VTPU_ISA_S32, kir_after(e->k, sizes, d * bytes_of(VTPU_ISA_S32)),
+                  emit_term(e, term_of_dim(e->arena, type->dims[d])));
 }
 
 static void emit_prefetch(struct emitter *e, size_t parameter)
@@ -20,39 +18,33 @@ static void emit_prefetch(struct emitter *e, size_t parameter)
     int64_t item = bytes_of(geometry->type), count = geometry->planes * geometry->plane_size / item;
     const struct ir_type *type =
         ir_static_type(e->plan->module, (enum vtpu_type)geometry->type, 1, &count);
-    struct place vmem = {PLACE_VMEM, .offset = e->plan->prefetched_at[parameter]};
+    struct place vmem = {PLACE_VMEM, .vmem = e->plan->prefetched[parameter]};
     struct view to = view_dense(e->arena, vmem, type, item);
     struct view from = view_dense(e->arena, (struct place){PLACE_BUFFER, parameter}, type, item);
-    struct operand flags = LAUNCH_FIELD(e->a, flags);
-    struct label there = {0};
+    struct kir_value there =
+        KIR_S64(e->k, AND, EMIT_LAUNCH_FIELD(e, flags), KIR_INT(VTPU_LAUNCH_PREFETCHED));
 
-    ASM(e->a, AND, flags, flags, IMM(VTPU_LAUNCH_PREFETCHED));
-    asm_branch(e->a, VTPU_OP_BNE, flags, IMM(0), &there);
+    kir_if(e->k, KIR_EQ, there, KIR_INT(0), 0, NULL);
     emit_copy(e, type, &to, &from);
-    asm_place(e->a, &there);
+    kir_end(e->k, NULL);
 }
 
 void emit_inputs(struct emitter *e)
 {
     struct plan *plan = e->plan;
-    int taken = e->a->taken;
+    struct place contents = {PLACE_CONSTANTS, .offset = plan->slots_offset};
+    struct kir_value words = KIR_INT(plan->slots_size / SLOT_SIZE);
+    struct kir_window to = kir_row(VTPU_ISA_U64, plan->slots, words);
+    struct kir_window from = kir_row(VTPU_ISA_U64, emit_pointer(e, contents), words);
 
-    emit_move_words(e, VTPU_SPACE_VMEM, IMM(VMEM_SLOTS), VTPU_SPACE_MEMORY,
-                    asm_add(e->a, e->constants, IMM(plan->initial_slots_offset)),
-                    plan->initial_slots_size);
+    KIR_EMIT(e->k, DMA, {&to}, {&from});
     for (size_t i = 0; i < plan->inputs.count; i++) {
         const struct port *port = &plan->inputs.at[i];
 
-        if (plan->prefetched_at[port->array] && port->plane == 0)
+        if (plan->prefetched[port->array] && port->plane == 0)
             emit_prefetch(e, port->array);
-        if (is_scalar(port->value)) {
-            struct view from = {plan_port_place(plan, port)};
-
-            emit_crew_begin(e, CREW_EACH);
-            emit_copy(e, port->value->type, view_of(e, port->value), &from);
-            emit_crew_end(e);
-        }
-        e->a->taken = taken;
+        if (is_scalar(port->value))
+            emit_read_scalar(e, port->value, &(struct view){plan_port_place(plan, port)});
     }
 }
 
@@ -99,33 +91,28 @@ static void load_sizes(struct emitter *e, const struct program_staged *staged,
                        const struct ir_value *array)
 {
     const struct ir_type *type = array->type;
-    int taken = e->a->taken;
 
     for (int d = 0; d < type->rank; d++) {
         const struct ir_value *size = type->dims[d].size;
+        struct place place = staged_sizes(staged);
 
+        place.offset += d * bytes_of(VTPU_ISA_S32);
         if (!size || !ir_defined_by(size, IR_SIZE) || size->op->operands[0] != array)
             continue;
-        emit_crew_begin(e, CREW_EACH);
-        emit_set_scalar(e, size,
-                        asm_load(e->a, VTPU_ISA_S32, VTPU_SPACE_MEMORY,
-                                 emit_address(e, staged_sizes(staged)), d * 4));
-        emit_crew_end(e);
-        emit_size_check(e, size, type->dims[d].bound);
-        e->a->taken = taken;
+        emit_read_size(e, size, place, type->dims[d].bound);
     }
 }
 
 static void call_host(struct emitter *e, size_t transfer)
 {
-    struct operand answer = asm_register(e->a);
-    struct label served = {0};
-
     emit_crew_begin(e, CREW_FIRST);
-    ASM(e->a, HOST_CALL, answer, IMM(VTPU_CALL_TRANSFER), IMM(transfer), IMM(0));
-    asm_branch(e->a, VTPU_OP_BEQ, answer, IMM(0), &served);
-    ASM(e->a, TRAP, IMM(VTPU_TRAP_HOST), IMM(transfer), answer);
-    asm_place(e->a, &served);
+
+    struct kir_value answer = KIR_EMIT(e->k, HOST_CALL, KIR_NUMBER(VTPU_CALL_TRANSFER),
+                                       KIR_NUMBER(transfer), KIR_NUMBER(0));
+
+    kir_if(e->k, KIR_NE, kir_named(answer, "answer"), KIR_INT(0), 0, NULL);
+    emit_trap(e, VTPU_TRAP_HOST, KIR_INT(transfer), answer);
+    kir_end(e->k, NULL);
     emit_crew_end(e);
 }
 
@@ -146,7 +133,11 @@ void emit_transfer(struct emitter *e, struct ir_op *op)
 
         if (!to_host)
             load_sizes(e, staged, port->whole);
-        emit_crew_begin(e, !to_host && is_scalar(value) ? CREW_EACH : CREW_FIRST);
+        if (!to_host && is_scalar(value)) {
+            emit_read_scalar(e, value, &host);
+            continue;
+        }
+        emit_crew_begin(e, CREW_FIRST);
         if (to_host && staged->shape.dynamic)
             store_sizes(e, value->type, staged_sizes(staged));
         if (to_host)

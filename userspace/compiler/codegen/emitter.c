@@ -3,9 +3,9 @@
 
 #include <math.h>
 
+#include "program/element_types.h"
+
 enum {
-    /* Keeps blocks that are used together out of each other's sets in the host's caches. */
-    BLOCK_STAGGER = 5 * 64,
     /* One core waits for the other's last run, so each is a small part of the whole. */
     FEWEST_RUNS = 48,
 };
@@ -16,7 +16,7 @@ enum {
 void emit_barrier(struct emitter *e)
 {
     if (!e->alone && e->last_crew != CREW_NONE) {
-        asm_emit(e->a, VTPU_OP_BARRIER, 0, NULL);
+        kir_emit(e->k, KIR_BARRIER, 0, NULL);
         e->last_crew = CREW_NONE;
     }
 }
@@ -29,50 +29,102 @@ void emit_crew_begin(struct emitter *e, enum crew crew)
     if (crew != e->last_crew || crew == CREW_SHARED)
         emit_barrier(e);
     e->last_crew = crew;
-    e->after_crew = (struct label){0};
     if (crew == CREW_FIRST)
-        asm_branch(e->a, VTPU_OP_BNE, REG(VTPU_ISA_R_CORE), IMM(0), &e->after_crew);
+        kir_if(e->k, KIR_EQ, kir_input(e->k, KIR_CORE), KIR_INT(0), 0, NULL);
 }
 
 void emit_crew_end(struct emitter *e)
 {
     if (e->crew == CREW_FIRST)
-        asm_place(e->a, &e->after_crew);
+        kir_end(e->k, NULL);
 }
 
 void emit_within_vmem(struct emitter *e, struct ir_op *op,
                       void (*kernel)(struct emitter *e, struct ir_op *op))
 {
-    const int64_t room = e->in_stripe ? VMEM_STRIPES : VMEM_BLOCKS_SIZE;
     const double bytes_accessed = e->plan->program->bytes_accessed;
-    const size_t words = e->a->words.count;
-    const int taken = e->a->taken;
+    const struct kir_mark start = kir_mark(e->k);
 
     for (e->block_share = 1; e->block_share * VTPU_ISA_MAX_ELEMENTS >= 1;) {
-        e->free_vmem = 0;
         kernel(e, op);
-        if (e->free_vmem <= room)
+
+        int64_t taken = e->k->block_bytes - start.block_bytes;
+
+        if (taken <= VMEM_BLOCKS_SIZE)
             return;
-        e->block_share *= fmin((double)room / (double)e->free_vmem, LEAST_SHRINKING);
+        e->block_share *= fmin((double)VMEM_BLOCKS_SIZE / (double)taken, LEAST_SHRINKING);
         e->plan->program->bytes_accessed = bytes_accessed;
-        e->a->words.count = words;
-        e->a->taken = taken;
+        kir_go_back(e->k, start);
     }
     ir_fail(op, VTPU_INTERNAL, "not even its smallest blocks fit VMEM");
 }
 
-int64_t emit_take_vmem(struct emitter *e, int64_t size)
+struct kir_pointer emit_buffer(struct emitter *e, const char *name, int64_t size)
 {
-    int64_t address = e->free_vmem;
-
-    e->free_vmem += align_up(size, ARRAY_ALIGNMENT) + BLOCK_STAGGER;
-    return address;
+    return kir_buffer(e->k, name, KIR_BLOCK, size);
 }
 
-int64_t slot_of(struct emitter *e, const struct ir_value *scalar)
+void emit_location(struct emitter *e, const struct ir_op *op)
 {
-    return plan_value(e->plan, scalar)->slot;
+    const struct ir_origin *origin = op->location.origin;
+    const struct kir_location *last = e->k->location;
+    struct kir_location location = {op->location.op_name ? op->location.op_name : ir_op_name(op),
+                                    op->module->file_name, op->location.line, op->location.column};
+
+    if (origin && origin->file)
+        location = (struct kir_location){location.what, origin->file, origin->line, origin->column};
+    if (!last || memcmp(last, &location, sizeof(location)))
+        e->k->location = arena_copy(e->arena, &location, sizeof(location));
 }
+
+void emit_trap(struct emitter *e, int64_t code, struct kir_value a, struct kir_value b)
+{
+    KIR_EMIT(e->k, TRAP, KIR_NUMBER(code), KIR_VALUE(a), KIR_VALUE(b));
+}
+
+/* ---- Scalars ---- */
+
+struct kir_value scalar_of(struct emitter *e, const struct ir_value *value)
+{
+    const struct ir_dense *constant = ir_constant_of(value);
+
+    if (constant)
+        return KIR_INT(
+            kir_extend(type_of(value), element_load_int(value->type->element, constant->data)));
+    if (!plan_value(e->plan, value)->has_scalar && !ir_defined_by(value, IR_UNDEFINED))
+        arena_fail(e->arena, VTPU_INTERNAL, "a scalar is needed before it is computed");
+    return plan_value(e->plan, value)->scalar;
+}
+
+void emit_set_scalar(struct emitter *e, const struct ir_value *scalar, struct kir_value value)
+{
+    plan_value(e->plan, scalar)->scalar = value;
+    plan_value(e->plan, scalar)->has_scalar = true;
+}
+
+struct kir_pointer emit_slot(struct emitter *e, const struct ir_value *value)
+{
+    if (!value || ir_defined_by(value, IR_UNDEFINED))
+        return e->plan->slots;
+    if (plan_value(e->plan, value)->slot.base.def)
+        return plan_value(e->plan, value)->slot;
+
+    struct kir_pointer slot = kir_buffer(e->k, "slot", KIR_SCALARS, SLOT_SIZE);
+
+    kir_store(e->k, type_of(value), slot, scalar_of(e, value));
+    return slot;
+}
+
+struct kir_value emit_term(struct emitter *e, struct term term)
+{
+    struct kir_value product = KIR_INT(1);
+
+    for (const struct term_variable *v = term.variables; v; v = v->next)
+        product = kir_mul(e->k, product, scalar_of(e, v->value));
+    return term.variables ? kir_mul(e->k, product, KIR_INT(term.factor)) : KIR_INT(term.factor);
+}
+
+/* ---- Arrays ---- */
 
 const struct view *view_of(struct emitter *e, struct ir_value *value)
 {
@@ -81,125 +133,138 @@ const struct view *view_of(struct emitter *e, struct ir_value *value)
     return &plan_value(e->plan, value)->view;
 }
 
-struct operand emit_integer(struct emitter *e, const struct ir_value *scalar)
+struct kir_pointer emit_pointer(struct emitter *e, struct place place)
 {
-    int64_t constant;
-
-    if (ir_constant_int(scalar, &constant))
-        return IMM(constant);
-    return asm_load(e->a, type_of(scalar), VTPU_SPACE_VMEM, IMM(slot_of(e, scalar)), 0);
-}
-
-void emit_set_scalar(struct emitter *e, const struct ir_value *scalar, struct operand value)
-{
-    ASM(e->a, STORE, value, IMM(VTPU_ISA_U64), IMM(VTPU_SPACE_VMEM), IMM(slot_of(e, scalar)),
-        IMM(0));
-}
-
-struct operand emit_term(struct emitter *e, struct term term)
-{
-    if (!term.variables)
-        return IMM(term.factor);
-
-    struct operand product = emit_integer(e, term.variables->value);
-    int taken = e->a->taken;
-
-    for (const struct term_variable *v = term.variables->next; v; v = v->next) {
-        struct operand factor = emit_integer(e, v->value);
-
-        ASM(e->a, MUL, product, product, factor);
-        e->a->taken = taken;
-    }
-    if (term.factor != 1)
-        ASM(e->a, MUL, product, product, IMM(term.factor));
-    return product;
-}
-
-struct operand emit_address(struct emitter *e, struct place place)
-{
-    struct operand base = IMM(0);
+    struct kir_value base = {0};
 
     switch (place.kind) {
     case PLACE_VMEM:
-        break;
+        return (struct kir_pointer){kir_value_of(place.vmem), KIR_INT(place.offset)};
+    case PLACE_SCALAR:
+        return emit_slot(e, place.scalar);
     case PLACE_SCRATCH:
-        base = e->scratch;
+        base = EMIT_LAUNCH_FIELD(e, scratch);
         break;
     case PLACE_CONSTANTS:
-        base = e->constants;
+        base = EMIT_LAUNCH_FIELD(e, constants);
         break;
     case PLACE_STAGING:
-        base = LAUNCH_FIELD(e->a, staging);
+        base = EMIT_LAUNCH_FIELD(e, staging);
         break;
     case PLACE_BUFFER:
-        base = launch_buffer(e->a, place.buffer);
+        base = kir_launch_word(
+            e->k, place.buffer < e->plan->program->parameter_count ? "parameter" : "result",
+            offsetof(struct vtpu_launch_block, buffers) + place.buffer * sizeof(__u64));
         break;
     }
-    return asm_add(e->a, base, IMM(place.offset));
+    return (struct kir_pointer){kir_named(kir_add(e->k, base, KIR_INT(place.offset)), "array")};
 }
 
-void emit_move_words(struct emitter *e, enum vtpu_isa_space to_space, struct operand to,
-                     enum vtpu_isa_space from_space, struct operand from, int64_t size)
+void emit_displace(struct emitter *e, struct kir_window *window, struct stride stride,
+                   struct kir_value times)
 {
-    _Static_assert(VMEM_BLOCKS_SIZE / 8 <= VTPU_ISA_MAX_ELEMENTS, "one instruction is enough");
-    asm_dma(e->a, VTPU_OP_DMA,
-            &(struct dma){
-                .type = VTPU_ISA_U64,
-                .rank = 1,
-                .sizes = {IMM(size / 8)},
-                .to = {to_space, {to}, .steps = {IMM(8)}},
-                .from = {from_space, {from}, .steps = {IMM(8)}},
-            });
+    struct kir_value *position = stride.axis == VTPU_AXIS_BYTES  ? &window->at.offset
+                                 : stride.axis == VTPU_AXIS_ROWS ? &window->row
+                                                                 : &window->column;
+
+    if (stride.step.factor && !kir_is(times, 0))
+        *position = kir_add_product(e->k, *position, times, emit_term(e, stride.step));
 }
+
+struct kir_window emit_origin(struct emitter *e, const struct view *view, enum vtpu_isa_type type)
+{
+    struct kir_window window = {
+        type,
+        kir_after(e->k, emit_pointer(e, view->place), view->origin[VTPU_AXIS_BYTES]),
+        .tile = view->tile,
+        .pitch = KIR_INT(view->pitch),
+        .row = KIR_INT(view->origin[VTPU_AXIS_ROWS]),
+        .column = KIR_INT(view->origin[VTPU_AXIS_COLUMNS]),
+    };
+
+    for (const struct displacement *next = view->displacements; next; next = next->next)
+        emit_displace(e, &window, next->by, KIR_INT(1));
+    return window;
+}
+
+/* The bits of x from `low` to below `high`, times `step`, added to `sum`. */
+static struct kir_value add_bits(struct kir_builder *k, struct kir_value sum, struct kir_value x,
+                                 int low, int high, int64_t step)
+{
+    x = KIR_S64(k, SHR, x, KIR_INT(low));
+    if (high < 64)
+        x = KIR_S64(k, AND, x, KIR_INT((INT64_C(1) << (high - low)) - 1));
+    return kir_add_product(k, sum, x, KIR_INT(step));
+}
+
+/* By the formula in isa.h. */
+static struct kir_pointer find_element(struct emitter *e, const struct view *view,
+                                       enum vtpu_isa_type type)
+{
+    const struct kir_window origin = emit_origin(e, view, type);
+    const int h = VTPU_ISA_TILE_LOG_H(view->tile), w = VTPU_ISA_TILE_LOG_W(view->tile);
+    const int p = VTPU_ISA_TILE_LOG_P(view->tile);
+    const int64_t size = bytes_of(type);
+    struct kir_value offset = origin.at.offset;
+
+    if (!place_is_in_vmem(view->place))
+        e->plan->program->bytes_accessed += (double)size * e->plan->repeats;
+    if (!view->tile)
+        return origin.at;
+    offset = add_bits(e->k, offset, origin.row, h, 64, (view->pitch * size) << (h + w));
+    offset = add_bits(e->k, offset, origin.row, p, h, size << (w + p));
+    offset = add_bits(e->k, offset, origin.row, 0, p, size);
+    if (h > p && view->pitch > 1) {
+        offset = add_bits(e->k, offset, origin.column, w, 64, size << (h + w));
+        offset = add_bits(e->k, offset, origin.column, 0, w, size << p);
+    } else {
+        offset = add_bits(e->k, offset, origin.column, 0, 64, size << p);
+    }
+    return (struct kir_pointer){origin.at.base, offset};
+}
+
+struct kir_value emit_read_element(struct emitter *e, const struct view *view,
+                                   enum vtpu_isa_type type)
+{
+    if (view->place.kind == PLACE_SCALAR)
+        return view->place.scalar ? scalar_of(e, view->place.scalar) : KIR_INT(0);
+    return kir_load(e->k, type, find_element(e, view, type));
+}
+
+void emit_write_element(struct emitter *e, const struct view *view, enum vtpu_isa_type type,
+                        struct kir_value value)
+{
+    kir_store(e->k, type, find_element(e, view, type), value);
+}
+
+/* ---- Loops ---- */
 
 /* A core claims a run of turns, so that it seldom contends, and goes through memory in order. */
-static void claim_turn(struct assembler *a, struct loop *loop, struct operand count)
+static struct loop claim_turns(struct kir_builder *k, struct kir_value count)
 {
-    struct operand run = asm_max(a, asm_div(a, count, IMM(FEWEST_RUNS)), IMM(1));
+    struct kir_value run = kir_max(k, kir_div(k, count, KIR_INT(FEWEST_RUNS)), KIR_INT(1));
 
-    if (operand_is(run, 1)) {
-        loop->index = asm_register(a);
-        asm_place(a, &loop->top);
-        ASM(a, CLAIM, loop->index);
-        return;
-    }
+    if (kir_is(run, 1))
+        return (struct loop){kir_result(kir_claim(k, count), 0), 1};
 
-    struct operand run_end = asm_variable(a, IMM(0));
-    struct label claimed = {0};
+    struct kir_value runs = kir_div(k, kir_add(k, count, kir_sub(k, run, KIR_INT(1))), run);
+    struct kir_value first = kir_mul(k, kir_named(kir_result(kir_claim(k, runs), 0), "run"), run);
+    struct kir_op *turns = kir_for(k, kir_min(k, kir_sub(k, count, first), run), 0, NULL);
 
-    loop->index = asm_variable(a, IMM(0));
-    asm_place(a, &loop->top);
-    ASM(a, ADD, loop->index, loop->index, IMM(1));
-    asm_branch(a, VTPU_OP_BLT, loop->index, run_end, &claimed);
-    ASM(a, CLAIM, loop->index);
-    ASM(a, MUL, loop->index, loop->index, run);
-    ASM(a, ADD, run_end, loop->index, run);
-    asm_place(a, &claimed);
+    return (struct loop){kir_add(k, first, kir_result(turns, 0)), 2};
 }
 
-struct loop emit_loop_begin(struct emitter *e, struct operand count, bool outermost)
+struct loop emit_loop_begin(struct emitter *e, struct kir_value count, bool outermost)
 {
-    bool claims = outermost && e->crew == CREW_SHARED;
-    struct loop loop = {.is_loop = claims || !operand_is(count, 1), .taken = e->a->taken};
-
-    if (!loop.is_loop)
-        return loop;
-    if (claims) {
-        claim_turn(e->a, &loop, count);
-    } else {
-        loop.index = asm_variable(e->a, IMM(-1));
-        asm_place(e->a, &loop.top);
-        ASM(e->a, ADD, loop.index, loop.index, IMM(1));
-    }
-    asm_branch(e->a, VTPU_OP_BGE, loop.index, count, &loop.end);
-    return loop;
+    if (outermost && e->crew == CREW_SHARED)
+        return claim_turns(e->k, count);
+    if (kir_is(count, 1))
+        return (struct loop){0};
+    return (struct loop){kir_result(kir_for(e->k, count, 0, NULL), 0), 1};
 }
 
 void emit_loop_end(struct emitter *e, struct loop *loop)
 {
-    if (loop->is_loop) {
-        asm_jump(e->a, &loop->top);
-        asm_place(e->a, &loop->end);
-    }
-    e->a->taken = loop->taken;
+    for (; loop->depth > 0; loop->depth--)
+        kir_end(e->k, NULL);
 }

@@ -1,12 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* The state of writing a planned program's code, and what all kinds of kernel share. */
+/*
+ * The state of building a planned program in the kernel IR, and what all kinds of kernel share.
+ *
+ * A kernel is the code for one op on arrays, with the ops that are fused into it. Its emitter cuts
+ * the op into blocks (space.h), and takes a buffer for each block that it keeps in VMEM. A crew is
+ * the set of cores that run it.
+ */
 #ifndef VTPU_COMPILER_CODEGEN_EMITTER_H
 #define VTPU_COMPILER_CODEGEN_EMITTER_H
 
-#include "compiler/codegen/plan.h"
-#include "program/launch.h"
+#include <vtpu/launch.h>
 
-/* Which cores run a piece of code. */
+#include "compiler/codegen/plan.h"
+
 enum crew {
     CREW_EACH,   /* each does all of it, and writes only to its own VMEM */
     CREW_FIRST,  /* the first core alone */
@@ -17,16 +23,13 @@ enum crew {
 struct emitter {
     struct plan *plan;
     struct arena *arena;
-    struct assembler *a;
-    struct operand constants, scratch;
+    struct kir_builder *k;
     bool alone; /* only one core runs this part of the program */
     bool in_stripe;
     enum crew last_crew; /* to have touched memory */
     enum crew crew;
-    struct label after_crew;
-    int64_t free_vmem; /* the next address for the current kernel's blocks */
-    double
-        block_share; /* of their usual size that those blocks may have: 1, unless they don't fit */
+    /* Of their usual size, that the kernel's blocks may have: 1, unless they don't fit. */
+    double block_share;
     LIST(const char *) messages;
     struct step_recorder *steps;
 };
@@ -38,16 +41,17 @@ void emit_crew_end(struct emitter *e);
 void emit_barrier(struct emitter *e);
 
 /*
- * Writes a kernel. If its blocks turn out not to fit VMEM, the code is dropped and written again
+ * Builds a kernel. If its blocks turn out not to fit VMEM, its ops are dropped and built again
  * with a smaller block_share. So no kernel has to foresee all the buffers that it will take.
  */
 void emit_within_vmem(struct emitter *e, struct ir_op *op,
                       void (*kernel)(struct emitter *e, struct ir_op *op));
-/* Room for one of that kernel's blocks. */
-int64_t emit_take_vmem(struct emitter *e, int64_t size);
+/* A buffer for one of that kernel's blocks. */
+struct kir_pointer emit_buffer(struct emitter *e, const char *name, int64_t size);
 
-int64_t slot_of(struct emitter *e, const struct ir_value *scalar);
-const struct view *view_of(struct emitter *e, struct ir_value *value);
+/* Says that the ops to come do this one's work. */
+void emit_location(struct emitter *e, const struct ir_op *op);
+void emit_trap(struct emitter *e, int64_t code, struct kir_value a, struct kir_value b);
 
 static inline enum vtpu_isa_type type_of(const struct ir_value *value)
 {
@@ -56,28 +60,43 @@ static inline enum vtpu_isa_type type_of(const struct ir_value *value)
 
 static inline int64_t bytes_of(enum vtpu_isa_type type)
 {
-    return (int64_t)vtpu_type_size((enum vtpu_type)type);
+    return kir_type(type)->bytes;
 }
 
-/* These give a constant, or a register that holds the value. */
-struct operand emit_integer(struct emitter *e, const struct ir_value *scalar);
-struct operand emit_term(struct emitter *e, struct term term);
-struct operand emit_address(struct emitter *e, struct place place);
-void emit_set_scalar(struct emitter *e, const struct ir_value *scalar, struct operand value);
+/* ---- Scalars ---- */
 
-/* Copies adjacent bytes, a multiple of 8 and at most 8 MiB. */
-void emit_move_words(struct emitter *e, enum vtpu_isa_space to_space, struct operand to,
-                     enum vtpu_isa_space from_space, struct operand from, int64_t size);
+/* Of a scalar, or of an array that is a constant splat or undefined. */
+struct kir_value scalar_of(struct emitter *e, const struct ir_value *value);
+void emit_set_scalar(struct emitter *e, const struct ir_value *scalar, struct kir_value value);
+/* Where the vector unit can read it. NULL stands for a zero of any type. */
+struct kir_pointer emit_slot(struct emitter *e, const struct ir_value *value);
+struct kir_value emit_term(struct emitter *e, struct term term);
+
+#define EMIT_LAUNCH_FIELD(e, field) \
+    kir_launch_word((e)->k, #field, offsetof(struct vtpu_launch_block, field))
+
+/* ---- Arrays ---- */
+
+const struct view *view_of(struct emitter *e, struct ir_value *value);
+struct kir_pointer emit_pointer(struct emitter *e, struct place place);
+/* A window of the view's first element. */
+struct kir_window emit_origin(struct emitter *e, const struct view *view, enum vtpu_isa_type type);
+/* Moves a window by so many strides. */
+void emit_displace(struct emitter *e, struct kir_window *window, struct stride stride,
+                   struct kir_value times);
+/* The view's first element, by a scalar load or store. */
+struct kir_value emit_read_element(struct emitter *e, const struct view *view,
+                                   enum vtpu_isa_type type);
+void emit_write_element(struct emitter *e, const struct view *view, enum vtpu_isa_type type,
+                        struct kir_value value);
 
 /* A loop over 0 to count - 1. The cores of a shared crew claim its turns, if it is `outermost`. */
 struct loop {
-    struct operand index;
-    struct label top, end;
-    bool is_loop;
-    int taken;
+    struct kir_value index;
+    int depth; /* the regions that it has opened: none for a single turn */
 };
 
-struct loop emit_loop_begin(struct emitter *e, struct operand count, bool outermost);
+struct loop emit_loop_begin(struct emitter *e, struct kir_value count, bool outermost);
 void emit_loop_end(struct emitter *e, struct loop *loop);
 
 /* The kernels. Each is called between emit_crew_begin() and emit_crew_end(). */
@@ -93,11 +112,17 @@ void emit_exchange(struct emitter *e, struct ir_op *op);
 
 /* These choose their own crews. */
 void emit_scalar_op(struct emitter *e, struct ir_op *op);
+/* Gives the scalar the view's first element. */
+void emit_read_scalar(struct emitter *e, const struct ir_value *scalar, const struct view *view);
+/* Gives `size` an array's size that came from outside, and traps unless it is within its bound. */
+void emit_read_size(struct emitter *e, const struct ir_value *size, struct place place,
+                    int64_t bound);
 void emit_check(struct emitter *e, struct ir_op *op);
-/* Traps unless a size that came from outside is within its bound. */
-void emit_size_check(struct emitter *e, const struct ir_value *size, int64_t bound);
 void emit_transfer(struct emitter *e, struct ir_op *op);
 void emit_inputs(struct emitter *e);
 void emit_outputs(struct emitter *e);
+
+/* Builds all of the planned program. */
+void emit_program(struct emitter *e);
 
 #endif

@@ -18,74 +18,82 @@ enum {
 };
 
 struct peer {
-    struct operand process, member;
-    struct operand theirs; /* our slot in its mailbox */
-    struct operand ours;   /* its slot in our mailbox */
-    struct operand flag;   /* for this array */
+    struct kir_value process, member;
+    struct kir_pointer theirs; /* our slot in its mailbox */
+    struct kir_pointer ours;   /* its slot in our mailbox */
+    struct kir_value flag;     /* for this array */
 };
 
-static struct operand load_word(struct assembler *a, struct operand address, int64_t offset)
+static struct kir_value load_word(struct emitter *e, struct kir_pointer at, int64_t offset)
 {
-    return asm_load(a, VTPU_ISA_U64, VTPU_SPACE_MEMORY, address, offset);
+    return kir_load(e->k, VTPU_ISA_U64, kir_after(e->k, at, offset));
 }
 
-static struct operand peer_entry(struct assembler *a, struct operand process)
+static struct kir_pointer peer_entry(struct emitter *e, struct kir_value process)
 {
-    return asm_add_product(a, LAUNCH_FIELD(a, peers), process,
-                           IMM(sizeof(struct vtpu_launch_peer)));
+    return kir_index(e->k, (struct kir_pointer){EMIT_LAUNCH_FIELD(e, peers)}, process,
+                     KIR_INT(sizeof(struct vtpu_launch_peer)));
 }
 
 /* The slot for `writer` in the mailbox of `owner`. */
-static struct operand mailbox_slot(struct assembler *a, struct operand owner, struct operand writer)
+static struct kir_pointer mailbox_slot(struct emitter *e, struct kir_value owner,
+                                       struct kir_value writer)
 {
-    struct operand mailbox =
-        load_word(a, peer_entry(a, owner), offsetof(struct vtpu_launch_peer, mailbox));
+    struct kir_value mailbox =
+        load_word(e, peer_entry(e, owner), offsetof(struct vtpu_launch_peer, mailbox));
 
-    return asm_add_product(a, mailbox, writer, IMM(sizeof(struct vtpu_mailbox_slot)));
+    return kir_index(e->k, (struct kir_pointer){kir_named(mailbox, "mailbox")}, writer,
+                     KIR_INT(sizeof(struct vtpu_mailbox_slot)));
 }
 
-/* Counts one more array between us and the process, in the counters that start at that slot. */
-static struct peer meet(struct emitter *e, struct operand process, int64_t counters)
+/* Counts so many more arrays between us and the process, in the counters that start there. */
+static struct peer meet(struct emitter *e, struct kir_value process, int64_t counters, int more)
 {
-    struct assembler *a = e->a;
-    struct operand replica = LAUNCH_FIELD(a, replica);
-    struct operand self =
-        asm_add_product(a, replica, LAUNCH_FIELD(a, partition), IMM(e->plan->program->replicas));
-    struct operand counter = asm_add_product(a, IMM(counters), process, IMM(SLOT_SIZE));
-    struct operand count = asm_load(a, VTPU_ISA_U64, VTPU_SPACE_VMEM, counter, 0);
+    struct kir_builder *k = e->k;
+    struct kir_value replica = EMIT_LAUNCH_FIELD(e, replica);
+    struct kir_value self = kir_add_product(k, replica, EMIT_LAUNCH_FIELD(e, partition),
+                                            KIR_INT(e->plan->program->replicas));
+    struct kir_pointer counter =
+        kir_index(k, kir_after(k, e->plan->slots, counters), process, KIR_INT(SLOT_SIZE));
+    struct kir_value count = kir_add(k, load_word(e, counter, 0), KIR_INT(more));
     struct peer peer = {process};
 
-    ASM(a, ADD, count, count, IMM(1));
-    ASM(a, STORE, count, IMM(VTPU_ISA_U64), IMM(VTPU_SPACE_VMEM), counter, IMM(0));
-    peer.flag = asm_add_product(a, count, LAUNCH_FIELD(a, epoch), IMM(INT64_C(1) << EPOCH_SHIFT));
-    peer.member = load_word(a, peer_entry(a, process), offsetof(struct vtpu_launch_peer, member));
-    peer.theirs = mailbox_slot(a, process, self);
-    peer.ours = mailbox_slot(a, self, process);
+    if (more)
+        kir_store(k, VTPU_ISA_U64, counter, count);
+    peer.flag =
+        kir_add_product(k, count, EMIT_LAUNCH_FIELD(e, epoch), KIR_INT(INT64_C(1) << EPOCH_SHIFT));
+    peer.member = load_word(e, peer_entry(e, process), offsetof(struct vtpu_launch_peer, member));
+    peer.theirs = mailbox_slot(e, process, self);
+    peer.ours = mailbox_slot(e, self, process);
+    kir_named(peer.flag, "flag");
+    kir_named(peer.member, "member");
     return peer;
 }
 
-static void tell(struct assembler *a, const struct peer *peer, int64_t field, struct operand value)
+static void tell(struct emitter *e, const struct peer *peer, int64_t field, struct kir_value value)
 {
-    ASM(a, SIGNAL, peer->member, asm_add(a, peer->theirs, IMM(field)), value);
+    struct kir_window flag = kir_element(VTPU_ISA_U64, kir_after(e->k, peer->theirs, field));
+
+    KIR_EMIT(e->k, SIGNAL, KIR_VALUE(peer->member), {&flag}, KIR_VALUE(value));
 }
 
-static void await(struct assembler *a, const struct peer *peer, int64_t field)
+static void await(struct emitter *e, const struct peer *peer, int64_t field)
 {
-    ASM(a, WAIT, peer->member, asm_add(a, peer->ours, IMM(field)), peer->flag);
+    struct kir_window flag = kir_element(VTPU_ISA_U64, kir_after(e->k, peer->ours, field));
+
+    KIR_EMIT(e->k, WAIT, KIR_VALUE(peer->member), {&flag}, KIR_VALUE(peer->flag));
 }
 
 /* Traps unless the field is as expected, and reports the field `reported`. */
-static void expect(struct assembler *a, const struct peer *peer, int64_t field,
-                   struct operand expected, enum vtpu_launch_trap trap, int64_t reported)
+static void expect(struct emitter *e, const struct peer *peer, int64_t field,
+                   struct kir_value expected, enum vtpu_launch_trap trap, int64_t reported)
 {
-    struct label same = {0};
-
-    asm_branch(a, VTPU_OP_BEQ, load_word(a, peer->ours, field), expected, &same);
-    ASM(a, TRAP, IMM(trap), peer->process, load_word(a, peer->ours, reported));
-    asm_place(a, &same);
+    kir_if(e->k, KIR_NE, load_word(e, peer->ours, field), expected, 0, NULL);
+    emit_trap(e, trap, peer->process, load_word(e, peer->ours, reported));
+    kir_end(e->k, NULL);
 }
 
-static struct operand emit_size(struct emitter *e, const struct ir_value *array)
+static struct kir_value emit_size(struct emitter *e, const struct ir_value *array)
 {
     struct term size = TERM(bytes_of(type_of(array)));
 
@@ -94,70 +102,65 @@ static struct operand emit_size(struct emitter *e, const struct ir_value *array)
     return emit_term(e, size);
 }
 
-static void send(struct emitter *e, struct ir_value *array, struct operand to, struct operand size)
+static void send(struct emitter *e, struct ir_value *array, struct kir_value to,
+                 struct kir_value size)
 {
-    struct assembler *a = e->a;
-    struct peer peer = meet(e, to, e->plan->counter_slots);
+    struct kir_builder *k = e->k;
+    struct peer peer = meet(e, to, e->plan->counter_slots, 1);
 
-    await(a, &peer, SLOT_FIELD(ready));
-    expect(a, &peer, SLOT_FIELD(launch_id), LAUNCH_FIELD(a, launch_id), VTPU_TRAP_OTHER_LAUNCH,
+    await(e, &peer, SLOT_FIELD(ready));
+    expect(e, &peer, SLOT_FIELD(launch_id), EMIT_LAUNCH_FIELD(e, launch_id), VTPU_TRAP_OTHER_LAUNCH,
            SLOT_FIELD(launch_id));
-    expect(a, &peer, SLOT_FIELD(fingerprint), LAUNCH_FIELD(a, fingerprint), VTPU_TRAP_OTHER_PROGRAM,
-           SLOT_FIELD(fingerprint));
-    expect(a, &peer, SLOT_FIELD(ready), peer.flag, VTPU_TRAP_OTHER_LAUNCH, SLOT_FIELD(launch_id));
-    expect(a, &peer, SLOT_FIELD(size), size, VTPU_TRAP_OTHER_SIZE, SLOT_FIELD(size));
+    expect(e, &peer, SLOT_FIELD(fingerprint), EMIT_LAUNCH_FIELD(e, fingerprint),
+           VTPU_TRAP_OTHER_PROGRAM, SLOT_FIELD(fingerprint));
+    expect(e, &peer, SLOT_FIELD(ready), peer.flag, VTPU_TRAP_OTHER_LAUNCH, SLOT_FIELD(launch_id));
+    expect(e, &peer, SLOT_FIELD(size), size, VTPU_TRAP_OTHER_SIZE, SLOT_FIELD(size));
 
-    struct operand target = load_word(a, peer.ours, SLOT_FIELD(address));
-    struct operand source = emit_address(e, view_of(e, array)->place);
-    struct operand pushes =
-        asm_div(a, asm_add(a, size, IMM(VTPU_ISA_MAX_PUSH - 1)), IMM(VTPU_ISA_MAX_PUSH));
-    struct loop loop = emit_loop_begin(e, pushes, false);
-    struct operand offset = asm_mul(a, loop.index, IMM(VTPU_ISA_MAX_PUSH));
+    struct kir_value target = load_word(e, peer.ours, SLOT_FIELD(address));
+    struct kir_value source = emit_pointer(e, view_of(e, array)->place).base;
+    struct loop loop = emit_loop_begin(e, kir_divide_up(k, size, VTPU_ISA_MAX_PUSH), false);
+    struct kir_value offset = kir_mul(k, loop.index, KIR_INT(VTPU_ISA_MAX_PUSH));
+    struct kir_value bytes = kir_min(k, kir_sub(k, size, offset), KIR_INT(VTPU_ISA_MAX_PUSH));
+    struct kir_window theirs = kir_row(VTPU_ISA_U8, (struct kir_pointer){target, offset}, bytes);
+    struct kir_window ours = kir_row(VTPU_ISA_U8, (struct kir_pointer){source, offset}, bytes);
 
-    target = asm_add(a, target, offset);
-    source = asm_add(a, source, offset);
-    ASM(a, PUSH, peer.member, target, source,
-        asm_min(a, asm_sub(a, size, offset), IMM(VTPU_ISA_MAX_PUSH)));
+    KIR_EMIT(k, PUSH, KIR_VALUE(peer.member), {&theirs}, {&ours});
     emit_loop_end(e, &loop);
-    tell(a, &peer, SLOT_FIELD(arrived), peer.flag);
+    tell(e, &peer, SLOT_FIELD(arrived), peer.flag);
 }
 
 void emit_exchange(struct emitter *e, struct ir_op *op)
 {
-    struct assembler *a = e->a;
+    struct kir_builder *k = e->k;
     struct ir_value *result = op->results[0];
-    struct operand to = emit_integer(e, op->operands[1]), from = emit_integer(e, op->operands[2]);
-    struct operand size = emit_size(e, result);
-    struct label asked = {0}, sent = {0}, nothing_comes = {0}, end = {0};
+    struct kir_value to = scalar_of(e, op->operands[1]), from = scalar_of(e, op->operands[2]);
+    struct kir_value size = emit_size(e, result);
+    const int64_t received = e->plan->counter_slots + counters_size(e->plan);
 
-    asm_branch(a, VTPU_OP_BLT, from, IMM(0), &asked);
+    kir_if(k, KIR_GE, from, KIR_INT(0), 0, NULL);
 
-    struct peer sender = meet(e, from, e->plan->counter_slots + counters_size(e->plan));
+    struct peer sender = meet(e, from, received, 1);
 
-    tell(a, &sender, SLOT_FIELD(address), emit_address(e, view_of(e, result)->place));
-    tell(a, &sender, SLOT_FIELD(size), size);
-    tell(a, &sender, SLOT_FIELD(launch_id), LAUNCH_FIELD(a, launch_id));
-    tell(a, &sender, SLOT_FIELD(fingerprint), LAUNCH_FIELD(a, fingerprint));
-    tell(a, &sender, SLOT_FIELD(ready), sender.flag);
-    asm_place(a, &asked);
+    tell(e, &sender, SLOT_FIELD(address), emit_pointer(e, view_of(e, result)->place).base);
+    tell(e, &sender, SLOT_FIELD(size), size);
+    tell(e, &sender, SLOT_FIELD(launch_id), EMIT_LAUNCH_FIELD(e, launch_id));
+    tell(e, &sender, SLOT_FIELD(fingerprint), EMIT_LAUNCH_FIELD(e, fingerprint));
+    tell(e, &sender, SLOT_FIELD(ready), sender.flag);
+    kir_end(k, NULL);
 
-    int taken = a->taken;
-
-    asm_branch(a, VTPU_OP_BLT, to, IMM(0), &sent);
+    kir_if(k, KIR_GE, to, KIR_INT(0), 0, NULL);
     send(e, op->operands[0], to, size);
-    asm_place(a, &sent);
-    a->taken = taken;
+    kir_end(k, NULL);
 
-    asm_branch(a, VTPU_OP_BLT, from, IMM(0), &nothing_comes);
-    await(a, &sender, SLOT_FIELD(arrived));
-    expect(a, &sender, SLOT_FIELD(arrived), sender.flag, VTPU_TRAP_OTHER_LAUNCH,
+    kir_if(k, KIR_GE, from, KIR_INT(0), 0, NULL);
+    sender = meet(e, from, received, 0);
+    await(e, &sender, SLOT_FIELD(arrived));
+    expect(e, &sender, SLOT_FIELD(arrived), sender.flag, VTPU_TRAP_OTHER_LAUNCH,
            SLOT_FIELD(launch_id));
-    asm_jump(a, &end);
-    asm_place(a, &nothing_comes);
+    kir_else(k, NULL);
 
-    struct view zeros =
-        view_dense(e->arena, (struct place){PLACE_VMEM, .offset = ZERO_SLOT}, result->type, 0);
+    struct view zeros = view_dense(e->arena, (struct place){PLACE_SCALAR}, result->type, 0);
 
     emit_copy(e, result->type, view_of(e, result), &zeros);
-    asm_place(a, &end);
+    kir_end(k, NULL);
 }

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #include "compiler/codegen/plan.h"
+#include "compiler/kernel/packing.h"
 #include "compiler/tune/uses.h"
 
 /* A region that the walk is inside. */
@@ -323,37 +324,39 @@ static void pin_outputs(struct plan *plan)
     }
 }
 
-static int by_first_time(const void *x, const void *y)
-{
-    const struct home *a = *(struct home *const *)x, *b = *(struct home *const *)y;
-
-    if (a->lifetimes->first != b->lifetimes->first)
-        return a->lifetimes->first < b->lifetimes->first ? -1 : 1;
-    return a->place.offset < b->place.offset ? -1 : 1;
-}
-
-/* Packs the homes that have no place yet and belong in that kind, and returns where they end. */
-static int64_t pack(struct assignment *a, enum place_kind kind, int64_t start)
+/* Packs the homes that have no place yet into scratch memory, and returns where they end. */
+static int64_t pack(struct assignment *a, int64_t start)
 {
     struct plan *plan = a->plan;
     LIST(struct home *) homes = {0};
+    LIST(struct tenant) tenants = {0};
 
     for (size_t i = 0; i < a->arrays.count; i++) {
         const struct ir_value *array = a->arrays.at[i];
         struct home *home = plan_home_of(plan, array);
-        bool in_stripe = array->op && plan_is_striped(plan, array->op->parent);
 
-        /* What a loop carries is first met outside it, so it is placed by then. */
         if (home->place.kind != PLACE_SCRATCH || home->is_packed ||
-            in_stripe != (kind == PLACE_VMEM))
+            (array->op && plan_is_striped(plan, array->op->parent)))
             continue;
-        LIST_PUSH(plan->arena, &homes, home);
         home->is_packed = true;
-        home->place = (struct place){kind, .offset = (int64_t)homes.count}; /* to break ties */
+        LIST_PUSH(plan->arena, &homes, home);
+        /* Different homes don't lie alike, so a kernel may not write where it is still reading. */
+        LIST_PUSH(plan->arena, &tenants,
+                  (struct tenant){home->lifetimes->first, home->last_lifetime->last | 1,
+                                  align_up(home->size, ARRAY_ALIGNMENT)});
     }
-    if (homes.count)
-        qsort(homes.at, homes.count, sizeof(*homes.at), by_first_time);
-    return plan_offsets(plan, homes.at, homes.count, start);
+
+    const int64_t limit = INT64_C(1) << ADDRESS_BITS;
+    int64_t end = pack_tenants(plan->arena, tenants.at, tenants.count,
+                               align_up(start, ARRAY_ALIGNMENT), limit);
+
+    if (end > limit)
+        arena_fail(plan->arena, VTPU_RESOURCE_EXHAUSTED,
+                   "%s: the intermediate arrays are larger than the address space",
+                   plan->module->file_name);
+    for (size_t i = 0; i < homes.count; i++)
+        homes.at[i]->place.offset = tenants.at[i].offset;
+    return end;
 }
 
 /* The copies in the innermost loops are the ones that cost most, so they choose first. */
@@ -383,8 +386,12 @@ void plan_homes(struct plan *plan)
         join_if_free(plan, a.copies.at[i].op);
 
     /* Scratch memory starts with room for one core's scalars to reach the others. */
-    plan->program->scratch_size =
-        (uint64_t)pack(&a, PLACE_SCRATCH, (int64_t)a.most_results * SLOT_SIZE);
-    if (pack(&a, PLACE_VMEM, VMEM_STRIPES) > VMEM_BLOCKS_SIZE)
-        arena_fail(plan->arena, VTPU_INTERNAL, "a stripe's arrays do not fit VMEM");
+    plan->program->scratch_size = (uint64_t)pack(&a, (int64_t)a.most_results * SLOT_SIZE);
+    /* The rest never leave a stripe. Each becomes a buffer as its stripe is built. */
+    for (size_t i = 0; i < a.arrays.count; i++) {
+        struct home *home = plan_home_of(plan, a.arrays.at[i]);
+
+        if (home->place.kind == PLACE_SCRATCH && !home->is_packed)
+            home->place.kind = PLACE_VMEM;
+    }
 }

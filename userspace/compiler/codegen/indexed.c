@@ -18,7 +18,7 @@ struct indexed {
     struct ir_value *array; /* that the indices point into */
     struct ir_value *items; /* [N, window...] */
     struct ir_value *const *indices;
-    enum vtpu_isa_opcode opcode;
+    enum kir_opcode opcode;
     enum vtpu_isa_vector_op combiner;
 };
 
@@ -40,18 +40,25 @@ static bool has_spread_windows(const struct space *space, const struct walk *ite
 }
 
 /* A scatter is quick only where an item's elements are adjacent, which this makes them in VMEM. */
-static void pack_items(struct space *space, const struct walk *items, struct dma *scatter)
+static struct kir_window pack_items(struct space *space, const struct walk *items)
 {
     struct emitter *e = space->e;
     int64_t size = bytes_of(items->type);
-    struct operand item_size = asm_mul(e->a, space_elements(space, GROUP(WINDOW)), IMM(size));
+    struct kir_value item_size = kir_mul(e->k, space_elements(space, GROUP(WINDOW)), KIR_INT(size));
     struct packing packing = {
-        IMM(emit_take_vmem(e, space_block_bound(space, ALL_GROUPS) * size)),
-        .units = {[ITEMS] = item_size, [WINDOW] = IMM(size)},
+        emit_buffer(e, "items", space_block_bound(space, ALL_GROUPS) * size),
+        .units = {[ITEMS] = item_size, [WINDOW] = KIR_INT(size)},
     };
 
     space_load(space, ALL_GROUPS, &packing, items);
-    space_packed_side(space, ALL_GROUPS, &packing, scatter->rank, &scatter->from);
+    return space_packed_window(space, ALL_GROUPS, &packing, items->type);
+}
+
+/* The items are the outermost dimension, even if there is one at a time. */
+static void add_item_dim(struct kir_window *window)
+{
+    memmove(window->dims + 1, window->dims, (size_t)window->rank++ * sizeof(*window->dims));
+    window->dims[0] = (struct kir_dim){KIR_INT(1)};
 }
 
 static void emit_indexed(struct emitter *e, const struct ir_op *op, const struct indexed *x)
@@ -61,8 +68,7 @@ static void emit_indexed(struct emitter *e, const struct ir_op *op, const struct
     const struct view *array = view_of(e, x->array);
     int array_dims[IR_MAX_RANK], index_dims[IR_MAX_RANK];
     struct walk *index_walks[IR_MAX_RANK];
-    struct dma_index indices[IR_MAX_RANK] = {0};
-    struct dma dma = {type_of(x->array), .indices = indices, .combiner = x->combiner};
+    enum vtpu_isa_type type = type_of(x->array);
     struct space space;
 
     space_begin(&space, e);
@@ -72,60 +78,67 @@ static void emit_indexed(struct emitter *e, const struct ir_op *op, const struct
         index_dims[d] = d == 0 ? 0 : -1;
     }
 
-    struct walk *array_walk = space_walk(&space, array, dma.type, array_dims);
-    struct walk *items_walk = space_walk(&space, view_of(e, x->items), dma.type, NULL);
+    struct walk *array_walk = space_walk(&space, array, type, array_dims);
+    struct walk *items_walk = space_walk(&space, view_of(e, x->items), type, NULL);
 
     for (int k = 0; k < indexed_dims.count; k++)
         index_walks[k] = space_walk(&space, view_of(e, x->indices[k]), VTPU_ISA_S64, index_dims);
     choose_blocks(&space);
 
-    int64_t most_items = space_block_bound(&space, GROUP(ITEMS));
-
+    const int64_t most_items = space_block_bound(&space, GROUP(ITEMS));
     /* The instruction wants a vector even where there is nothing to index. */
-    if (indexed_dims.count == 0) {
-        indices[dma.index_count++].address = IMM(emit_take_vmem(e, most_items * 8));
-        emit_convert(e, (struct extent){IMM(1), IMM(most_items)}, VTPU_ISA_S64,
-                     row_block(indices[0].address), VTPU_ISA_S64, scalar_block(ZERO_SLOT));
+    const int count = indexed_dims.count ? indexed_dims.count : 1;
+    const bool gathers = x->opcode == KIR_GATHER;
+    struct kir_window *vectors = ARENA_NEW(e->arena, struct kir_window, count);
+    struct kir_item *items = ARENA_NEW(e->arena, struct kir_item, 4 + 3 * count);
+
+    for (int k = 0; k < count; k++) {
+        vectors[k] =
+            kir_row(VTPU_ISA_S64, emit_buffer(e, "indices", most_items * 8), KIR_INT(most_items));
+        items[4 + 3 * k].window = &vectors[k];
     }
+    if (indexed_dims.count == 0)
+        emit_convert(e, (struct extent){KIR_INT(1), KIR_INT(most_items)}, VTPU_ISA_S64,
+                     row_block(vectors[0].at), VTPU_ISA_S64, scalar_block(emit_slot(e, NULL)));
 
     struct loop loop = space_loop(&space, ALL_GROUPS, true);
 
     for (int k = 0; k < indexed_dims.count; k++) {
         struct stride stride = array->strides[indexed_dims.at[k]];
-        struct packing vector = {IMM(emit_take_vmem(e, most_items * 8)), .units = {IMM(8)}};
 
-        space_load(&space, GROUP(ITEMS), &vector, index_walks[k]);
-        indices[dma.index_count++] =
-            (struct dma_index){vector.address, stride.axis, emit_term(e, stride.step)};
+        space_load(&space, GROUP(ITEMS), &(struct packing){vectors[k].at, .units = {KIR_INT(8)}},
+                   index_walks[k]);
+        items[5 + 3 * k] = KIR_NUMBER(stride.axis);
+        items[6 + 3 * k] = KIR_VALUE(emit_term(e, stride.step));
     }
-    /* The items are the outermost dimension, even if there is one at a time. */
-    if (most_items == 1)
-        dma.sizes[dma.rank++] = IMM(1);
 
-    int first_dim = dma.rank;
-    bool gathers = x->opcode == VTPU_OP_GATHER;
+    struct kir_window indexed = space_window(&space, ALL_GROUPS, array_walk);
+    struct kir_window in_order = !gathers && has_spread_windows(&space, items_walk)
+                                     ? pack_items(&space, items_walk)
+                                     : space_window(&space, ALL_GROUPS, items_walk);
 
-    space_window(&space, ALL_GROUPS, &dma);
-    space_side(&space, ALL_GROUPS, array_walk, first_dim, gathers ? &dma.from : &dma.to);
-    if (!gathers && has_spread_windows(&space, items_walk))
-        pack_items(&space, items_walk, &dma);
-    else
-        space_side(&space, ALL_GROUPS, items_walk, first_dim, gathers ? &dma.to : &dma.from);
-    asm_dma(e->a, x->opcode, &dma);
+    if (most_items == 1) {
+        add_item_dim(&indexed);
+        add_item_dim(&in_order);
+    }
+    items[0] = KIR_NUMBER(x->combiner);
+    items[1].window = gathers ? &in_order : &indexed;
+    items[2].window = gathers ? &indexed : &in_order;
+    items[3] = KIR_NUMBER(count);
+    kir_emit(e->k, x->opcode, (size_t)(4 + 3 * count - gathers), items + gathers);
     emit_loop_end(e, &loop);
 }
 
 void emit_gather(struct emitter *e, struct ir_op *op)
 {
-    emit_indexed(
-        e, op,
-        &(struct indexed){op->operands[0], op->results[0], op->operands + 1, VTPU_OP_GATHER});
+    emit_indexed(e, op,
+                 &(struct indexed){op->operands[0], op->results[0], op->operands + 1, KIR_GATHER});
 }
 
 void emit_scatter(struct emitter *e, struct ir_op *op)
 {
     emit_indexed(e, op,
                  &(struct indexed){
-                     op->operands[0], op->operands[1], op->operands + 2, VTPU_OP_SCATTER,
+                     op->operands[0], op->operands[1], op->operands + 2, KIR_SCATTER,
                      op->region_count ? vector_combiner(ir_region_combiner(op->regions[0])) : 0});
 }

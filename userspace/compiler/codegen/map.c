@@ -28,8 +28,11 @@ void emit_copy(struct emitter *e, const struct ir_type *type, const struct view 
 {
     enum vtpu_isa_type element = shape_plane_type(type->element);
     struct space space;
-    int taken = e->a->taken;
 
+    if (ir_is_static(type) && ir_element_count(type) == 1) {
+        emit_write_element(e, to, element, emit_read_element(e, from, element));
+        return;
+    }
     add_dims(&space, e, type);
 
     struct walk *target = space_walk(&space, to, element, NULL);
@@ -38,7 +41,6 @@ void emit_copy(struct emitter *e, const struct ir_type *type, const struct view 
 
     space_copy(&space, target, source);
     emit_loop_end(e, &loop);
-    e->a->taken = taken;
 }
 
 void emit_map(struct emitter *e, struct ir_op *op)

@@ -121,7 +121,7 @@ bool plan_view(struct plan *plan, struct ir_value *value)
     const struct ir_type *type = value->type;
 
     if (is_splat(value)) {
-        v->view = view_dense(plan->arena, (struct place){PLACE_VMEM, .offset = v->slot}, type, 0);
+        v->view = view_dense(plan->arena, (struct place){PLACE_SCALAR, .scalar = value}, type, 0);
     } else if (value->op && is_view(value->op)) {
         struct ir_value *operand = value->op->operands[0];
         const struct value_plan *base = plan_value(plan, operand);

@@ -2,7 +2,7 @@
 /*
  * What code generation decides before it writes any code, in tables beside the IR.
  *
- * A value is one of three things. A scalar has a slot in VMEM, and every core computes it for
+ * A value is one of three things. A scalar is kept in a register, and every core computes it for
  * itself. A view (a window, a reshape, a splat) costs nothing, and is folded into the DMA of
  * whatever reads it. Any other array is made by a kernel, and is stored in a home unless only that
  * kernel uses it. An identity convert is a copy; where its two sides share a home, it is no work.
@@ -15,18 +15,13 @@
 #include "program/layout.h"
 #include "support/text.h"
 
-/*
- * VMEM holds a kernel's blocks, then the prefetched parameters, then the slots. In a loop over
- * stripes, the blocks end early and leave room for the stripe's arrays.
- */
+/* How VMEM is shared out. Scalars have the rest. */
 enum {
-    VMEM_BLOCKS_SIZE = 8 << 20,
-    VMEM_STRIPES = 5 << 20,
+    VMEM_BLOCKS_SIZE = 8 << 20,   /* of one kernel */
+    VMEM_STRIPE_SIZE = 3 << 20,   /* the arrays of one stripe */
+    VMEM_PREFETCH_SIZE = 4 << 20, /* the prefetched parameters */
     STRIPE_ELEMENTS = 16384,
-    VMEM_PREFETCH = VMEM_BLOCKS_SIZE,
-    VMEM_SLOTS = 12 << 20,
     SLOT_SIZE = 8,
-    ZERO_SLOT = VMEM_SLOTS,
     ARRAY_ALIGNMENT = 64,
     VAST_ARRAY_SIZE = 8 << 20,
     ADDRESS_BITS = 48,
@@ -54,9 +49,9 @@ struct home {
 };
 
 struct value_plan {
-    int64_t slot;
-    bool keeps_slot; /* for the whole program */
-    int reads_left;  /* by ops that have no slots yet; at 0 its own may be given to another */
+    struct kir_value scalar; /* once its op is built */
+    bool has_scalar;
+    struct kir_pointer slot; /* where that scalar is in VMEM as well, if it has a base */
     struct view view;
     struct ir_value *root; /* the stored array that this is, or is a view of; or NULL */
     struct home *home;
@@ -95,15 +90,16 @@ struct plan {
     struct ir_module *module;
     struct arena *arena;
     struct program *program;
+    struct kir_builder *k; /* to which planning adds only buffers */
     LIST(struct value_plan *) values;
     LIST(struct op_plan *) ops;
     struct geometry *geometries; /* of the parameters, then the results */
-    int64_t *prefetched_at;      /* each parameter's address in VMEM, or 0 */
+    struct kir_def **prefetched; /* each parameter's buffer in VMEM, or NULL */
     port_list inputs, outputs;
     LIST(struct program_transfer) transfers;
-    double repeats; /* how many times the current op's cost counts */
-    /* The first slots start with these contents, which are the last of the constants. */
-    int64_t initial_slots_offset, initial_slots_size;
+    double repeats;                   /* how many times the current op's cost counts */
+    struct kir_pointer slots;         /* the first of which holds 0 */
+    int64_t slots_offset, slots_size; /* of their contents among the constants */
     int64_t counter_slots; /* of the arrays sent to each process, then received from each */
 };
 
@@ -118,9 +114,6 @@ void plan_copies(struct plan *plan);
 void plan_fusion(struct plan *plan);
 void plan_slots(struct plan *plan);
 void plan_homes(struct plan *plan);
-/* Its last part: gives homes, in the order of their first use, offsets from `start` to the result.
- */
-int64_t plan_offsets(struct plan *plan, struct home *const *homes, size_t count, int64_t start);
 
 /* Where a parameter or a result is, and making that the home of its array. */
 struct place plan_port_place(const struct plan *plan, const struct port *port);
@@ -164,6 +157,11 @@ static inline bool is_live_array(const struct ir_value *value)
 static inline int64_t align_up(int64_t size, int64_t alignment)
 {
     return (size + alignment - 1) / alignment * alignment;
+}
+
+static inline bool has_control(const struct ir_op *op)
+{
+    return op->code == IR_WHILE || op->code == IR_CASE;
 }
 
 bool is_copy(const struct ir_op *op);

@@ -140,10 +140,10 @@ static void lay_out_buffers(struct plan *plan)
 {
     struct program *program = plan->program;
     size_t parameters = program->parameter_count, count = parameters + program->result_count;
-    int64_t free_vmem = VMEM_PREFETCH;
+    int64_t room = VMEM_PREFETCH_SIZE;
 
     plan->geometries = ARENA_NEW(plan->arena, struct geometry, count);
-    plan->prefetched_at = ARENA_NEW(plan->arena, int64_t, count);
+    plan->prefetched = ARENA_NEW(plan->arena, struct kir_def *, count);
     for (size_t i = 0; i < count; i++) {
         const struct program_buffer *buffer =
             i < parameters ? &program->parameters[i] : &program->results[i - parameters];
@@ -156,10 +156,10 @@ static void lay_out_buffers(struct plan *plan)
     for (size_t i = 0; i < parameters; i++) {
         int64_t size = align_up(plan->geometries[i].total_size, ARRAY_ALIGNMENT);
 
-        program->parameters[i].prefetched &= size <= VMEM_SLOTS - free_vmem;
+        program->parameters[i].prefetched &= size <= room;
         if (program->parameters[i].prefetched) {
-            plan->prefetched_at[i] = free_vmem;
-            free_vmem += size;
+            plan->prefetched[i] = kir_buffer(plan->k, "prefetched", KIR_KEPT, size).base.def;
+            room -= size;
         }
     }
 }
@@ -168,8 +168,8 @@ struct place plan_port_place(const struct plan *plan, const struct port *port)
 {
     int64_t offset = port->plane * plan->geometries[port->array].plane_size;
 
-    if (plan->prefetched_at[port->array])
-        return (struct place){PLACE_VMEM, .offset = plan->prefetched_at[port->array] + offset};
+    if (plan->prefetched[port->array])
+        return (struct place){PLACE_VMEM, .offset = offset, .vmem = plan->prefetched[port->array]};
     return (struct place){PLACE_BUFFER, port->array, offset};
 }
 

@@ -26,10 +26,10 @@ struct reduction {
     struct walk **targets;
     struct tree tree;
     /* Each input's stack for the tree, a row a slot. A region folds its block on top of that. */
-    int64_t *totals;
-    int64_t *arguments;        /* the region's: some even rows, then the odd ones after them */
-    enum vtpu_isa_type *types; /* of the totals */
-    struct operand width;      /* of the result's current block */
+    struct kir_pointer *totals;
+    struct kir_pointer *arguments; /* the region's: some even rows, then the odd ones after them */
+    enum vtpu_isa_type *types;     /* of the totals */
+    struct kir_value width;        /* of the result's current block */
 };
 
 static void build_space(struct reduction *r)
@@ -100,23 +100,24 @@ static void choose_blocks(struct reduction *r)
 }
 
 /* Room for so many rows of one total's type, each as long as the result's block. */
-static int64_t take_rows(struct reduction *r, int64_t rows, enum vtpu_isa_type type)
+static struct kir_pointer take_rows(struct reduction *r, const char *name, int64_t rows,
+                                    enum vtpu_isa_type type)
 {
-    return emit_take_vmem(r->e, rows * space_block_bound(&r->space, r->kept) * bytes_of(type));
+    return emit_buffer(r->e, name, rows * space_block_bound(&r->space, r->kept) * bytes_of(type));
 }
 
-static struct block rows_at(struct reduction *r, int64_t address, enum vtpu_isa_type type,
-                            struct operand first, int step)
+static struct block rows_at(struct reduction *r, struct kir_pointer address,
+                            enum vtpu_isa_type type, struct kir_value first, int step)
 {
-    struct assembler *a = r->e->a;
-    struct operand stride = asm_mul(a, r->width, IMM(bytes_of(type)));
+    struct kir_builder *k = r->e->k;
+    struct kir_value stride = kir_mul(k, r->width, KIR_INT(bytes_of(type)));
 
-    return (struct block){asm_add_product(a, IMM(address), first, stride),
-                          asm_mul(a, stride, IMM(step)), 1};
+    return (struct block){kir_index(k, address, first, stride), kir_mul(k, stride, KIR_INT(step)),
+                          1};
 }
 
 /* Rows of one input's stack, from `first` on. */
-static struct block totals_at(struct reduction *r, int input, struct operand first, int step)
+static struct block totals_at(struct reduction *r, int input, struct kir_value first, int step)
 {
     return rows_at(r, r->totals[input], r->types[input], first, step);
 }
@@ -130,35 +131,31 @@ static void fold_by_instruction(struct reduction *r)
     bool along_rows = r->kept == GROUP(CHAIN_ROWS);
 
     if (type != input_type) {
-        int64_t address = take_rows(r, space_block_bound(&r->space, r->reduced), type);
-        struct block wide = {IMM(address), asm_mul(e->a, extent.columns, IMM(bytes_of(type))), 1};
+        struct kir_pointer address =
+            take_rows(r, "wide", space_block_bound(&r->space, r->reduced), type);
+        struct block wide = {address, kir_mul(e->k, extent.columns, KIR_INT(bytes_of(type))), 1};
 
         emit_convert(e, extent, type, wide, input_type, input);
         input = wide;
     }
 
-    const struct operand operands[] = {
-        IMM(r->combiner),
-        IMM(type),
-        extent.rows,
-        extent.columns,
-        totals_at(r, 0, r->tree.top, 0).address,
-        input.address,
-        input.stride,
-    };
+    struct kir_window to = kir_row(type, totals_at(r, 0, r->tree.top, 0).address,
+                                   along_rows ? extent.rows : extent.columns);
+    struct kir_window from = block_window(type, extent, input);
+    const struct kir_item items[] = {KIR_NUMBER(r->combiner), {&to}, {&from}};
 
     if (r->combiner == VTPU_VOP_ADD && (type == VTPU_ISA_F32 || type == VTPU_ISA_F64))
-        asm_emit(e->a, along_rows ? VTPU_OP_SUM_ROWS : VTPU_OP_SUM_COLUMNS, 6, operands + 1);
+        kir_emit(e->k, along_rows ? KIR_SUM_ROWS : KIR_SUM_COLUMNS, 2, items + 1);
     else
-        asm_emit(e->a, along_rows ? VTPU_OP_REDUCE_ROWS : VTPU_OP_REDUCE_COLUMNS, 7, operands);
+        kir_emit(e->k, along_rows ? KIR_REDUCE_ROWS : KIR_REDUCE_COLUMNS, 3, items);
 }
 
 static void merge_by_instruction(struct reduction *r)
 {
     struct block total = totals_at(r, 0, r->tree.top, 1), next = total;
 
-    next.address = asm_add(r->e->a, total.address, total.stride);
-    emit_vector(r->e, r->combiner, r->types[0], (struct extent){IMM(1), r->width}, total, 2,
+    next.address = kir_index(r->e->k, total.address, KIR_INT(1), total.stride);
+    emit_vector(r->e, r->combiner, r->types[0], (struct extent){KIR_INT(1), r->width}, total, 2,
                 (struct block[]){total, next});
 }
 
@@ -166,54 +163,48 @@ static void merge_by_instruction(struct reduction *r)
 static struct block region_block(struct reduction *r, const struct ir_value *value)
 {
     if (value->region == r->op->regions[0])
-        return row_block(IMM(r->arguments[value->index]));
+        return row_block(r->arguments[value->index]);
 
-    int64_t address = slot_of(r->e, value);
+    struct kir_pointer address = emit_slot(r->e, value);
 
     return value->op && value->op->parent == r->op->regions[0] && value->op->code != IR_CONSTANT
-               ? row_block(IMM(address))
+               ? row_block(address)
                : scalar_block(address);
 }
 
 /* Moves every second row together, so that the region's ops each work on one long row. */
-static void pick_rows(struct reduction *r, int argument, struct operand pairs)
+static void pick_rows(struct reduction *r, int argument, struct kir_value pairs)
 {
     enum vtpu_isa_type type = r->types[argument % r->count];
-    struct operand first = asm_add(r->e->a, r->tree.top, IMM(argument / r->count));
-    struct block from = totals_at(r, argument % r->count, first, 2);
-    struct block to = rows_at(r, r->arguments[argument], type, IMM(0), 1);
+    struct kir_value first = kir_add(r->e->k, r->tree.top, KIR_INT(argument / r->count));
+    struct extent extent = {pairs, r->width};
+    struct kir_window from =
+        block_window(type, extent, totals_at(r, argument % r->count, first, 2));
+    struct kir_window to =
+        block_window(type, extent, rows_at(r, r->arguments[argument], type, KIR_INT(0), 1));
 
-    asm_dma(
-        r->e->a, VTPU_OP_DMA,
-        &(struct dma){
-            .type = type,
-            .rank = 2,
-            .sizes = {pairs, r->width},
-            .to = {VTPU_SPACE_VMEM, {to.address}, .steps = {to.stride, IMM(bytes_of(type))}},
-            .from = {VTPU_SPACE_VMEM, {from.address}, .steps = {from.stride, IMM(bytes_of(type))}},
-        });
+    KIR_EMIT(r->e->k, DMA, {&to}, {&from});
 }
 
 /* Replaces the rows from the top of the stacks on by what the region makes of each pair. */
-static void fold_pairs(struct reduction *r, struct operand pairs, int64_t most_pairs)
+static void fold_pairs(struct reduction *r, struct kir_value pairs, int64_t most_pairs)
 {
     struct emitter *e = r->e;
     const struct ir_region *region = r->op->regions[0];
-    struct extent extent = {IMM(1), asm_mul(e->a, pairs, r->width)};
-    int taken = e->a->taken;
+    struct extent extent = {KIR_INT(1), kir_mul(e->k, pairs, r->width)};
 
-    r->arguments = ARENA_NEW(e->arena, int64_t, 2 * r->count);
+    r->arguments = ARENA_NEW(e->arena, struct kir_pointer, 2 * r->count);
     for (int i = 0; i < 2 * r->count; i++) {
-        r->arguments[i] = take_rows(r, most_pairs, r->types[i % r->count]);
+        r->arguments[i] = take_rows(r, "argument", most_pairs, r->types[i % r->count]);
         pick_rows(r, i, pairs);
-        e->a->taken = taken;
     }
     for (const struct ir_op *op = region->first; op != region->last; op = op->next) {
         struct block from[3];
 
         if (op->code == IR_CONSTANT)
             continue;
-        plan_value(e->plan, op->results[0])->slot = take_rows(r, most_pairs, type_of(*op->results));
+        plan_value(e->plan, op->results[0])->slot =
+            take_rows(r, "block", most_pairs, type_of(*op->results));
         for (int i = 0; i < op->operand_count; i++)
             from[i] = region_block(r, op->operands[i]);
         emit_elementwise(e, op, extent, region_block(r, op->results[0]), from);
@@ -221,7 +212,6 @@ static void fold_pairs(struct reduction *r, struct operand pairs, int64_t most_p
     for (int i = 0; i < r->count; i++) {
         emit_convert(e, extent, r->types[i], totals_at(r, i, r->tree.top, 0), r->types[i],
                      region_block(r, region->last->operands[i]));
-        e->a->taken = taken;
     }
 }
 
@@ -229,44 +219,44 @@ static void fold_pairs(struct reduction *r, struct operand pairs, int64_t most_p
 static void fold_by_region(struct reduction *r)
 {
     struct emitter *e = r->e;
-    struct assembler *a = e->a;
-    struct label again = {0}, even = {0};
-    struct operand rows = asm_variable(a, r->chain.extent.rows), top = r->tree.top;
-    struct operand pairs = asm_register(a);
-    int taken = a->taken;
+    struct kir_builder *k = e->k;
+    struct kir_value top = r->tree.top;
 
     for (int i = 0; i < r->count; i++) {
         struct block from = chain_block(&r->chain, r->inputs[i]);
 
         emit_convert(e, r->chain.extent, r->types[i], totals_at(r, i, top, 1), r->types[i], from);
-        a->taken = taken;
     }
-    asm_place(a, &again);
-    ASM(a, SHR, pairs, rows, IMM(1));
-    fold_pairs(r, pairs, space_block_bound(&r->space, r->reduced) / 2);
-    ASM(a, SUB, rows, rows, pairs);
-    asm_branch(a, VTPU_OP_BEQ, rows, pairs, &even);
-    for (int i = 0; i < r->count; i++) {
-        struct block odd = totals_at(r, i, asm_add_product(a, top, pairs, IMM(2)), 1);
 
-        emit_convert(e, (struct extent){IMM(1), r->width}, r->types[i],
-                     totals_at(r, i, asm_add(a, top, pairs), 1), r->types[i], odd);
-        a->taken = taken;
+    struct kir_op *halving =
+        kir_loop(k, 1, &(struct kir_carried){VTPU_ISA_S64, r->chain.extent.rows});
+    struct kir_value rows = kir_named(kir_result(halving, 0), "rows");
+    struct kir_value pairs = kir_named(KIR_S64(k, SHR, rows, KIR_INT(1)), "pairs");
+
+    kir_while(k, KIR_NE, pairs, KIR_INT(0));
+    fold_pairs(r, pairs, space_block_bound(&r->space, r->reduced) / 2);
+    rows = kir_sub(k, rows, pairs);
+    kir_if(k, KIR_NE, rows, pairs, 0, NULL);
+    for (int i = 0; i < r->count; i++) {
+        struct block odd = totals_at(r, i, kir_add_product(k, top, pairs, KIR_INT(2)), 1);
+
+        emit_convert(e, (struct extent){KIR_INT(1), r->width}, r->types[i],
+                     totals_at(r, i, kir_add(k, top, pairs), 1), r->types[i], odd);
     }
-    asm_place(a, &even);
-    asm_branch(a, VTPU_OP_BLT, IMM(1), rows, &again);
+    kir_end(k, NULL);
+    kir_end(k, &rows);
 }
 
 static void store_total(struct reduction *r, int i)
 {
     enum vtpu_isa_type type = r->targets[i]->type;
-    struct packing packing = {IMM(r->totals[i]),
-                              .units = {IMM(bytes_of(type)), IMM(bytes_of(type))}};
+    struct packing packing = {r->totals[i],
+                              .units = {KIR_INT(bytes_of(type)), KIR_INT(bytes_of(type))}};
 
     if (type != r->types[i]) {
-        packing.address = IMM(take_rows(r, 1, type));
-        emit_convert(r->e, (struct extent){IMM(1), r->width}, type, row_block(packing.address),
-                     r->types[i], row_block(IMM(r->totals[i])));
+        packing.address = take_rows(r, "narrow", 1, type);
+        emit_convert(r->e, (struct extent){KIR_INT(1), r->width}, type, row_block(packing.address),
+                     r->types[i], row_block(r->totals[i]));
     }
     space_store(&r->space, r->kept, r->targets[i], &packing);
 }
@@ -274,35 +264,29 @@ static void store_total(struct reduction *r, int i)
 /* Folds the blocks of the reduced dimensions, or those of the current part, into the first rows. */
 static void fold_blocks(struct reduction *r)
 {
-    struct assembler *a = r->e->a;
-    struct operand first = IMM(0), count = space_count(&r->space, r->reduced);
+    struct kir_builder *k = r->e->k;
+    struct kir_value first = KIR_INT(0), count = space_count(&r->space, r->reduced);
 
     if (r->parts) {
-        struct operand before = asm_mul(a, r->space.dims[0].start, count);
-        struct operand end = asm_div(a, asm_add(a, before, count), IMM(r->parts));
+        struct kir_value before = kir_mul(k, r->space.dims[0].start, count);
+        struct kir_value end = kir_div(k, kir_add(k, before, count), KIR_INT(r->parts));
 
-        first = asm_div(a, before, IMM(r->parts));
-        count = asm_sub(a, end, first);
+        first = kir_div(k, before, KIR_INT(r->parts));
+        count = kir_sub(k, end, first);
     }
     r->tree = tree_begin(r->e, count, !r->parts);
-
-    struct loop blocks = emit_loop_begin(r->e, count, false);
-
-    space_locate(&r->space, r->reduced, asm_add(a, first, blocks.index));
+    space_locate(&r->space, r->reduced, kir_add(k, first, r->tree.turn));
     chain_emit(&r->chain);
     if (r->combiner)
         fold_by_instruction(r);
     else
         fold_by_region(r);
-
-    struct loop merges = tree_merges_begin(&r->tree, blocks.index);
-
+    tree_merges_begin(&r->tree);
     if (r->combiner)
         merge_by_instruction(r);
     else
-        fold_pairs(r, IMM(1), 1);
-    tree_merges_end(&r->tree, &merges);
-    emit_loop_end(r->e, &blocks);
+        fold_pairs(r, KIR_INT(1), 1);
+    tree_end(&r->tree);
 }
 
 void emit_reduce(struct emitter *e, struct ir_op *op)
@@ -313,7 +297,7 @@ void emit_reduce(struct emitter *e, struct ir_op *op)
         reduces_by_instruction(op) ? vector_combiner(ir_region_combiner(op->regions[0])) : 0;
     r.inputs = ARENA_NEW(e->arena, struct link *, r.count);
     r.targets = ARENA_NEW(e->arena, struct walk *, r.count);
-    r.totals = ARENA_NEW(e->arena, int64_t, r.count);
+    r.totals = ARENA_NEW(e->arena, struct kir_pointer, r.count);
     r.types = ARENA_NEW(e->arena, enum vtpu_isa_type, r.count);
     build_space(&r);
     choose_blocks(&r);
@@ -327,11 +311,11 @@ void emit_reduce(struct emitter *e, struct ir_op *op)
         struct ir_value *initial = op->operands[r.count + i];
 
         r.types[i] = shape_plane_type(reduction_total_type(op, i));
-        r.totals[i] = take_rows(&r, rows, r.types[i]);
+        r.totals[i] = take_rows(&r, "totals", rows, r.types[i]);
         if (!r.parts)
-            emit_convert(e, (struct extent){IMM(1), r.width}, r.types[i],
-                         row_block(IMM(r.totals[i])), type_of(initial),
-                         scalar_block(slot_of(e, initial)));
+            emit_convert(e, (struct extent){KIR_INT(1), r.width}, r.types[i],
+                         row_block(r.totals[i]), type_of(initial),
+                         scalar_block(emit_slot(e, initial)));
     }
     fold_blocks(&r);
     for (int i = 0; i < r.count; i++)

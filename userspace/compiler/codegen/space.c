@@ -58,7 +58,7 @@ struct walk *space_walk(struct space *space, const struct view *view, enum vtpu_
         if (walk->strides[d].step.factor)
             bytes *= (double)space->dims[d].bound;
     }
-    if (view->place.kind != PLACE_VMEM)
+    if (!place_is_in_vmem(view->place))
         space->e->plan->program->bytes_accessed += bytes * space->e->plan->repeats;
     LIST_PUSH(arena, &space->walks, walk);
     return walk;
@@ -219,88 +219,57 @@ void space_grow_evenly(struct space *space, unsigned groups, int64_t elements, i
     }
 }
 
-static struct operand count_blocks(struct assembler *a, const struct space_dim *dim,
-                                   struct operand size)
+static struct kir_value count_blocks(struct space *space, const struct space_dim *dim)
 {
-    return asm_div(a, asm_add(a, size, IMM(dim->block - 1)), IMM(dim->block));
+    return kir_divide_up(space->e->k, emit_term(space->e, dim->size), dim->block);
 }
 
-/* Gives back the registers taken since `taken`, but for one that holds the value. */
-static struct operand keep_only(struct assembler *a, int taken, struct operand value)
+struct kir_value space_count(struct space *space, unsigned groups)
 {
-    a->taken = taken;
-    if (!value.is_register || value.value < ASM_FIRST_FREE_REGISTER + taken)
-        return value;
+    struct kir_value count = KIR_INT(1);
 
-    struct operand kept = asm_register(a);
-
-    if (kept.value != value.value)
-        asm_move(a, kept, value);
-    return kept;
-}
-
-struct operand space_count(struct space *space, unsigned groups)
-{
-    struct assembler *a = space->e->a;
-    struct operand count = IMM(1);
-    int taken = a->taken;
-
-    FOR_EACH_DIM (d, space, groups) {
-        const struct space_dim *dim = &space->dims[d];
-        struct operand blocks = count_blocks(a, dim, emit_term(space->e, dim->size));
-
-        count = keep_only(a, taken, asm_mul(a, count, blocks));
-    }
+    FOR_EACH_DIM (d, space, groups)
+        count = kir_mul(space->e->k, count, count_blocks(space, &space->dims[d]));
     return count;
 }
 
-void space_locate(struct space *space, unsigned groups, struct operand index)
+void space_locate(struct space *space, unsigned groups, struct kir_value index)
 {
-    struct assembler *a = space->e->a;
+    struct kir_builder *k = space->e->k;
     int outermost = -1;
 
     FOR_EACH_DIM_OUTWARDS (d, space, groups)
         if (space->dims[d].block < space->dims[d].bound)
             outermost = d;
-    if (outermost >= 0)
-        index = asm_variable(a, index);
 
     FOR_EACH_DIM_OUTWARDS (d, space, groups) {
         struct space_dim *dim = &space->dims[d];
-        int taken = a->taken;
 
-        dim->start = IMM(0);
+        dim->start = KIR_INT(0);
         if (dim->block < dim->bound) {
-            struct operand place = index;
+            struct kir_value place = index;
 
             if (d != outermost) {
-                struct operand blocks = count_blocks(a, dim, emit_term(space->e, dim->size));
+                struct kir_value blocks = count_blocks(space, dim);
 
-                place = asm_register(a);
-                ASM(a, REM, place, index, blocks);
-                ASM(a, DIV, index, index, blocks);
+                place = kir_rem(k, index, blocks);
+                index = kir_div(k, index, blocks);
             }
-            dim->start = keep_only(a, taken, asm_mul(a, place, IMM(dim->block)));
-            taken = a->taken;
+            dim->start = kir_named(kir_mul(k, place, KIR_INT(dim->block)), "start");
         }
-        if (dim->block == 1 || (!dim->size.variables && dim->bound % dim->block == 0)) {
-            dim->extent = IMM(dim->block);
-        } else {
-            struct operand left = asm_sub(a, emit_term(space->e, dim->size), dim->start);
-
-            dim->extent = keep_only(a, taken, asm_min(a, left, IMM(dim->block)));
-        }
+        dim->extent = KIR_INT(dim->block);
+        if (dim->block > 1 && (dim->size.variables || dim->bound % dim->block))
+            dim->extent =
+                kir_min(k, kir_sub(k, emit_term(space->e, dim->size), dim->start), dim->extent);
     }
 }
 
-struct operand space_elements(struct space *space, unsigned groups)
+struct kir_value space_elements(struct space *space, unsigned groups)
 {
-    struct assembler *a = space->e->a;
-    struct operand product = IMM(1);
-    int taken = a->taken;
+    struct kir_value product = KIR_INT(1);
 
     FOR_EACH_DIM (d, space, groups)
-        product = keep_only(a, taken, asm_mul(a, product, space->dims[d].extent));
+        product = kir_mul(space->e->k, product, space->dims[d].extent);
     return product;
 }
 
@@ -312,79 +281,46 @@ struct loop space_loop(struct space *space, unsigned groups, bool outermost)
     return loop;
 }
 
-void space_window(struct space *space, unsigned groups, struct dma *dma)
-{
-    FOR_EACH_DIM (d, space, groups)
-        if (space->dims[d].block > 1)
-            dma->sizes[dma->rank++] = space->dims[d].extent;
-}
-
-static void displace(struct emitter *e, struct dma_side *side, struct stride stride,
-                     struct operand times, int taken)
-{
-    struct operand *origin = &side->origin[stride.axis];
-
-    if (!stride.step.factor || operand_is(times, 0))
-        return;
-
-    int before = e->a->taken;
-    struct operand moved = asm_add_product(e->a, *origin, times, emit_term(e, stride.step));
-
-    /* An origin that has a register of this side's own keeps it. */
-    if (origin->is_register && origin->value >= ASM_FIRST_FREE_REGISTER + taken) {
-        asm_move(e->a, *origin, moved);
-        e->a->taken = before;
-    } else {
-        *origin = keep_only(e->a, before, moved);
-    }
-}
-
-void space_side(struct space *space, unsigned groups, const struct walk *walk, int first_dim,
-                struct dma_side *side)
+struct kir_window space_window(struct space *space, unsigned groups, const struct walk *walk)
 {
     struct emitter *e = space->e;
-    const struct view *view = walk->view;
-    struct place place = view->place;
-    int taken = e->a->taken;
+    struct kir_window window = emit_origin(e, walk->view, walk->type);
 
-    place.offset = (int64_t)((uint64_t)place.offset + (uint64_t)view->origin[VTPU_AXIS_BYTES]);
-    side->space = place.kind == PLACE_VMEM ? VTPU_SPACE_VMEM : VTPU_SPACE_MEMORY;
-    side->tile = view->tile;
-    side->pitch = view->pitch;
-    side->origin[VTPU_AXIS_BYTES] = emit_address(e, place);
-    side->origin[VTPU_AXIS_ROWS] = IMM(view->origin[VTPU_AXIS_ROWS]);
-    side->origin[VTPU_AXIS_COLUMNS] = IMM(view->origin[VTPU_AXIS_COLUMNS]);
-    for (const struct displacement *next = view->displacements; next; next = next->next)
-        displace(e, side, next->by, IMM(1), taken);
     for (int d = 0; d < space->rank; d++)
-        displace(e, side, walk->strides[d], space->dims[d].start, taken);
-
-    FOR_EACH_DIM (d, space, groups) {
-        if (space->dims[d].block > 1) {
-            side->axes[first_dim] = walk->strides[d].axis;
-            side->steps[first_dim++] = emit_term(e, walk->strides[d].step);
-        }
-    }
+        emit_displace(e, &window, walk->strides[d], space->dims[d].start);
+    FOR_EACH_DIM (d, space, groups)
+        if (space->dims[d].block > 1)
+            window.dims[window.rank++] = (struct kir_dim){
+                space->dims[d].extent, emit_term(e, walk->strides[d].step), walk->strides[d].axis};
+    return window;
 }
 
-void space_packed_side(struct space *space, unsigned groups, const struct packing *packing,
-                       int rank, struct dma_side *side)
+struct kir_window space_packed_window(struct space *space, unsigned groups,
+                                      const struct packing *packing, enum vtpu_isa_type type)
 {
+    struct kir_window window = {type, packing->address, .tile = packing->tile,
+                                .pitch = KIR_INT(packing->pitch)};
     const struct space_dim *inner = NULL;
 
-    *side = (struct dma_side){VTPU_SPACE_VMEM, {packing->address}, packing->tile, packing->pitch};
+    FOR_EACH_DIM (d, space, groups)
+        window.rank += space->dims[d].block > 1;
+
+    struct kir_dim *next = window.dims + window.rank;
+
     FOR_EACH_DIM_OUTWARDS (d, space, groups) {
         const struct space_dim *dim = &space->dims[d];
 
         if (dim->block == 1)
             continue;
-        rank--;
-        side->axes[rank] = packing->axes[dim->group];
-        side->steps[rank] = inner && inner->group == dim->group
-                                ? asm_mul(space->e->a, side->steps[rank + 1], inner->extent)
-                                : packing->units[dim->group];
+
+        struct kir_value step = inner && inner->group == dim->group
+                                    ? kir_mul(space->e->k, next->step, inner->extent)
+                                    : packing->units[dim->group];
+
+        *--next = (struct kir_dim){dim->extent, step, packing->axes[dim->group]};
         inner = dim;
     }
+    return window;
 }
 
 /* What a kernel has just read is in the host's caches, and is best overwritten there. */
@@ -402,42 +338,35 @@ static bool skips_caches(const struct space *space, const struct walk *target)
     return target->view->is_vast;
 }
 
-/* Either side is a walk, or else packed. */
-static void transfer(struct space *space, unsigned groups, enum vtpu_isa_type type,
-                     const struct walk *to, const struct walk *from, const struct packing *packing)
+static void store(struct space *space, unsigned groups, const struct walk *to,
+                  const struct kir_window *source)
 {
-    struct assembler *a = space->e->a;
-    struct dma dma = {.type = type};
-    int taken = a->taken;
+    struct kir_window target = space_window(space, groups, to);
 
-    space_window(space, groups, &dma);
-    if (to)
-        space_side(space, groups, to, 0, &dma.to);
-    else
-        space_packed_side(space, groups, packing, dma.rank, &dma.to);
-    if (to && skips_caches(space, to))
-        dma.to.space = VTPU_SPACE_UNCACHED;
-    if (from)
-        space_side(space, groups, from, 0, &dma.from);
-    else
-        space_packed_side(space, groups, packing, dma.rank, &dma.from);
-    asm_dma(a, VTPU_OP_DMA, &dma);
-    a->taken = taken;
+    target.uncached = skips_caches(space, to);
+    KIR_EMIT(space->e->k, DMA, {&target}, {source});
 }
 
 void space_load(struct space *space, unsigned groups, const struct packing *to,
                 const struct walk *from)
 {
-    transfer(space, groups, from->type, NULL, from, to);
+    struct kir_window target = space_packed_window(space, groups, to, from->type);
+    struct kir_window source = space_window(space, groups, from);
+
+    KIR_EMIT(space->e->k, DMA, {&target}, {&source});
 }
 
 void space_store(struct space *space, unsigned groups, const struct walk *to,
                  const struct packing *from)
 {
-    transfer(space, groups, to->type, to, NULL, from);
+    struct kir_window source = space_packed_window(space, groups, from, to->type);
+
+    store(space, groups, to, &source);
 }
 
 void space_copy(struct space *space, const struct walk *to, const struct walk *from)
 {
-    transfer(space, ALL_GROUPS, to->type, to, from, &(struct packing){0});
+    struct kir_window source = space_window(space, ALL_GROUPS, from);
+
+    store(space, ALL_GROUPS, to, &source);
 }

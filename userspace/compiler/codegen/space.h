@@ -18,7 +18,7 @@ struct space_dim {
     struct term size;
     int64_t bound, block;
     int group;
-    struct operand start, extent; /* of the current block */
+    struct kir_value start, extent; /* of the current block */
 };
 
 /* How an array moves along each dimension of a space. */
@@ -66,27 +66,24 @@ bool walk_is_adjacent(const struct walk *walk, int d);
 bool walk_moves(const struct space *space, const struct walk *walk, unsigned groups);
 
 /* At run time: the number of blocks, making one of them current, and its number of elements. */
-struct operand space_count(struct space *space, unsigned groups);
-void space_locate(struct space *space, unsigned groups, struct operand index);
-struct operand space_elements(struct space *space, unsigned groups);
+struct kir_value space_count(struct space *space, unsigned groups);
+void space_locate(struct space *space, unsigned groups, struct kir_value index);
+struct kir_value space_elements(struct space *space, unsigned groups);
 /* A loop over the blocks, with each made current in turn. */
 struct loop space_loop(struct space *space, unsigned groups, bool outermost);
 
 /* A block in VMEM. Each group's elements are in order, `unit` apart along its axis. */
 struct packing {
-    struct operand address;
+    struct kir_pointer address;
     int64_t tile, pitch;
     enum vtpu_isa_axis axes[SPACE_MOST_GROUPS];
-    struct operand units[SPACE_MOST_GROUPS];
+    struct kir_value units[SPACE_MOST_GROUPS];
 };
 
-/* The parts of a DMA of the current block. Its dimensions come after any that it has already. */
-void space_window(struct space *space, unsigned groups, struct dma *dma);
-void space_side(struct space *space, unsigned groups, const struct walk *walk, int first_dim,
-                struct dma_side *side);
-/* Likewise a side in VMEM, of a DMA that has `rank` dimensions in all. */
-void space_packed_side(struct space *space, unsigned groups, const struct packing *packing,
-                       int rank, struct dma_side *side);
+/* The current block, in its array and packed. Each leaves out the dimensions whose block is 1. */
+struct kir_window space_window(struct space *space, unsigned groups, const struct walk *walk);
+struct kir_window space_packed_window(struct space *space, unsigned groups,
+                                      const struct packing *packing, enum vtpu_isa_type type);
 
 void space_load(struct space *space, unsigned groups, const struct packing *to,
                 const struct walk *from);

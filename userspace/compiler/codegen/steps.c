@@ -250,7 +250,6 @@ void steps_record(struct emitter *e, struct ir_op *op,
     struct vtpu_saved_step step = {
         .kind = e->in_stripe ? 0 : kind_of(e->plan, op),
         .parent = r->parent,
-        .start = e->a->words.count * sizeof(uint32_t),
     };
     bool holds_steps = step.kind == VTPU_STEP_LOOP || step.kind == VTPU_STEP_BRANCH;
     size_t index = r->steps.count;
@@ -260,19 +259,51 @@ void steps_record(struct emitter *e, struct ir_op *op,
         emit(e, op);
         return;
     }
+
+    const struct kir_mark before = kir_mark(e->k);
+
+    KIR_EMIT(e->k, STEP, KIR_NUMBER(index));
+
+    const struct kir_op *marker = e->k->region->last;
+
     LIST_PUSH(e->arena, &r->steps, step);
     r->parent = (int32_t)index;
     emit(e, op);
     r->parent = step.parent;
-    step.end = e->a->words.count * sizeof(uint32_t);
-    if (step.end == step.start) {
+    if (!marker->next) {
+        kir_go_back(e->k, before);
         r->steps.count = index;
         return;
     }
+    KIR_EMIT(e->k, END_STEP, KIR_NUMBER(index));
     step.flags = plan_op(e->plan, op)->is_large ? VTPU_STEP_SHARED : 0;
     step.bytes = holds_steps ? 0 : program->bytes_accessed - bytes;
     describe(r, &step, op);
     r->steps.at[index] = step;
-    program->steps = (struct program_steps){r->steps.count, r->steps.at,     r->ops.count,
-                                            r->ops.at,      r->texts.length, r->texts.data};
+}
+
+void steps_end(struct step_recorder *r, const struct kir_code *code)
+{
+    struct vtpu_saved_step *steps = r->steps.at;
+    int32_t *kept_as = ARENA_NEW(r->plan->arena, int32_t, r->steps.count), count = 0;
+
+    for (size_t i = 0; i < code->marks.count; i++) {
+        struct kir_step_mark mark = code->marks.at[i];
+
+        if (mark.ends)
+            steps[mark.number].end = mark.word * sizeof(uint32_t);
+        else
+            steps[mark.number].start = mark.word * sizeof(uint32_t);
+    }
+    for (size_t i = 0; i < r->steps.count; i++) {
+        if (steps[i].start == steps[i].end)
+            continue;
+        if (steps[i].parent >= 0)
+            steps[i].parent = kept_as[steps[i].parent];
+        kept_as[i] = count;
+        steps[count++] = steps[i];
+    }
+    if (count)
+        r->plan->program->steps = (struct program_steps){
+            (size_t)count, steps, r->ops.count, r->ops.at, r->texts.length, r->texts.data};
 }

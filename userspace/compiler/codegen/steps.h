@@ -4,10 +4,13 @@
 #define VTPU_COMPILER_CODEGEN_STEPS_H
 
 #include "compiler/codegen/emitter.h"
+#include "compiler/kernel/passes.h"
 
 struct step_recorder *steps_begin(struct plan *plan);
-/* Calls `emit`, and records the code that it wrote as a step, unless that is only scalar work. */
+/* Calls `emit`, and marks the ops that it built as a step, unless that is only scalar work. */
 void steps_record(struct emitter *e, struct ir_op *op,
                   void (*emit)(struct emitter *e, struct ir_op *op));
+/* Gives the program those of its steps that have any code, with their places in it. */
+void steps_end(struct step_recorder *r, const struct kir_code *code);
 
 #endif

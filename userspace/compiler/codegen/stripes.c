@@ -262,9 +262,8 @@ static int64_t stripe_height(struct group *group)
     int64_t rows = rows_of(group, group->depth), last = size_at(group->type, group->depth - 1);
     int64_t height = STRIPE_ELEMENTS / widest_row(group, group->depth);
     /* Half, because a reshape may need a copy of its operand. */
-    double most =
-        (VMEM_BLOCKS_SIZE - VMEM_STRIPES - LOADED_SIZE - 4 * MOST_ARRAYS * ARRAY_ALIGNMENT) / 2.0 /
-        (group->bytes / (double)rows);
+    double most = (VMEM_STRIPE_SIZE - LOADED_SIZE - 4 * MOST_ARRAYS * ARRAY_ALIGNMENT) / 2.0 /
+                  (group->bytes / (double)rows);
 
     height = height >= TILE_ROWS ? height - height % TILE_ROWS : height ? height : 1;
     height = (double)height < most ? height : (int64_t)most;

@@ -6,47 +6,46 @@ int64_t tree_slots(int64_t most_terms)
     return most_terms > 1 ? 64 - __builtin_clzll((uint64_t)most_terms) : 1;
 }
 
-struct tree tree_begin(struct emitter *e, struct operand count, bool has_initial)
+struct tree tree_begin(struct emitter *e, struct kir_value count, bool has_initial)
 {
-    struct tree tree = {e, count, IMM(has_initial)};
+    struct tree tree = {e, count, .top = KIR_INT(has_initial)};
 
     /* A lone term that is merged just once, which is the usual case, needs no code to count. */
-    if (!has_initial || !operand_is(count, 1))
-        tree.top = asm_variable(e->a, tree.top);
+    if (has_initial && kir_is(count, 1))
+        return tree;
+
+    struct kir_op *terms = kir_for(e->k, count, 1, &(struct kir_carried){VTPU_ISA_S64, tree.top});
+
+    tree.turn = kir_named(kir_result(terms, 0), "term");
+    tree.top = kir_named(kir_result(terms, 1), "top");
     return tree;
 }
 
-struct loop tree_merges_begin(struct tree *tree, struct operand turn)
+void tree_merges_begin(struct tree *tree)
 {
-    struct assembler *a = tree->e->a;
-    struct loop merges = {.is_loop = tree->top.is_register, .taken = a->taken};
+    struct kir_builder *k = tree->e->k;
 
-    if (!merges.is_loop) {
-        tree->top = IMM(0);
-        return merges;
+    if (tree->top.def) {
+        /* A merge is due while this is even. After the last term it is 0, and so stays even. */
+        struct kir_value carries = kir_rem(k, kir_add(k, tree->turn, KIR_INT(1)), tree->count);
+
+        tree->merges = kir_loop(
+            k, 2, (struct kir_carried[]){{VTPU_ISA_S64, tree->top}, {VTPU_ISA_S64, carries}});
+        tree->top = kir_named(kir_result(tree->merges, 0), "top");
+        carries = kir_named(kir_result(tree->merges, 1), "carries");
+        kir_while(k, KIR_EQ, KIR_S64(k, AND, carries, KIR_INT(1)), KIR_INT(0));
+        kir_while(k, KIR_NE, tree->top, KIR_INT(0));
     }
-
-    struct operand odd = asm_register(a);
-
-    /* After the last term this is 0, which stays even until the whole stack is merged. */
-    tree->carries = asm_register(a);
-    ASM(a, ADD, tree->carries, turn, IMM(1));
-    ASM(a, REM, tree->carries, tree->carries, tree->count);
-    asm_place(a, &merges.top);
-    ASM(a, AND, odd, tree->carries, IMM(1));
-    asm_branch(a, VTPU_OP_BNE, odd, IMM(0), &merges.end);
-    asm_branch(a, VTPU_OP_BEQ, tree->top, IMM(0), &merges.end);
-    ASM(a, SUB, tree->top, tree->top, IMM(1));
-    return merges;
+    tree->top = kir_sub(k, tree->top, KIR_INT(1));
 }
 
-void tree_merges_end(struct tree *tree, struct loop *merges)
+void tree_end(struct tree *tree)
 {
-    struct assembler *a = tree->e->a;
+    struct kir_builder *k = tree->e->k;
 
-    if (merges->is_loop)
-        ASM(a, SHR, tree->carries, tree->carries, IMM(1));
-    emit_loop_end(tree->e, merges);
-    if (merges->is_loop)
-        ASM(a, ADD, tree->top, tree->top, IMM(1));
+    if (!tree->merges)
+        return;
+    kir_end(k, (struct kir_value[]){tree->top,
+                                    KIR_S64(k, SHR, kir_result(tree->merges, 1), KIR_INT(1))});
+    kir_end(k, (struct kir_value[]){kir_add(k, kir_result(tree->merges, 0), KIR_INT(1))});
 }

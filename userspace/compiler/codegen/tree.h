@@ -9,11 +9,10 @@
  * bottom.
  *
  *     struct tree tree = tree_begin(e, count, totals_already_there);
- *     for each of `count` turns:
- *         ...make the term in slot tree.top...
- *         struct loop merges = tree_merges_begin(&tree, turn);
- *             ...combine slots tree.top and tree.top + 1 into the first...
- *         tree_merges_end(&tree, &merges);
+ *         ...make the term number tree.turn, in slot tree.top...
+ *     tree_merges_begin(&tree);
+ *         ...combine slots tree.top and tree.top + 1 into the first...
+ *     tree_end(&tree);
  */
 #ifndef VTPU_COMPILER_CODEGEN_TREE_H
 #define VTPU_COMPILER_CODEGEN_TREE_H
@@ -22,17 +21,17 @@
 
 struct tree {
     struct emitter *e;
-    struct operand count; /* of terms */
-    struct operand top;
-    struct operand carries; /* while merging: one more merge is due if this is even */
+    struct kir_value count; /* of terms */
+    struct kir_value turn, top;
+    struct kir_op *merges; /* their loop, or NULL if there is just one */
 };
 
 /* The slots that so many terms need. */
 int64_t tree_slots(int64_t most_terms);
 
 /* With `has_initial`, slot 0 holds a value that goes before all the terms, and is combined last. */
-struct tree tree_begin(struct emitter *e, struct operand count, bool has_initial);
-struct loop tree_merges_begin(struct tree *tree, struct operand turn);
-void tree_merges_end(struct tree *tree, struct loop *merges);
+struct tree tree_begin(struct emitter *e, struct kir_value count, bool has_initial);
+void tree_merges_begin(struct tree *tree);
+void tree_end(struct tree *tree);
 
 #endif

@@ -51,43 +51,64 @@ enum vtpu_isa_vector_op vector_combiner(enum ir_opcode code)
                                                                               : 0;
 }
 
-void emit_vector(struct emitter *e, enum vtpu_isa_vector_op op, enum vtpu_isa_type type,
-                 struct extent extent, struct block to, int count, const struct block *from)
+bool vector_op_swaps(const struct ir_op *op)
 {
-    struct operand operands[6 + 3 * 3] = {IMM(op),        IMM(type),  extent.rows,
-                                          extent.columns, to.address, to.stride};
-    size_t length = 6;
-
-    for (int i = 0; i < count; i++) {
-        operands[length++] = from[i].address;
-        operands[length++] = from[i].stride;
-        operands[length++] = IMM(from[i].step);
-    }
-    asm_emit(e->a, VTPU_OP_VECTOR, length, operands);
+    return op->code == IR_COMPARE && (ir_int(op, IR_ATTR_COMPARISON_DIRECTION) == IR_GE ||
+                                      ir_int(op, IR_ATTR_COMPARISON_DIRECTION) == IR_GT);
 }
 
-void emit_convert(struct emitter *e, struct extent extent, enum vtpu_isa_type to_type,
-                  struct block to, enum vtpu_isa_type from_type, struct block from)
-{
-    if (to_type == from_type)
-        emit_vector(e, VTPU_VOP_COPY, to_type, extent, to, 1, &from);
-    else
-        ASM(e->a, CONVERT, IMM(to_type), IMM(from_type), extent.rows, extent.columns, to.address,
-            to.stride, from.address, from.stride, IMM(from.step));
-}
-
-static void emit_compare(struct emitter *e, const struct ir_op *op, struct extent extent,
-                         struct block to, const struct block *from)
+enum vtpu_isa_vector_op vector_op_of(const struct ir_op *op)
 {
     static const enum vtpu_isa_vector_op comparisons[] = {
         [IR_EQ] = VTPU_VOP_EQ, [IR_NE] = VTPU_VOP_NE, [IR_GE] = VTPU_VOP_LE,
         [IR_GT] = VTPU_VOP_LT, [IR_LE] = VTPU_VOP_LE, [IR_LT] = VTPU_VOP_LT,
     };
-    int64_t direction = ir_int(op, IR_ATTR_COMPARISON_DIRECTION);
-    int swap = direction == IR_GE || direction == IR_GT;
 
-    emit_vector(e, comparisons[direction], type_of(op->operands[0]), extent, to, 2,
-                (struct block[]){from[swap], from[!swap]});
+    if (op->code == IR_COMPARE)
+        return comparisons[ir_int(op, IR_ATTR_COMPARISON_DIRECTION)];
+    if (!vector_ops[op->code])
+        ir_fail(op, VTPU_INTERNAL, "the vector unit has no instruction for this op");
+    return vector_ops[op->code];
+}
+
+struct kir_window block_window(enum vtpu_isa_type type, struct extent extent, struct block block)
+{
+    struct kir_window window =
+        kir_rows(type, block.address, extent.rows, extent.columns, block.stride);
+
+    window.dims[1].step.constant *= block.step;
+    return window;
+}
+
+void emit_vector(struct emitter *e, enum vtpu_isa_vector_op op, enum vtpu_isa_type type,
+                 struct extent extent, struct block to, int count, const struct block *from)
+{
+    struct kir_window target = kir_rows(kir_vector_op(op)->gives_pred ? VTPU_ISA_PRED : type,
+                                        to.address, extent.rows, extent.columns, to.stride);
+    struct kir_window sources[3];
+    struct kir_item items[3 + 3] = {KIR_NUMBER(op), {&target}, KIR_NUMBER(count)};
+
+    for (int i = 0; i < count; i++) {
+        sources[i] =
+            block_window(op == VTPU_VOP_SELECT && i == 0 ? VTPU_ISA_PRED : type, extent, from[i]);
+        items[3 + i].window = &sources[i];
+    }
+    kir_emit(e->k, KIR_VECTOR, 3 + (size_t)count, items);
+}
+
+void emit_convert(struct emitter *e, struct extent extent, enum vtpu_isa_type to_type,
+                  struct block to, enum vtpu_isa_type from_type, struct block from)
+{
+    if (to_type == from_type) {
+        emit_vector(e, VTPU_VOP_COPY, to_type, extent, to, 1, &from);
+        return;
+    }
+
+    struct kir_window target =
+        kir_rows(to_type, to.address, extent.rows, extent.columns, to.stride);
+    struct kir_window source = block_window(from_type, extent, from);
+
+    KIR_EMIT(e->k, VECTOR_CONVERT, {&target}, {&source});
 }
 
 void emit_elementwise(struct emitter *e, const struct ir_op *op, struct extent extent,
@@ -95,17 +116,15 @@ void emit_elementwise(struct emitter *e, const struct ir_op *op, struct extent e
 {
     enum vtpu_isa_type type = type_of(op->operands[op->operand_count - 1]);
 
-    if (op->code == IR_COMPARE) {
-        emit_compare(e, op, extent, to, from);
-    } else if (op->code == IR_CONVERT) {
+    if (op->code == IR_CONVERT) {
         emit_convert(e, extent, type_of(op->results[0]), to, type, from[0]);
     } else if (op->code == IR_BITCAST_CONVERT) {
         /* As integers, so that every NaN keeps its bits. */
         type = shape_plane_type(ir_integer_element((int)bytes_of(type), false));
         emit_convert(e, extent, type, to, type, from[0]);
-    } else if (vector_ops[op->code]) {
-        emit_vector(e, vector_ops[op->code], type, extent, to, op->operand_count, from);
+    } else if (vector_op_swaps(op)) {
+        emit_vector(e, vector_op_of(op), type, extent, to, 2, (struct block[]){from[1], from[0]});
     } else {
-        ir_fail(op, VTPU_INTERNAL, "the vector unit has no instruction for this op");
+        emit_vector(e, vector_op_of(op), type, extent, to, op->operand_count, from);
     }
 }

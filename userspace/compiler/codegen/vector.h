@@ -7,26 +7,33 @@
 
 /* Rows of elements in VMEM. A step of 0 repeats each row's first, so all zeros is one scalar. */
 struct block {
-    struct operand address, stride;
+    struct kir_pointer address;
+    struct kir_value stride;
     int step;
 };
 
 struct extent {
-    struct operand rows, columns;
+    struct kir_value rows, columns;
 };
 
-#define ONE_ELEMENT ((struct extent){IMM(1), IMM(1)})
+#define ONE_ELEMENT ((struct extent){KIR_INT(1), KIR_INT(1)})
 
-static inline struct block scalar_block(int64_t address)
+static inline struct block scalar_block(struct kir_pointer address)
 {
-    return (struct block){IMM(address), IMM(0), 0};
+    return (struct block){address, KIR_INT(0), 0};
 }
 
-static inline struct block row_block(struct operand address)
+static inline struct block row_block(struct kir_pointer address)
 {
-    return (struct block){address, IMM(0), 1};
+    return (struct block){address, KIR_INT(0), 1};
 }
 
+struct kir_window block_window(enum vtpu_isa_type type, struct extent extent, struct block block);
+
+/* The vector op for an elementwise op that is no conversion, and whether its sources trade places.
+ */
+enum vtpu_isa_vector_op vector_op_of(const struct ir_op *op);
+bool vector_op_swaps(const struct ir_op *op);
 /* The vector op that folds with this binary op, or 0. */
 enum vtpu_isa_vector_op vector_combiner(enum ir_opcode code);
 

@@ -4,6 +4,7 @@
 #define VTPU_COMPILER_CODEGEN_VIEW_H
 
 #include "compiler/ir/builder.h"
+#include "compiler/kernel/builder.h"
 #include "program/layout.h"
 
 /* A constant times some i64 scalars. These are kept in order, so equal products look the same. */
@@ -36,6 +37,7 @@ struct displacement {
 
 enum place_kind {
     PLACE_VMEM,
+    PLACE_SCALAR, /* every element is one scalar */
     PLACE_SCRATCH,
     PLACE_CONSTANTS,
     PLACE_STAGING,
@@ -46,7 +48,15 @@ struct place {
     enum place_kind kind;
     size_t buffer; /* among the launch's */
     int64_t offset;
+    struct kir_def *vmem;          /* the buffer in VMEM */
+    const struct ir_value *scalar; /* or a constant splat; NULL for a zero */
 };
+
+/* A scalar is put there if a kernel needs it. */
+static inline bool place_is_in_vmem(struct place place)
+{
+    return place.kind == PLACE_VMEM || place.kind == PLACE_SCALAR;
+}
 
 struct view {
     struct place place;

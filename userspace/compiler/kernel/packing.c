@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Packs homes into memory in the order of time, each into the gap that fits it best. */
+#include "compiler/kernel/packing.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-#include "compiler/codegen/plan.h"
 
 struct gap {
     int64_t start, end;
@@ -15,19 +14,14 @@ struct packing {
     int64_t size;
 };
 
-static int64_t room_for(const struct home *home)
-{
-    return align_up(home->size, ARRAY_ALIGNMENT);
-}
-
 static void remove_gap(struct packing *p, size_t i)
 {
     memmove(&p->gaps.at[i], &p->gaps.at[i + 1], (--p->gaps.count - i) * sizeof(struct gap));
 }
 
-static void release(struct packing *p, const struct home *home)
+static void release(struct packing *p, const struct tenant *tenant)
 {
-    struct gap gap = {home->place.offset, home->place.offset + room_for(home)};
+    struct gap gap = {tenant->offset, tenant->offset + tenant->size};
     size_t i = p->gaps.count;
 
     if (gap.start == gap.end)
@@ -75,29 +69,35 @@ static int64_t take(struct packing *p, int64_t size)
     return start;
 }
 
+static int by_first_time(const void *x, const void *y)
+{
+    const struct tenant *a = *(struct tenant *const *)x, *b = *(struct tenant *const *)y;
+
+    return a->first != b->first ? (a->first > b->first) - (a->first < b->first) : (a > b) - (a < b);
+}
+
 static int by_last_time(const void *x, const void *y)
 {
-    int64_t a = (*(struct home *const *)x)->last_lifetime->last;
-    int64_t b = (*(struct home *const *)y)->last_lifetime->last;
+    int64_t a = (*(struct tenant *const *)x)->last, b = (*(struct tenant *const *)y)->last;
 
     return (a > b) - (a < b);
 }
 
-int64_t plan_offsets(struct plan *plan, struct home *const *homes, size_t count, int64_t start)
+int64_t pack_tenants(struct arena *arena, struct tenant *tenants, size_t count, int64_t start,
+                     int64_t limit)
 {
-    struct packing p = {plan->arena, .size = align_up(start, ARRAY_ALIGNMENT)};
-    struct home **dying = arena_copy(plan->arena, homes, count * sizeof(*homes));
+    struct packing p = {arena, .size = start};
+    struct tenant **coming = ARENA_NEW(arena, struct tenant *, count);
+    struct tenant **leaving = ARENA_NEW(arena, struct tenant *, count);
 
-    qsort(dying, count, sizeof(*dying), by_last_time);
-    for (size_t i = 0; i < count; i++) {
-        /* Different homes don't lie alike, so a kernel may not write where it is still reading. */
-        while (((*dying)->last_lifetime->last | 1) < homes[i]->lifetimes->first)
-            release(&p, *dying++);
-        homes[i]->place.offset = take(&p, room_for(homes[i]));
-        if (p.size > INT64_C(1) << ADDRESS_BITS)
-            arena_fail(plan->arena, VTPU_RESOURCE_EXHAUSTED,
-                       "%s: the intermediate arrays are larger than the address space",
-                       plan->module->file_name);
+    for (size_t i = 0; i < count; i++)
+        coming[i] = leaving[i] = &tenants[i];
+    qsort(coming, count, sizeof(*coming), by_first_time);
+    qsort(leaving, count, sizeof(*leaving), by_last_time);
+    for (size_t i = 0; i < count && p.size <= limit; i++) {
+        while ((*leaving)->last < coming[i]->first)
+            release(&p, *leaving++);
+        coming[i]->offset = take(&p, coming[i]->size);
     }
     return p.size;
 }

@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: MIT
+
+library_sources += files(
+  'builder.c',
+  'dead_code.c',
+  'encode.c',
+  'fold.c',
+  'forms.c',
+  'ir.c',
+  'lifetimes.c',
+  'packing.c',
+  'parse.c',
+  'print.c',
+  'registers.c',
+  'simplify.c',
+  'verify.c',
+  'vmem.c',
+)
