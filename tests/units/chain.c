@@ -81,6 +81,9 @@ static uint8_t *element_in(const struct window *w, int64_t element)
     return w->space == VTPU_SPACE_VMEM ? rig.state.vmem + at[0] : rig_byte(at[0] - RIG_MEMORY);
 }
 
+/* The chip has a quicker way for one row, in ranges that it knows. */
+static bool is_plain;
+
 /* Lays the dimensions out from the innermost: mostly as they come, some reversed or left out. */
 static struct window random_window(int type, bool may_repeat)
 {
@@ -90,6 +93,13 @@ static struct window random_window(int type, bool may_repeat)
 
     w.origin[0] = (w.space == VTPU_SPACE_VMEM ? VMEM_AREAS : RIG_MEMORY) + c.areas++ * AREA_SIZE +
                   rig_between(0, 1) * rig_between(0, 9) * span;
+    if (is_plain) {
+        w.is_tiled = false;
+        w.space %= VTPU_SPACE_UNCACHED;
+        w.axes[0] = w.axes[1] = VTPU_AXIS_NONE;
+        w.steps[2] = span;
+        return w;
+    }
     w.p = rig_width(type) < 4 && rig_between(0, 1) ? 4 / rig_width(type) : 1;
     w.h = 8;
     w.w = rig_between(0, 3) && c.sizes[order[0]] > 32 ? 128 : 4;
@@ -263,7 +273,7 @@ static void add_store(int value)
 
     in_place = in_place && rig_between(0, 2);
     for (int d = 0; d < 3; d++)
-        in_place = in_place && load->axes[d] != VTPU_AXIS_NONE;
+        in_place = in_place && (is_plain || load->axes[d] != VTPU_AXIS_NONE);
     *w = in_place ? *load : random_window(c.types[value], false);
     w->value = value;
     add_window(VTPU_LINK_STORE, value, w);
@@ -344,15 +354,17 @@ static void begin_chain(const int64_t *sizes)
 
 static void check_random_chain(bool folds)
 {
-    static const int64_t shapes[][3] = {{1, 1, 1},   {1, 1, 77},  {1, 1, 5003}, {1, 19, 256},
-                                        {3, 9, 130}, {2, 70, 32}, {7, 5, 3},    {1, 2, 2077},
-                                        {1, 300, 1}, {5, 1, 600}, {2, 16, 128}};
+    static const int64_t shapes[][3] = {
+        {1, 1, 1},    {1, 1, 77},  {1, 1, 5003}, {1, 19, 256}, {3, 9, 130}, {2, 70, 32}, {7, 5, 3},
+        {1, 2, 2077}, {1, 300, 1}, {5, 1, 600},  {2, 16, 128}, {1, 1, 16},  {1, 1, 200}};
     int64_t results = 0;
     int type = random_type();
 
     begin_chain(shapes[rig_random() % COUNT(shapes)]);
     rig.scattered = rig_between(0, 2) == 0;
     rig.local->chains.is_eager = rig_between(0, 2);
+    is_plain = c.elements == c.sizes[2] && rig_between(0, 3);
+    rig.known = is_plain ? RIG_MEMORY : 0;
     is_tame = folds && rig_between(0, 1);
     add_load(type, true);
     for (int64_t length = rig_between(0, MOST_LINKS - 10); c.count < length;) {
@@ -370,7 +382,8 @@ static void check_random_chain(bool folds)
                                ? add_conversion(VTPU_ISA_F32, last)
                                : last);
     check_chain(results);
-    rig.scattered = false;
+    rig.scattered = is_plain = false;
+    rig.known = 0;
 }
 
 static void random_maps(void **state)

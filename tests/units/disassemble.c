@@ -47,6 +47,25 @@ static void scalar_and_sync(void **state)
           "000030  halt\n");
 }
 
+static void chains(void **state)
+{
+    const uint32_t code[] = {
+        OP(CHAIN, 17), I(1), R(3), I(64), I(4),
+            I(VTPU_ISA_LINK(VTPU_LINK_LOAD, VTPU_ISA_F32, VTPU_ISA_TILED, VTPU_ISA_AXES(3, 1, 2))),
+            I(VTPU_ISA_LINK(VTPU_LINK_SCALAR, VTPU_ISA_F32, 0, 0)),
+            I(VTPU_ISA_LINK(VTPU_VOP_SUB, 0, 1, 0)),
+            I(VTPU_ISA_LINK(VTPU_LINK_FOLD_ROWS, 2, VTPU_VOP_MAX, 0)),
+            R(4), I(1), I(1), I(VTPU_ISA_TILE(3, 7, 0)), I(2), R(5), I(0), R(6), I(512),
+        OP(CHAIN, 5), I(1), I(1), I(1), I(2), I(7),
+    };
+
+    check(code, sizeof(code),
+          "000000  chain planes=1 rows=r3 columns=64 links=4 [%0=load f32 memory address=r4 "
+          "row_step=1:rows column_step=1:columns tile=8x128p1 pitch=2 row=r5 column=0] "
+          "[%1=scalar f32 bits=r6] [%2=sub %0 %1] [%3=fold_rows %2 max to=512]\n"
+          "000048  chain planes=1 rows=1 columns=1 links=2 [word=7]\n");
+}
+
 static void blocks(void **state)
 {
     const uint32_t code[] = {
@@ -84,6 +103,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scalar_and_sync),
         cmocka_unit_test(blocks),
+        cmocka_unit_test(chains),
         cmocka_unit_test(not_code),
     };
 

@@ -161,12 +161,91 @@ static void print_groups(struct cursor *c, const char *names, size_t most)
     }
 }
 
+static uint32_t next_word(struct cursor *c)
+{
+    c->at += 4;
+    return word_at(c->code, c->at - 4);
+}
+
+/* A window's space, and its arguments. A step is named by its dimension and its axis. */
+static void print_chain_window(struct cursor *c, int form, int link_axes)
+{
+    static const char *const dimensions[] = {"plane", "row", "column"};
+
+    text_printf(c->text, " ");
+    print_value(c->text, (struct name){"space", 5}, VTPU_ISA_IMM(form & ~VTPU_ISA_TILED));
+    print_named(c, "address", 1, " ");
+    for (int d = 0; d < 3 && c->at < c->end; d++) {
+        if (VTPU_ISA_AXIS_OF(link_axes, d) == VTPU_AXIS_NONE)
+            continue;
+        text_printf(c->text, " %s_step=", dimensions[d]);
+        print_value(c->text, (struct name){"", 0}, next_word(c));
+        text_printf(c->text, ":%s", axes[VTPU_ISA_AXIS_OF(link_axes, d)]);
+    }
+    print_named(c, "tile, pitch, row, column", form & VTPU_ISA_TILED ? 4 : 0, " ");
+}
+
+/* One link, whose arguments the cursor is at. A source is shown as % and its link's number. */
+static void print_link(struct cursor *c, uint32_t word)
+{
+    static const struct link_format {
+        const char *name, *fields, *arguments;
+    } links[VTPU_ISA_MAX_LINKS] = {
+#define X(name, number, text, sources, ...) \
+    [number] = {text, &"source, source, source"[8 * (3 - (sources))], ""},
+        VTPU_ISA_VECTOR_OPS(X)
+#undef X
+#define X(name, number, text, fields, arguments) \
+    [number] = {#text, VTPU_ISA_NAMES fields, VTPU_ISA_NAMES arguments},
+            VTPU_ISA_LINKS(X)
+#undef X
+    };
+    const struct link_format *format = &links[VTPU_ISA_LINK_OP(word)];
+    const int values[] = {VTPU_ISA_LINK_A(word), VTPU_ISA_LINK_B(word), VTPU_ISA_LINK_C(word)};
+    const char *fields = format->name ? format->fields : "";
+
+    text_printf(c->text, "%s", format->name ? format->name : "?");
+    for (int i = 0; *fields; i++) {
+        struct name name = next_name(&fields);
+
+        if (ends_with(name, "form")) {
+            print_chain_window(c, values[1], values[2]);
+            return;
+        }
+        text_printf(c->text, ends_with(name, "source") ? " %%" : " ");
+        print_value(c->text, name, VTPU_ISA_IMM(values[i]));
+    }
+    if (format->name && *format->arguments)
+        print_named(c, format->arguments, 1, " ");
+}
+
+/* Leaves the words to be shown plainly unless immediates say what the links are. */
+static void print_chain(struct cursor *c)
+{
+    const uint32_t links = word_at(c->code, c->at - 4);
+    const size_t first = c->at, count = (uint32_t)VTPU_ISA_IMM_VALUE(links);
+
+    if (VTPU_ISA_IS_REG(links) || count > (c->end - first) / 4)
+        return;
+    for (size_t i = 0; i < count; i++)
+        if (VTPU_ISA_IS_REG(word_at(c->code, first + 4 * i)))
+            return;
+    c->at += 4 * count;
+    for (size_t i = 0; i < count; i++) {
+        text_printf(c->text, " [%%%zu=", i);
+        print_link(c, VTPU_ISA_IMM_VALUE(word_at(c->code, first + 4 * i)));
+        text_printf(c->text, "]");
+    }
+}
+
 static void print_block_operands(struct cursor *c, unsigned opcode)
 {
     const struct format *format = &formats[opcode];
     const char *rest = format->group_names;
 
     print_named(c, format->names, format->fixed, " ");
+    if (opcode == VTPU_OP_CHAIN)
+        print_chain(c);
     if (opcode >= VTPU_OP_GATHER && opcode <= VTPU_OP_PUT) {
         uint32_t rank = word_at(c->code, c->start + 4 * formats[VTPU_OP_GATHER].fixed);
 

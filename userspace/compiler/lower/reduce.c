@@ -83,6 +83,29 @@ static bool suits_kernel(const struct ir_region *region)
     return values <= MOST_VALUES_IN_KERNEL && ir_region_is_elementwise(region);
 }
 
+/* If each result has one element to fold, the reduce is elementwise. */
+static bool lower_single(struct ir_builder *b, struct ir_op *op)
+{
+    const struct ir_ints reduced = ir_ints(op, IR_ATTR_DIMENSIONS);
+    const struct ir_type *shape = op->results[0]->type;
+    const int count = op->result_count;
+
+    for (int i = 0; i < reduced.count; i++)
+        if (!ir_same_dim(op->operands[0]->type->dims[reduced.at[i]], ir_static_dim(1)))
+            return false;
+
+    struct ir_value **arguments = IR_NEW(b->module, struct ir_value *, 2 * count);
+    struct ir_value **results = IR_NEW(b->module, struct ir_value *, count);
+
+    for (int i = 0; i < count; i++) {
+        arguments[i] = op->operands[count + i];
+        arguments[count + i] = ir_reshape(b, op->operands[i], shape->rank, shape->dims);
+    }
+    array_apply(b, op->regions[0], arguments, results);
+    ir_replace_op(op, results);
+    return true;
+}
+
 void lower_reduce(struct ir_builder *b, struct ir_op *op)
 {
     for (int i = 0; i < op->operand_count; i++) {
@@ -90,6 +113,6 @@ void lower_reduce(struct ir_builder *b, struct ir_op *op)
 
         op->operands[i] = ir_convert(b, op->operands[i], accumulator);
     }
-    if (!lower_argmax(b, op) && !suits_kernel(op->regions[0]))
+    if (!lower_single(b, op) && !lower_argmax(b, op) && !suits_kernel(op->regions[0]))
         reduce_in_loop(b, op);
 }

@@ -2,6 +2,7 @@
 /* The chain instruction. plan.h says how it is divided. */
 #include <string.h>
 
+#include "chip/units/dma_decode.h"
 #include "chip/units/local.h"
 
 enum {
@@ -67,24 +68,29 @@ static bool decode_windows(struct run *run, const struct link_list *list)
     return true;
 }
 
-/* A link may write straight to its store's place, so a load from there must be out of its way. */
+/* Whether a store may be at a load's address, and its value be made there before the load is read.
+ */
+static inline bool is_in_the_way(const struct run *run, int load, int store)
+{
+    const struct chain_link *links = run->plan->links;
+    const int value = links[store].sources[0];
+
+    return run->arguments[links[load].first_argument] ==
+               run->arguments[links[store].first_argument] &&
+           links[load].last_reader > (links[value].source_count ? value : READ_AT_END - 1);
+}
+
 static void protect_loads(struct run *run)
 {
     const struct chain_plan *plan = run->plan;
     struct chain_window *windows = run->workshop->windows;
 
     for (int i = 0; i < plan->stores.count; i++) {
-        const int store = plan->stores.at[i], value = plan->links[store].sources[0];
-        const bool is_computed = plan->links[value].source_count > 0;
+        const int store = plan->stores.at[i];
 
-        windows[store].needs_slot |= !is_computed;
-        for (int j = 0; j < plan->loads.count; j++) {
-            const int load = plan->loads.at[j];
-
-            if (windows[load].origin[VTPU_AXIS_BYTES] == windows[store].origin[VTPU_AXIS_BYTES] &&
-                plan->links[load].last_reader > (is_computed ? value : READ_AT_END - 1))
-                windows[load].needs_slot = true;
-        }
+        windows[store].needs_slot |= !plan->links[plan->links[store].sources[0]].source_count;
+        for (int j = 0; j < plan->loads.count; j++)
+            windows[plan->loads.at[j]].needs_slot |= is_in_the_way(run, plan->loads.at[j], store);
     }
 }
 
@@ -109,6 +115,17 @@ static int vote_for_tiles(const struct run *run, const struct link_list *list, i
     return votes;
 }
 
+static inline void set_strips(struct run *run, int64_t rows, int64_t columns)
+{
+    const struct chain_plan *plan = run->plan;
+
+    run->rows = rows;
+    run->columns = columns;
+    run->slot_length = (rows * columns + LINE_SIZE - 1) & -LINE_SIZE;
+    for (int i = 0; i < plan->computed.count; i++)
+        run->values[plan->computed.at[i]] = slot_of(run, plan->computed.at[i]);
+}
+
 /* Strips take the shape in which the most windows need no copy. */
 static void choose_strips(struct run *run)
 {
@@ -130,9 +147,7 @@ static void choose_strips(struct run *run)
         run->rows *= 2;
         run->columns /= 2;
     }
-    run->columns = least(run->columns, columns);
-    run->rows = least(run->rows, rows);
-    run->slot_length = (run->rows * run->columns + LINE_SIZE - 1) & -LINE_SIZE;
+    set_strips(run, least(run->rows, rows), least(run->columns, columns));
 }
 
 static bool read_uniforms(struct run *run)
@@ -231,7 +246,7 @@ static inline void run_loop(struct run *run, const struct chain_stage *stage, in
 {
     host_loop *loop = (host_loop *)(uintptr_t)(run->plan->code + stage->offset);
     const int64_t whole = count & -(int64_t)stage->turn;
-    const int64_t share = lines * BETWEEN_PREFETCHES / run->plan->strip + 1;
+    const int64_t share = (lines * BETWEEN_PREFETCHES >> __builtin_ctz(run->plan->strip)) + 1;
 
     for (int64_t first = 0; first < whole; first += BETWEEN_PREFETCHES) {
         prefetch_lines(&run->prefetches, share);
@@ -239,6 +254,31 @@ static inline void run_loop(struct run *run, const struct chain_stage *stage, in
     }
     if (whole < count)
         run_last_turn(run, stage, loop, whole, count - whole);
+}
+
+static inline void run_stages(struct run *run, int64_t count)
+{
+    const struct chain_plan *plan = run->plan;
+    const int lines = (int)run->prefetches.lines;
+    const int share = lines ? lines / (plan->stage_count + 1) + 1 : 0;
+
+    for (int i = 0; i < plan->stage_count; i++) {
+        if (plan->stages[i].turn) {
+            run_loop(run, &plan->stages[i], count, share);
+        } else {
+            prefetch_lines(&run->prefetches, share);
+            compute(run, plan->stages[i].link, count);
+        }
+    }
+}
+
+static inline void fold(struct run *run, const struct chain_strip *strip)
+{
+    const struct chain_plan *plan = run->plan;
+
+    if (plan->folds)
+        chain_fold_strip(&run->fold, strip,
+                         run->values[plan->links[plan->link_count - 1].sources[0]]);
 }
 
 static bool run_strip(struct run *run, const struct chain_strip *strip,
@@ -274,18 +314,7 @@ static bool run_strip(struct run *run, const struct chain_strip *strip,
             values[store] = values[value];
     }
 
-    const int64_t count = strip->rows * strip->columns;
-    const int64_t share = prefetches->lines ? prefetches->lines / (plan->stage_count + 1) + 1 : 0;
-
-    for (const struct chain_stage *stage = plan->stages; stage < plan->stages + plan->stage_count;
-         stage++) {
-        if (stage->turn) {
-            run_loop(run, stage, count, share);
-        } else {
-            prefetch_lines(prefetches, share);
-            compute(run, stage->link, count);
-        }
-    }
+    run_stages(run, strip->rows * strip->columns);
     prefetch_lines(prefetches, prefetches->lines);
     prefetches->count = prefetches->next = 0;
     prefetches->lines = 0;
@@ -297,8 +326,7 @@ static bool run_strip(struct run *run, const struct chain_strip *strip,
             !chain_window_store(run->step, &windows[store], strip, next, from, prefetches))
             return false;
     }
-    if (plan->folds)
-        chain_fold_strip(&run->fold, strip, values[plan->links[plan->link_count - 1].sources[0]]);
+    fold(run, strip);
     return true;
 }
 
@@ -337,10 +365,6 @@ static bool run_strips(struct run *run)
 
     for (int i = 0; i < plan->iotas.count; i++)
         run->values[plan->iotas.at[i]] = slot_of(run, plan->iotas.at[i]);
-    for (int i = 0; i < plan->computed.count; i++)
-        run->values[plan->computed.at[i]] = slot_of(run, plan->computed.at[i]);
-    run->prefetches.count = run->prefetches.next = 0;
-    run->prefetches.lines = 0;
     for (; ok && goes_on; is_first = false) {
         const struct chain_strip strip = next;
 
@@ -351,6 +375,51 @@ static bool run_strips(struct run *run)
         if (run->workshop->windows[plan->stores.at[i]].uncached)
             run->step->path->moves->fence();
     return ok;
+}
+
+/* A plain window's row, if that is adjacent elements in a range that is at hand. */
+static inline uint8_t *find_plain_row(const struct run *run, int number)
+{
+    const struct chain_link *link = &run->plan->links[number];
+    const int64_t address = run->arguments[link->first_argument];
+    const struct unit_range range = step_known_range(
+        run->step, VTPU_ISA_LINK_B(run->plan->words[number]) == VTPU_SPACE_VMEM, address);
+
+    if (run->arguments[link->first_argument + 1] != link->width ||
+        (link->op == VTPU_LINK_STORE && !range.writable))
+        return NULL;
+    return within(&range, address, run->columns * link->width, link->width);
+}
+
+/* Loops on small arrays mostly have one strip, whose values can all be used where they lie. */
+static bool find_plain_strip(struct run *run)
+{
+    const struct chain_plan *plan = run->plan;
+
+    if (!plan->is_plain || run->sizes[CHAIN_PLANES] != 1 || run->sizes[CHAIN_ROWS] != 1 ||
+        run->sizes[CHAIN_COLUMNS] > plan->strip)
+        return false;
+    set_strips(run, 1, run->sizes[CHAIN_COLUMNS]);
+    for (int i = 0; i < plan->loads.count; i++)
+        if (!(run->values[plan->loads.at[i]] = find_plain_row(run, plan->loads.at[i])))
+            return false;
+    for (int i = 0; i < plan->stores.count; i++) {
+        const int store = plan->stores.at[i];
+
+        for (int j = 0; j < plan->loads.count; j++)
+            if (is_in_the_way(run, plan->loads.at[j], store))
+                return false;
+        if (!(run->values[plan->links[store].sources[0]] = find_plain_row(run, store)))
+            return false;
+    }
+    return true;
+}
+
+static bool run_plain_strip(struct run *run)
+{
+    run_stages(run, run->columns);
+    fold(run, &(struct chain_strip){.rows = 1, .columns = run->columns});
+    return true;
 }
 
 static bool begin_fold(struct run *run)
@@ -398,8 +467,13 @@ bool unit_chain(struct step *step, const struct op_chain *op)
         return true;
     step->work += work + count * op->planes * (op->rows + PLANE_WORK);
     warm_up(&run, work / count);
-    if (!decode_windows(&run, &run.plan->loads) || !decode_windows(&run, &run.plan->stores) ||
-        (run.plan->folds && !begin_fold(&run)))
+    run.prefetches.count = run.prefetches.next = 0;
+    run.prefetches.lines = 0;
+    if (run.plan->folds && !begin_fold(&run))
+        return false;
+    if (find_plain_strip(&run))
+        return read_uniforms(&run) && run_plain_strip(&run);
+    if (!decode_windows(&run, &run.plan->loads) || !decode_windows(&run, &run.plan->stores))
         return false;
     protect_loads(&run);
     choose_strips(&run);

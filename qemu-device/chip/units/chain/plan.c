@@ -239,6 +239,27 @@ static void choose_slots(struct chain_plan *plan)
         plan->strip /= 2;
 }
 
+static bool is_plain(const struct chain_plan *plan)
+{
+    const int row = VTPU_ISA_AXES(VTPU_AXIS_NONE, VTPU_AXIS_NONE, VTPU_AXIS_BYTES);
+    link_set stored = 0;
+
+    for (int i = 0; i < plan->link_count; i++) {
+        const struct chain_link *link = &plan->links[i];
+        const bool stores = link->op == VTPU_LINK_STORE;
+
+        if ((stores || (link->op == VTPU_LINK_LOAD && !link->is_uniform)) &&
+            (VTPU_ISA_LINK_B(plan->words[i]) > VTPU_SPACE_VMEM ||
+             VTPU_ISA_LINK_C(plan->words[i]) != row))
+            return false;
+        if (stores &&
+            (!plan->links[link->sources[0]].source_count || stored & LINK_BIT(link->sources[0])))
+            return false;
+        stored |= stores ? LINK_BIT(link->sources[0]) : 0;
+    }
+    return plan->iotas.count == 0;
+}
+
 bool chain_make_plan(struct step *step, const int64_t *words, int count, struct chain_plan *out)
 {
     out->path = step->path;
@@ -263,5 +284,6 @@ bool chain_make_plan(struct step *step, const int64_t *words, int count, struct 
     }
     chain_set_stages(out, out->stages, out->computed.count);
     choose_slots(out);
+    out->is_plain = is_plain(out);
     return true;
 }

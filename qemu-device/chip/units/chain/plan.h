@@ -75,7 +75,9 @@ struct chain_plan {
     int64_t words[VTPU_ISA_MAX_LINKS];
     struct link_list uniforms, loads, iotas, computed, stores;
     bool folds; /* by its last link */
-    int strip;  /* elements, a power of 2 */
+    /* Its windows are untiled rows, and each store has a computed value to itself. */
+    bool is_plain;
+    int strip; /* elements, a power of 2 */
     int slot_count;
     struct chain_slot slots[VTPU_ISA_MAX_LINKS];
     struct chain_link links[VTPU_ISA_MAX_LINKS];

@@ -89,7 +89,7 @@ EACH(chain_test, VALUES, vmovaps LOW, %ymm8; vmovaps HIGH, %ymm9)
 PAIRS(chain_pick, VALUES, VALUES,
       vblendvps %ymm8, %ymm\s, LOW, LOW; vblendvps %ymm9, %ymm1\s, HIGH, HIGH)
 
-/* ---- Floats, as kernels/arithmetic.c computes them ---- */
+/* ---- Floats, as the kernels compute them ---- */
 
 /* Each takes the suffix of the instructions on such floats, that for their bits, and a sign's place. */
 #define ON_FLOATS(name, OP)                                                           \

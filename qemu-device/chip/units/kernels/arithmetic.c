@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The elementwise ops whose results are exact or correctly rounded. */
-#include "chip/units/kernels/kernel.h"
+#include "chip/units/kernels/extremes.h"
 
 /* ---- Preds ---- */
 
@@ -134,45 +134,31 @@ static f64 float_remainder(f64 x, f64 y)
     return copysign(ldexp((f64)dividend, y_exponent - 53), x);
 }
 
-/*
- * The two orders of a comparison choose differently only between zeros, or beside a NaN. Joining
- * the bits of both choices keeps the NaN, and settles the zero's sign as IEEE 754 does.
- */
-#define FLOATS(f, word, suffix, almost_half)                                         \
-    ALWAYS_INLINE f minimum_##f(f a, f b)                                            \
-    {                                                                                \
-        return f##_of_bits(bits_of_##f(a < b ? a : b) | bits_of_##f(b < a ? b : a)); \
-    }                                                                                \
-    ALWAYS_INLINE f maximum_##f(f a, f b)                                            \
-    {                                                                                \
-        word one = bits_of_##f(a > b ? a : b), other = bits_of_##f(b > a ? b : a);   \
-                                                                                     \
-        return f##_of_bits((one | other) ^ ((one ^ other) & ~((word)-1 >> 1)));      \
-    }                                                                                \
-    BINARY(add_##f, f, f, a + b)                                                     \
-    BINARY(sub_##f, f, f, a - b)                                                     \
-    BINARY(mul_##f, f, f, a *b)                                                      \
-    BINARY(div_##f, f, f, a / b)                                                     \
-    BINARY(rem_##f, f, f, float_remainder(a, b))                                     \
-    BINARY(min_##f, f, f, minimum_##f(a, b))                                         \
-    BINARY(max_##f, f, f, maximum_##f(a, b))                                         \
-    UNARY(neg_##f, f, f, -a)                                                         \
-    UNARY(abs_##f, f, f, fabs##suffix(a))                                            \
-    UNARY(sign_##f, f, f, a > 0 ? 1 : a < 0 ? -1 : a)                                \
-    BINARY(eq_##f, pred, f, a == b)                                                  \
-    BINARY(ne_##f, pred, f, a != b)                                                  \
-    BINARY(lt_##f, pred, f, a < b)                                                   \
-    BINARY(le_##f, pred, f, a <= b)                                                  \
-    UNARY(is_finite_##f, pred, f, fabs##suffix(a) < INFINITY)                        \
-    UNARY(floor_##f, f, f, floor##suffix(a))                                         \
-    UNARY(ceil_##f, f, f, ceil##suffix(a))                                           \
-    UNARY(round_##f, f, f, trunc##suffix(a + copysign##suffix(almost_half, a)))      \
-    UNARY(round_even_##f, f, f, rint##suffix(a))                                     \
-    UNARY(sqrt_##f, f, f, sqrt##suffix(a))                                           \
+#define FLOATS(f, suffix, almost_half)                                          \
+    BINARY(add_##f, f, f, a + b)                                                \
+    BINARY(sub_##f, f, f, a - b)                                                \
+    BINARY(mul_##f, f, f, a *b)                                                 \
+    BINARY(div_##f, f, f, a / b)                                                \
+    BINARY(rem_##f, f, f, float_remainder(a, b))                                \
+    BINARY(min_##f, f, f, minimum_##f(a, b))                                    \
+    BINARY(max_##f, f, f, maximum_##f(a, b))                                    \
+    UNARY(neg_##f, f, f, -a)                                                    \
+    UNARY(abs_##f, f, f, fabs##suffix(a))                                       \
+    UNARY(sign_##f, f, f, a > 0 ? 1 : a < 0 ? -1 : a)                           \
+    BINARY(eq_##f, pred, f, a == b)                                             \
+    BINARY(ne_##f, pred, f, a != b)                                             \
+    BINARY(lt_##f, pred, f, a < b)                                              \
+    BINARY(le_##f, pred, f, a <= b)                                             \
+    UNARY(is_finite_##f, pred, f, fabs##suffix(a) < INFINITY)                   \
+    UNARY(floor_##f, f, f, floor##suffix(a))                                    \
+    UNARY(ceil_##f, f, f, ceil##suffix(a))                                      \
+    UNARY(round_##f, f, f, trunc##suffix(a + copysign##suffix(almost_half, a))) \
+    UNARY(round_even_##f, f, f, rint##suffix(a))                                \
+    UNARY(sqrt_##f, f, f, sqrt##suffix(a))                                      \
     UNARY(rsqrt_##f, f, f, 1 / sqrt##suffix(a))
 
-FLOATS(f32, u32, f, 0x1.fffffep-2F)
-FLOATS(f64, u64, , 0x1.fffffffffffffp-2)
+FLOATS(f32, f, 0x1.fffffep-2F)
+FLOATS(f64, , 0x1.fffffffffffffp-2)
 
 #define BY_SCALAR(name, expression)                                       \
     static void name(void *result, const void *const *from, size_t count) \
