@@ -229,6 +229,7 @@ static bool run_and_simplify(const struct pipeline *p, const char *name,
 
 void pipeline_tune(const struct pipeline *p)
 {
+    pipeline_run(p, "delay_broadcasts", delay_broadcasts);
     pipeline_run(p, "narrow_windows", narrow_windows);
     pipeline_simplify(p);
     if (holds_loop(p->module->main->body)) {
@@ -238,9 +239,10 @@ void pipeline_tune(const struct pipeline *p)
         if (run_and_simplify(p, "keep_in_place", keep_in_place))
             run_and_simplify(p, "narrow_windows", narrow_windows);
         pipeline_run(p, "hoist_work", hoist_work);
+        pipeline_run(p, "skip_fills", skip_fills);
+        run_and_simplify(p, "batch_turns", batch_turns);
         if (run_and_simplify(p, "split_small_arrays", split_small_arrays))
             pipeline_run(p, "hoist_work", hoist_work);
-        run_and_simplify(p, "batch_turns", batch_turns);
     }
     pipeline_run(p, "order_updates", order_updates);
 }

@@ -172,6 +172,8 @@ static int unchanged_operand(const struct ir_op *op)
     case IR_BROADCAST_IN_DIM:
         return counts_up(ir_ints(op, IR_ATTR_BROADCAST_DIMENSIONS)) ? 0 : -1;
     case IR_SELECT:
+        if (x[1] == x[2])
+            return 1;
         return splat_of(x[0]) ? (ir_dense_int(splat_of(x[0]), 0) ? 1 : 2) : -1;
     case IR_ADD:
     case IR_MULTIPLY:

@@ -8,7 +8,10 @@
  * a chunk's turns, and reads each one's row. An output that only gets free values is written a
  * chunk at a time too, and where all are like that, as in lax.map, no inner loop is left.
  */
+#include <math.h>
+
 #include "compiler/lower/arrays.h"
+#include "compiler/tune/batches.h"
 #include "compiler/tune/costs.h"
 #include "compiler/tune/counters.h"
 #include "compiler/tune/tune.h"
@@ -28,14 +31,8 @@ enum {
     LEAST_SAVING = 16,
 };
 
-/* An integer that is `first` in the first turn, and `slope` more in each after that. */
-struct line {
-    int64_t first, slope;
-};
-
 struct turn_value {
     bool is_free, is_on_line;
-    struct line line;
     double saving; /* in each turn, if it is computed beforehand */
     bool is_read_by_turn, is_wanted;
     struct ir_value *batch;
@@ -47,7 +44,7 @@ struct batching {
     uint32_t op_count;
 
     struct ir_region *body;
-    int64_t turns;
+    struct counted counted;
     bool *is_batched_output; /* by the loop's value */
     bool all_free;           /* of the uses that were last looked at */
     struct ir_dim chunk;
@@ -62,48 +59,6 @@ static bool is_outside(const struct batching *t, const struct ir_value *value)
 static bool is_free(const struct batching *t, const struct ir_value *value)
 {
     return value && !is_outside(t, value) && t->values[value->id].is_free;
-}
-
-static bool line_of(const struct batching *t, const struct ir_value *value, struct line *out)
-{
-    *out = (struct line){0};
-    if (ir_constant_int(value, &out->first))
-        return true;
-    if (!is_free(t, value))
-        return false;
-    *out = t->values[value->id].line;
-    return t->values[value->id].is_on_line;
-}
-
-static bool find_line(const struct batching *t, const struct ir_op *op, struct line *out)
-{
-    enum {
-        LARGEST = INT32_MAX
-    };
-    struct line x, y = {0};
-    int64_t least, most;
-
-    if (op->results[0]->type->rank ||
-        !ir_element_is(op->results[0]->type->element, IR_TYPES_INTEGER) ||
-        !line_of(t, op->operands[0], &x) ||
-        (op->operand_count > 1 && !line_of(t, op->operands[1], &y)) || x.first < -LARGEST ||
-        x.first > LARGEST || y.first < -LARGEST || y.first > LARGEST || x.slope < -LARGEST ||
-        x.slope > LARGEST || y.slope < -LARGEST || y.slope > LARGEST)
-        return false;
-    if (op->code == IR_ADD || op->code == IR_CONVERT)
-        *out = (struct line){x.first + y.first, x.slope + y.slope};
-    else if (op->code == IR_SUBTRACT)
-        *out = (struct line){x.first - y.first, x.slope - y.slope};
-    else if (op->code == IR_MULTIPLY && !(x.slope && y.slope))
-        *out = (struct line){x.first * y.first, x.first * y.slope + x.slope * y.first};
-    else
-        return false;
-
-    double last = (double)out->first + (double)out->slope * (double)(t->turns - 1);
-
-    index_type_range(op->results[0]->type->element, &least, &most);
-    return out->first >= least && out->first <= most && last >= (double)least &&
-           last <= (double)(most < LARGEST ? most : LARGEST);
 }
 
 /* How many of the window's starts are free. Gives the dimension of the last. */
@@ -125,7 +80,7 @@ static bool slides(const struct batching *t, const struct ir_window *window, int
                    struct line *out_line)
 {
     return count_free_starts(t, window, out_d) == 1 &&
-           line_of(t, window->starts[*out_d].value, out_line);
+           counted_line(&t->counted, window->starts[*out_d].value, out_line);
 }
 
 static bool could_batch_window(const struct batching *t, const struct ir_op *op)
@@ -201,11 +156,8 @@ static void find_free_values(struct batching *t)
 
         struct turn_value v = {.is_free = true};
 
-        v.is_on_line = find_line(t, op, &v.line);
-        if (op->results[0]->type->rank || op->code == IR_REDUCE || op->code == IR_DOT_GENERAL)
-            v.saving = cost_on_arrays(op);
-        else if (is_real_map(op) && !v.is_on_line)
-            v.saving = cost_of_element(op);
+        v.is_on_line = counted_line(&t->counted, op->results[0], &(struct line){0});
+        v.saving = v.is_on_line ? 0 : fmin(cost_on_arrays(op), cost_as_scalars(op));
         for (int i = 0; i < op->operand_count; i++)
             if (is_free(t, op->operands[i]))
                 v.saving += t->values[op->operands[i]->id].saving / op->operands[i]->uses;
@@ -292,8 +244,8 @@ static double choose(struct batching *t)
         }
         for (int i = 0; i < op->operand_count; i++)
             want(t, op->operands[i]);
-        /* Scalars that only pass from one op to the next will be fused, and take no memory. */
-        if (is_read_by_turn || (op->results[0]->type->rank && !makes_view(op)))
+        /* A map whose result only passes to the next op will be fused, and take no memory. */
+        if (is_read_by_turn || !(makes_view(op) || is_real_map(op)))
             bytes += (double)ir_element_count(op->results[0]->type) *
                      ir_element_bytes(op->results[0]->type->element);
     }
@@ -315,44 +267,6 @@ static int64_t chunk_length(int64_t turns, double bytes)
 
 /* ---- The batched ops ---- */
 
-static const struct ir_type *batched_type(const struct batching *t, const struct ir_type *type)
-{
-    struct ir_dim dims[IR_MAX_RANK] = {t->chunk};
-
-    memcpy(dims + 1, type->dims, (size_t)type->rank * sizeof(*dims));
-    return ir_tensor_type(t->module, type->element, type->rank + 1, dims);
-}
-
-/* Gives the window a first dimension for the turns, which steps along the base's d. */
-static void add_turns(const struct batching *t, struct ir_window *window, int d, int64_t step)
-{
-    for (int j = window->rank++; j > 0; j--) {
-        window->sizes[j] = window->sizes[j - 1];
-        window->dims[j] = window->dims[j - 1];
-        window->steps[j] = window->steps[j - 1];
-    }
-    window->sizes[0] = t->chunk;
-    window->dims[0] = d;
-    window->steps[0] = (struct ir_offset){step, NULL};
-}
-
-/* The same window on each row of a batch. */
-static void lift(const struct batching *t, struct ir_window *window)
-{
-    for (int d = window->base_rank++; d > 0; d--)
-        window->starts[d] = window->starts[d - 1];
-    window->starts[0] = (struct ir_offset){0, NULL};
-    for (int j = 0; j < window->rank; j++)
-        window->dims[j] += window->dims[j] >= 0;
-    add_turns(t, window, 0, 1);
-}
-
-static struct ir_value *at_first_turn(const struct batching *t, struct ir_builder *b,
-                                      struct line line)
-{
-    return ir_add(b, ir_mul(b, t->first_turn, ir_index(b, line.slope)), ir_index(b, line.first));
-}
-
 static bool slide(const struct batching *t, struct ir_builder *b, struct ir_window *window)
 {
     struct line line;
@@ -360,155 +274,58 @@ static bool slide(const struct batching *t, struct ir_builder *b, struct ir_wind
 
     if (!slides(t, window, &d, &line))
         return false;
-    window->starts[d].value = at_first_turn(t, b, line);
-    add_turns(t, window, d, line.slope);
+
+    struct ir_value *gone = ir_mul(b, t->first_turn, ir_index(b, line.slope));
+
+    window->starts[d].value = ir_add(b, gone, ir_index(b, line.first));
+    batch_add_dimension(window, t->chunk, d, line.slope);
     return true;
 }
 
 static struct ir_value *batch_of(const struct batching *t, struct ir_builder *b,
                                  struct ir_value *value)
 {
+    return is_free(t, value) ? t->values[value->id].batch : batch_repeat(b, t->chunk, value);
+}
+
+static void batch_free_op(struct batching *t, struct ir_builder *b, const struct ir_op *op)
+{
+    struct ir_value **batches = IR_NEW(t->module, struct ir_value *, op->operand_count);
+    struct ir_value **results = IR_NEW(t->module, struct ir_value *, op->result_count);
     struct ir_window window;
-
-    if (is_free(t, value))
-        return t->values[value->id].batch;
-    if (ir_defined_by(value, IR_UNDEFINED))
-        return ir_undefined(b, batched_type(t, value->type));
-    ir_window_whole(&window, value->type);
-    add_turns(t, &window, -1, 0);
-    return window_take(b, value, &window);
-}
-
-static struct ir_value *gather_windows(const struct batching *t, struct ir_builder *b,
-                                       struct ir_value *base, struct ir_window *box)
-{
-    struct ir_value *indices[IR_MAX_RANK];
-    struct ir_dim row[IR_MAX_RANK];
-    int64_t dims[IR_MAX_RANK];
-    int count = 0;
-
-    for (int d = 0; d < box->base_rank; d++) {
-        struct ir_offset start = box->starts[d];
-
-        row[d] = ir_static_dim(window_extent(box, d));
-        box->starts[d] = (struct ir_offset){0, NULL};
-        if (!start.value && !start.constant)
-            continue;
-        indices[count] = batch_of(t, b, start.value ? start.value : ir_index(b, start.constant));
-        dims[count++] = d;
-    }
-    lift(t, box);
-    return ir_window(b, ir_row_gather(b, base, indices, (struct ir_ints){count, dims}, row), box);
-}
-
-static struct ir_value *batch_window(const struct batching *t, struct ir_builder *b,
-                                     const struct ir_op *op)
-{
-    struct ir_value *base = op->operands[0];
-    struct ir_window window;
-
-    window_read(&window, op);
-    if (op->code == IR_WINDOW && slide(t, b, &window))
-        return ir_window(b, base, &window);
-    if (count_free_starts(t, &window, &(int){0}))
-        return gather_windows(t, b, base, &window);
-    lift(t, &window);
-    base = batch_of(t, b, base);
-    if (op->code == IR_WINDOW)
-        return window_take(b, base, &window);
-    return ir_update(b, base, batch_of(t, b, op->operands[1]), &window);
-}
-
-/* An attribute's dimensions in a batch, after the turns' own if `with_turns`. */
-static struct ir_ints shifted(const struct batching *t, struct ir_ints dims, bool with_turns)
-{
-    int64_t *at = IR_NEW(t->module, int64_t, dims.count + 1);
-
-    for (int i = 0; i < dims.count; i++)
-        at[with_turns + i] = dims.at[i] + 1;
-    return (struct ir_ints){dims.count + with_turns, at};
-}
-
-/* If only one side is free, the turns become more rows of that side, which goes first. */
-static struct ir_value *batch_dot(const struct batching *t, struct ir_builder *b,
-                                  const struct ir_op *op)
-{
-    struct ir_ints batches[] = {ir_ints(op, IR_ATTR_LHS_BATCHING_DIMENSIONS),
-                                ir_ints(op, IR_ATTR_RHS_BATCHING_DIMENSIONS)};
-    struct ir_ints summed[] = {ir_ints(op, IR_ATTR_LHS_CONTRACTING_DIMENSIONS),
-                               ir_ints(op, IR_ATTR_RHS_CONTRACTING_DIMENSIONS)};
-    bool both = is_free(t, op->operands[0]) == is_free(t, op->operands[1]);
-    int first = !both && is_free(t, op->operands[1]), second = !first;
-    struct ir_value *rows = batch_of(t, b, op->operands[first]);
-    struct ir_value *other = both ? batch_of(t, b, op->operands[second]) : op->operands[second];
-    struct ir_dot_dims dims = {
-        shifted(t, batches[first], both),
-        both ? shifted(t, batches[second], true) : batches[second],
-        shifted(t, summed[first], false),
-        both ? shifted(t, summed[second], false) : summed[second],
-    };
-    struct ir_value *product = ir_dot(b, rows, other, dims, op->results[0]->type->element);
-    int shared = batches[0].count, rank = op->results[0]->type->rank;
-    int own = op->operands[first]->type->rank - shared - summed[0].count;
-    int64_t order[IR_MAX_RANK] = {shared};
-
-    if (both)
-        return product;
-    for (int d = 0; d < rank; d++)
-        order[1 + d] = d < shared ? d : 1 + shared + (d - shared + first * own) % (rank - shared);
-    return ir_transpose(b, product, (struct ir_ints){rank + 1, order});
-}
-
-static void batch_op(struct batching *t, struct ir_builder *b, const struct ir_op *op)
-{
-    struct turn_value *v = &t->values[op->results[0]->id];
 
     b->location = op->location;
-    if (op->code == IR_WINDOW || op->code == IR_UPDATE) {
-        v->batch = batch_window(t, b, op);
-        return;
-    }
-    if (op->code == IR_DOT_GENERAL) {
-        v->batch = batch_dot(t, b, op);
-        return;
-    }
-
-    struct ir_value **operands = IR_NEW(t->module, struct ir_value *, op->operand_count);
-    const struct ir_type **types = IR_NEW(t->module, const struct ir_type *, op->result_count);
-    int arrays = op->code == IR_REDUCE ? op->result_count : op->operand_count;
-
     for (int i = 0; i < op->operand_count; i++)
-        operands[i] = i < arrays ? batch_of(t, b, op->operands[i]) : op->operands[i];
+        batches[i] = is_free(t, op->operands[i]) ? batch_of(t, b, op->operands[i]) : NULL;
+    if (op->code == IR_WINDOW)
+        window_read(&window, op);
+    if (op->code == IR_WINDOW && slide(t, b, &window))
+        results[0] = ir_window(b, op->operands[0], &window);
+    else
+        batch_op(b, t->chunk, op, batches, results);
     for (int i = 0; i < op->result_count; i++)
-        types[i] = batched_type(t, op->results[i]->type);
-
-    struct ir_op *batched = ir_clone_op(b, op, operands, types);
-
-    if (op->code == IR_REDUCE)
-        ir_set_ints(batched, IR_ATTR_DIMENSIONS,
-                    shifted(t, ir_ints(op, IR_ATTR_DIMENSIONS), false));
-    for (int i = 0; i < op->result_count; i++)
-        t->values[op->results[i]->id].batch = batched->results[i];
+        t->values[op->results[i]->id].batch = results[i];
 }
 
 /* ---- The two loops ---- */
 
-static void begin_chunk(struct batching *t, struct ir_builder *b, const struct counter *counter,
-                        int64_t length)
+static void begin_chunk(struct batching *t, struct ir_builder *b, int64_t length)
 {
-    struct ir_value *value = b->region->arguments[counter->index];
-    struct turn_value *v = &t->values[t->body->arguments[counter->index]->id];
-    struct ir_value *gone = ir_sub(b, ir_convert(b, value, VTPU_S64), ir_index(b, v->line.first));
+    struct ir_value *value = b->region->arguments[t->counted.index];
+    struct turn_value *v = &t->values[t->body->arguments[t->counted.index]->id];
+    struct ir_value *gone =
+        ir_sub(b, ir_convert(b, value, VTPU_S64), ir_index(b, t->counted.line.first));
 
-    t->first_turn = ir_div(b, gone, ir_index(b, counter->step));
+    t->first_turn = ir_div(b, gone, ir_index(b, t->counted.line.slope));
     t->chunk = ir_static_dim(length);
-    if (t->turns % length)
+    if (t->counted.turns % length)
         t->chunk.size =
-            ir_min(b, ir_sub(b, ir_index(b, t->turns), t->first_turn), ir_index(b, length));
+            ir_min(b, ir_sub(b, ir_index(b, t->counted.turns), t->first_turn), ir_index(b, length));
 
-    struct ir_value *turns = ir_iota(b, batched_type(t, value->type), 0);
+    struct ir_value *turns =
+        ir_iota(b, ir_tensor_type(t->module, value->type->element, 1, &t->chunk), 0);
 
-    v->batch = ir_add(b, ir_mul(b, turns, ir_int_like(b, value, counter->step)), value);
+    v->batch = ir_add(b, ir_mul(b, turns, ir_int_like(b, value, t->counted.line.slope)), value);
 }
 
 /* Makes the batches, and has the body read each turn's row of them. `arrays` get the outputs. */
@@ -519,7 +336,7 @@ static void batch_body(struct batching *t, struct ir_builder *b, struct ir_value
 
     IR_FOR_EACH_OP (op, t->body)
         if (is_wanted(t, op))
-            batch_op(t, b, op);
+            batch_free_op(t, b, op);
     for (int i = 0; i < t->body->parent->result_count; i++)
         if (t->is_batched_output[i])
             t->values[t->body->arguments[i]->id].batch = arrays[i];
@@ -549,8 +366,7 @@ static void batch_body(struct batching *t, struct ir_builder *b, struct ir_value
     }
 }
 
-static void split_into_chunks(struct batching *t, struct ir_op *loop, const struct counter *counter,
-                              int64_t length)
+static void split_into_chunks(struct batching *t, struct ir_op *loop, int64_t length)
 {
     struct ir_region *outer = ir_region_create(t->module);
     struct ir_builder b = {t->module, outer, NULL, loop->location};
@@ -563,17 +379,17 @@ static void split_into_chunks(struct batching *t, struct ir_op *loop, const stru
     for (int i = 0; i < count; i++)
         inits[i] = nexts[i] = ir_add_argument(outer, loop->results[i]->type);
     inits[count] = ir_index(&b, 0);
-    begin_chunk(t, &b, counter, length);
+    begin_chunk(t, &b, length);
     batch_body(t, &b, turn, nexts);
     append_operands(t->body->last, 1, IR_VALUES(ir_add(&at_end, turn, ir_index(&at_end, 1))));
 
     b.location = loop->location;
 
-    struct ir_value *size = ir_size(&b, t->chunk), *first = inits[counter->index];
+    struct ir_value *size = ir_size(&b, t->chunk), *first = inits[t->counted.index];
     struct ir_value *gone =
-        ir_convert(&b, ir_mul(&b, size, ir_index(&b, counter->step)), first->type->element);
+        ir_convert(&b, ir_mul(&b, size, ir_index(&b, t->counted.line.slope)), first->type->element);
 
-    nexts[counter->index] = ir_add(&b, first, gone);
+    nexts[t->counted.index] = ir_add(&b, first, gone);
 
     struct ir_value *tested = ir_while_begin(&b, count + 1, inits)[count];
 
@@ -594,26 +410,22 @@ static void split_into_chunks(struct batching *t, struct ir_op *loop, const stru
 static void visit(struct ir_builder *b, struct ir_op *op, void *context)
 {
     struct batching *t = context;
-    struct counter counter;
-    int64_t first;
 
-    if (op->code != IR_WHILE || op->id >= t->op_count || !has_static_shapes(op))
-        return;
-    t->turns = loop_turns(op, &counter, &first);
-    if (t->turns < LEAST_TURNS || ir_has_effects(op))
+    if (op->code != IR_WHILE || op->id >= t->op_count || !has_static_shapes(op) ||
+        !is_counted(op, &t->counted) || t->counted.turns < LEAST_TURNS || ir_has_effects(op))
         return;
     t->body = op->regions[1];
     IR_FOR_EACH_OP (inner, t->body)
         ir_resolve_op(inner);
     t->is_batched_output = IR_NEW(t->module, bool, op->result_count);
-    t->values[t->body->arguments[counter.index]->id] =
-        (struct turn_value){.is_free = true, .is_on_line = true, .line = {first, counter.step}};
+    t->values[t->body->arguments[t->counted.index]->id] =
+        (struct turn_value){.is_free = true, .is_on_line = true};
     find_free_values(t);
 
     double bytes = choose(t);
 
     if (bytes > 0 && bytes * SHORTEST_CHUNK <= CHUNK_BYTES)
-        split_into_chunks(t, op, &counter, chunk_length(t->turns, bytes));
+        split_into_chunks(t, op, chunk_length(t->counted.turns, bytes));
 }
 
 void batch_turns(struct ir_module *module)

@@ -16,7 +16,7 @@ static bool is_half(const struct ir_value *value)
            ir_element_bytes(value->type->element) < 4;
 }
 
-double cost_of_element(const struct ir_op *op)
+static double cost_of_element(const struct ir_op *op)
 {
     static const unsigned char costs[IR_OPCODE_COUNT] = {
         [IR_DIVIDE] = COST_DIVISION,    [IR_SQRT] = COST_DIVISION,
@@ -83,7 +83,11 @@ double cost_on_arrays(const struct ir_op *op)
     return op->operand_count ? COST_KERNEL + vectors : 0;
 }
 
-double cost_of_sums(const struct ir_op *op)
+double cost_as_scalars(const struct ir_op *op)
 {
-    return work_of(op) * (op->code == IR_REDUCE ? cost_of_region(op->regions[0]) : 2);
+    if (op->code == IR_REDUCE)
+        return work_of(op) * cost_of_region(op->regions[0]);
+    if (op->code == IR_DOT_GENERAL)
+        return 2 * work_of(op);
+    return is_real_map(op) ? work_of(op) * cost_of_element(op) : 0;
 }

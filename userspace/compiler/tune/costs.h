@@ -12,13 +12,11 @@ enum {
     MOST_SPLIT_ELEMENTS = 64,
 };
 
-/* Of one element of an elementwise op, computed as a scalar. */
-double cost_of_element(const struct ir_op *op);
 /* The multiply-adds of a product, or the elements that any other op goes over. */
 double work_of(const struct ir_op *op);
 /* Of an op on arrays, as a kernel or a part of one. */
 double cost_on_arrays(const struct ir_op *op);
-/* Of a product or a reduction, computed as scalars. */
-double cost_of_sums(const struct ir_op *op);
+/* Of its arithmetic, done on scalars. */
+double cost_as_scalars(const struct ir_op *op);
 
 #endif

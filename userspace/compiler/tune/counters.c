@@ -74,15 +74,70 @@ int64_t counter_turns(const struct ir_op *loop, const struct counter *counter, i
     return end < least || end > most ? -1 : turns;
 }
 
-int64_t loop_turns(const struct ir_op *loop, struct counter *out_counter, int64_t *out_first)
+bool is_counted(const struct ir_op *loop, struct counted *out)
 {
-    int64_t limit;
+    struct counter counter;
+    int64_t first, limit;
 
-    if (!counter_tested_by(loop, loop->regions[0]->last->operands[0], out_counter) ||
-        !ir_constant_int(out_counter->limit, &limit) ||
-        !ir_constant_int(loop->operands[out_counter->index], out_first))
-        return -1;
-    return counter_turns(loop, out_counter, *out_first, limit);
+    if (!counter_tested_by(loop, loop->regions[0]->last->operands[0], &counter) ||
+        !ir_constant_int(counter.limit, &limit) ||
+        !ir_constant_int(loop->operands[counter.index], &first))
+        return false;
+    *out = (struct counted){loop->regions[1]->arguments[counter.index],
+                            counter.index,
+                            {first, counter.step},
+                            counter_turns(loop, &counter, first, limit)};
+    return out->turns >= 0;
+}
+
+static bool fits(const struct counted *loop, struct line line, enum vtpu_type element)
+{
+    double last = (double)line.first + (double)line.slope * (double)(loop->turns - 1);
+    int64_t least, most;
+
+    /* Within 32 bits, so that a product of two cannot overflow. */
+    index_type_range(element, &least, &most);
+    least = least > -INT32_MAX ? least : -INT32_MAX;
+    most = most < INT32_MAX ? most : INT32_MAX;
+    return line.first >= least && line.first <= most && last >= (double)least &&
+           last <= (double)most && line.slope >= -INT32_MAX && line.slope <= INT32_MAX;
+}
+
+static bool follow_line(const struct counted *loop, const struct ir_value *value, int depth,
+                        struct line *out)
+{
+    enum {
+        DEEPEST = 6
+    };
+    const struct ir_op *op = value->op;
+    struct line x, y = {0};
+
+    *out = (struct line){0};
+    if (value->type->rank || !ir_element_is(value->type->element, IR_TYPES_INTEGER))
+        return false;
+    if (value == loop->counter) {
+        *out = loop->line;
+    } else if (!ir_constant_int(value, &out->first)) {
+        if (!op || depth == DEEPEST ||
+            (op->code != IR_ADD && op->code != IR_SUBTRACT && op->code != IR_MULTIPLY &&
+             op->code != IR_CONVERT) ||
+            !follow_line(loop, op->operands[0], depth + 1, &x) ||
+            (op->code != IR_CONVERT && !follow_line(loop, op->operands[1], depth + 1, &y)) ||
+            (op->code == IR_MULTIPLY && x.slope && y.slope))
+            return false;
+        if (op->code == IR_MULTIPLY)
+            *out = (struct line){x.first * y.first, x.first * y.slope + x.slope * y.first};
+        else if (op->code == IR_SUBTRACT)
+            *out = (struct line){x.first - y.first, x.slope - y.slope};
+        else
+            *out = (struct line){x.first + y.first, x.slope + y.slope};
+    }
+    return fits(loop, *out, value->type->element);
+}
+
+bool counted_line(const struct counted *loop, const struct ir_value *value, struct line *out)
+{
+    return follow_line(loop, value, 0, out);
 }
 
 void append_operands(struct ir_op *op, int count, struct ir_value *const *values)

@@ -26,8 +26,22 @@ bool counter_tested_by(const struct ir_op *loop, const struct ir_value *test, st
 int64_t counter_turns(const struct ir_op *loop, const struct counter *counter, int64_t first,
                       int64_t limit);
 
-/* How many turns the loop always takes, or -1. Gives the counter and its first value too. */
-int64_t loop_turns(const struct ir_op *loop, struct counter *out_counter, int64_t *out_first);
+/* An integer that is `first` in the first turn, and `slope` more in each after that. */
+struct line {
+    int64_t first, slope;
+};
+
+/* A loop that always takes so many turns, by its value number `index`. */
+struct counted {
+    const struct ir_value *counter; /* in the body */
+    int index;
+    struct line line;
+    int64_t turns;
+};
+
+bool is_counted(const struct ir_op *loop, struct counted *out);
+/* Whether a value in such a loop's body is on a line, and never wraps. */
+bool counted_line(const struct counted *loop, const struct ir_value *value, struct line *out);
 
 /* Adds values at the end of the op's operands. */
 void append_operands(struct ir_op *op, int count, struct ir_value *const *values);

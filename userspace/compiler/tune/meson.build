@@ -2,13 +2,16 @@
 
 library_sources += files(
   'batch_turns.c',
+  'batches.c',
   'costs.c',
   'counters.c',
+  'delay_broadcasts.c',
   'hoist_work.c',
   'keep_in_place.c',
   'narrow_ranges.c',
   'narrow_windows.c',
   'order_updates.c',
+  'skip_fills.c',
   'split_small_arrays.c',
   'unroll_loops.c',
   'uses.c',

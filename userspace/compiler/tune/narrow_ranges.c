@@ -128,6 +128,10 @@ static struct range outcome(const struct ir_op *op, const struct range *in)
                               least(x.min < 0 ? INT64_MAX : x.max, y.min < 0 ? INT64_MAX : y.max)};
     case IR_OR:
         return is_pred ? (struct range){x.min || y.min, x.max || y.max} : anything;
+    case IR_SHIFT_RIGHT_LOGICAL:
+        if (x.min < 0 || y.min != y.max || y.min < 0 || y.min > 62)
+            return anything;
+        return (struct range){x.min >> y.min, x.max >> y.min};
     case IR_SIGN:
         return (struct range){(x.min > 0) - (x.min < 0), (x.max > 0) - (x.max < 0)};
     case IR_CONVERT:
@@ -177,6 +181,84 @@ static struct ir_value *simpler(struct ir_builder *b, const struct ir_op *op,
     default:
         return NULL;
     }
+}
+
+static const struct ir_op *operand_by(const struct ir_op *op, enum ir_opcode code, int side)
+{
+    return op ? ir_defined_by(op->operands[side], code) : NULL;
+}
+
+/* The scalar that `value` compares with that constant, or NULL. */
+static const struct ir_value *compared(const struct ir_value *value, enum ir_direction direction,
+                                       int64_t constant)
+{
+    const struct ir_op *op = ir_defined_by(value, IR_COMPARE);
+    int64_t found;
+
+    if (!op || ir_int(op, IR_ATTR_COMPARISON_DIRECTION) != direction ||
+        !ir_constant_int(op->operands[1], &found) || found != constant)
+        return NULL;
+    return op->operands[0];
+}
+
+static bool is_by(const struct ir_op *op, const struct ir_value *x, int64_t constant)
+{
+    int64_t found;
+
+    return op && op->operands[0] == x && ir_constant_int(op->operands[1], &found) &&
+           found == constant;
+}
+
+/*
+ * JAX writes x // n and x % n, which round down, as a select that corrects the op that rounds to
+ * zero. If the select is one of those with a positive constant n, gives that op.
+ */
+static const struct ir_op *rounded_down(const struct ir_op *select, int64_t *out_divisor)
+{
+    const struct ir_op *both = operand_by(select, IR_AND, 0);
+    const struct ir_op *plain = select->operands[2]->op;
+
+    if (!both || !plain || (plain->code != IR_DIVIDE && plain->code != IR_REMAINDER) ||
+        !ir_element_is(plain->results[0]->type->element, IR_TYPES_SIGNED) ||
+        !ir_constant_int(plain->operands[1], out_divisor) || *out_divisor <= 0)
+        return NULL;
+
+    const struct ir_value *x = plain->operands[0], *rest = compared(both->operands[1], IR_NE, 0);
+    const struct ir_value *sign = compared(both->operands[0], IR_NE, 1);
+
+    if (!rest || !is_by(ir_defined_by(rest, IR_REMAINDER), x, *out_divisor))
+        return NULL;
+    if (plain->code == IR_REMAINDER)
+        return compared(both->operands[0], IR_LT, 0) == plain->results[0] &&
+                       is_by(operand_by(select, IR_ADD, 1), plain->results[0], *out_divisor)
+                   ? plain
+                   : NULL;
+    return sign && ir_defined_by(sign, IR_SIGN) && sign->op->operands[0] == x &&
+                   is_by(operand_by(select, IR_SUBTRACT, 1), plain->results[0], 1)
+               ? plain
+               : NULL;
+}
+
+/* Returns whether the select is such an op. By a power of 2, it is one instruction. */
+static bool simplify_division(struct ranges *ranges, struct ir_builder *b, struct ir_op *select)
+{
+    int64_t n;
+    const struct ir_op *plain = rounded_down(select, &n);
+
+    if (!plain || ((n & (n - 1)) && plain->code == IR_DIVIDE))
+        return false;
+
+    struct ir_value *x = plain->operands[0];
+
+    if (n & (n - 1))
+        set_range(ranges, select->results[0], (struct range){0, n - 1});
+    else if (plain->code == IR_REMAINDER)
+        ir_replace_op(select, IR_VALUES(ir_and(b, x, ir_int_like(b, x, n - 1))));
+    else
+        ir_replace_op(select,
+                      IR_VALUES(ir_binary(b, IR_SHIFT_RIGHT_ARITHMETIC, x,
+                                          ir_int_like(b, x, __builtin_ctzll((uint64_t)n)))));
+    return true;
 }
 
 /* JAX's fori_loop has two counters that go in step. One is enough. */
@@ -282,6 +364,8 @@ static void visit(struct ir_builder *b, struct ir_op *op, void *context)
     if (op->code == IR_WHILE)
         enter_loop(ranges, op);
     if (!ir_opcode_is(op->code, IR_FLAG_ELEMENTWISE) || !is_integer_scalar(op->results[0]))
+        return;
+    if (op->code == IR_SELECT && simplify_division(ranges, b, op))
         return;
     for (int i = 0; i < op->operand_count; i++) {
         if (!is_integer_scalar(op->operands[i]))

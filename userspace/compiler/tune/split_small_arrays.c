@@ -205,11 +205,9 @@ static void survey_op(struct splitting *s, struct ir_op *op)
 
         ops = lane_count(moved) < held ? lane_count(moved) : (double)held;
         cost = ops * COST_ACCESS;
-    } else if (op->code == IR_REDUCE || op->code == IR_DOT_GENERAL) {
-        ops = cost = cost_of_sums(op);
-    } else if (is_real_map(op)) {
-        ops = lane_count(op->results[0]);
-        cost = ops * cost_of_element(op);
+    } else {
+        cost = cost_as_scalars(op);
+        ops = is_real_map(op) ? lane_count(op->results[0]) : cost;
     }
     charge(web, ops, cost, cost_on_arrays(op));
 }
@@ -237,9 +235,10 @@ static void survey_control(struct splitting *s, struct ir_op *op, double runs, b
     bool is_loop = op->code == IR_WHILE;
 
     if (is_loop) {
-        int64_t first, turns = loop_turns(op, &(struct counter){0}, &first);
+        struct counted counted;
 
-        runs *= turns < 0 || turns > LEAST_TURNS ? LEAST_TURNS : (double)turns;
+        runs *= is_counted(op, &counted) && counted.turns < LEAST_TURNS ? (double)counted.turns
+                                                                        : LEAST_TURNS;
         is_hot |= runs >= LEAST_TURNS && !holds_large_work(op);
     }
     for (int i = 0; is_hot && i < op->result_count; i++) {

@@ -8,6 +8,8 @@
 
 #include "compiler/ir/ir.h"
 
+/* An elementwise op on broadcasts becomes a broadcast of that op. */
+void delay_broadcasts(struct ir_module *module);
 /* An array of which only some windows are read is computed only in those. */
 void narrow_windows(struct ir_module *module);
 /* A short loop on small arrays, inside another, becomes straight code. */
@@ -18,6 +20,8 @@ void narrow_ranges(struct ir_module *module);
 void keep_in_place(struct ir_module *module);
 /* What every turn computes alike is computed once, before the loop. */
 void hoist_work(struct ir_module *module);
+/* An array that a loop writes all of, and never reads, starts with no contents. */
+void skip_fills(struct ir_module *module);
 /* Arrays of a few elements in a loop become that many scalars. */
 void split_small_arrays(struct ir_module *module);
 /* What a turn computes without needing the turns before it is computed for many at once. */

@@ -35,16 +35,15 @@ static int count_ops(const struct ir_region *region)
 static void unroll_in(struct ir_region *region, bool in_loop, int64_t *room)
 {
     IR_FOR_EACH_OP (op, region) {
-        struct counter counter;
-        int64_t first;
+        struct counted counted;
 
         ir_resolve_op(op);
         for (int r = 0; is_loop_or_case(op) && r < op->region_count; r++)
             unroll_in(op->regions[r], in_loop || op->code == IR_WHILE, room);
-        if (op->code != IR_WHILE || !in_loop)
+        if (op->code != IR_WHILE || !in_loop || !is_counted(op, &counted))
             continue;
 
-        int64_t turns = loop_turns(op, &counter, &first);
+        int64_t turns = counted.turns;
         int64_t ops = turns > MOST_TURNS ? 0 : turns * count_ops(op->regions[1]);
 
         if (ops <= 0 || ops > MOST_OPS || ops > *room || !count_ops(op->regions[0]))
