@@ -201,6 +201,63 @@ static void add_index(struct stream *s, enum vtpu_isa_opcode opcode)
                  2 + is_bounded);
 }
 
+/* Sizes that mostly suit the routine, by the letters that isa.h gives them, from 'a' on. */
+static void choose_sizes(struct stream *s, unsigned routine, int32_t width, int32_t *sizes)
+{
+    const int32_t m = (int32_t)(take(s) % 72), n = (int32_t)(take(s) % 72), least = m < n ? m : n;
+
+    sizes['m' - 'a'] = m;
+    sizes['n' - 'a'] = routine == VTPU_AOP_CHOLESKY ? least : n;
+    sizes['k' - 'a'] = least;
+    sizes['h' - 'a'] = m / 2 + 1;
+    sizes['w' - 'a'] = 2 * m * VTPU_ISA_PACK / width;
+    sizes['f' - 'a'] = n + 1;
+    sizes['g' - 'a'] = m / (n + 1) + 1;
+}
+
+/* A valid instruction, whose matrices may overlap or end with VMEM, and then one operand changed.
+ */
+static void add_algebra(struct stream *s)
+{
+#define X(name, number, text, options, matrices) {number, options, matrices},
+    static const struct {
+        unsigned number, options;
+        const char *matrices;
+    } routines[] = {VTPU_ISA_ALGEBRA_OPS(X)};
+#undef X
+    const unsigned which = take(s) % COUNT(routines), choice = take(s);
+    const int32_t width = choice & 1 ? 4 : 8, lanes = choice & 2 ? (int32_t)(take(s) % 17) : -1;
+    uint32_t *first = &s->words[s->count];
+    int32_t sizes['z' - 'a' + 1] = {0}, end = choice & 4 ? VTPU_ISA_VMEM_SIZE : 1 << 21;
+
+    choose_sizes(s, routines[which].number, width, sizes);
+    s->words[s->count++] = VTPU_ISA_IMM(routines[which].number);
+    s->words[s->count++] = VTPU_ISA_IMM(width == 4 ? VTPU_ISA_F32 : VTPU_ISA_F64);
+    s->words[s->count++] = VTPU_ISA_IMM(take(s) & routines[which].options);
+    for (const char *form = routines[which].matrices;; form += 4) {
+        const bool in_lanes = lanes >= 0 && form[0] >= 'a';
+        const int32_t planes = 1 + (form[0] == 'x' ? choice >> 3 & 1 : (form[0] | 0x20) == 'c');
+        const int32_t lines = form[1] < 'a' ? form[1] - '0' : sizes[form[1] - 'a'];
+        const int32_t length = form[2] < 'a' ? form[2] - '0' : sizes[form[2] - 'a'];
+        const int32_t step = in_lanes ? (lanes * width | (VTPU_ISA_PACK - 1)) + 1 : width;
+        const int32_t stride = (length * step + VTPU_ISA_PACK - 1) & -VTPU_ISA_PACK;
+        const int32_t start = end - planes * lines * stride;
+        const int32_t group[] = {start,  planes, lines * stride, lines,
+                                 stride, length, step,           in_lanes ? lanes : 1};
+
+        for (size_t i = 0; i < COUNT(group); i++)
+            s->words[s->count++] = VTPU_ISA_IMM(group[i]);
+        end = choice >> 4 & 3 || start < 0 ? start : end;
+        if (form[3] == '\0' || (form[3] == '|' && choice & 0x40))
+            break;
+    }
+    if (choice & 0x80) {
+        add_operands(s, take(s) & 1 ? "stride" : "size", 1);
+        s->count--;
+        first[take(s) % (&s->words[s->count] - first)] = s->words[s->count];
+    }
+}
+
 static void add_instruction(struct stream *s, unsigned choice)
 {
     enum vtpu_isa_opcode opcode = instructions[choice].opcode;
@@ -208,7 +265,10 @@ static void add_instruction(struct stream *s, unsigned choice)
     bool is_indexed = opcode >= VTPU_OP_GATHER && opcode <= VTPU_OP_PUT;
 
     s->in_memory = opcode >= VTPU_OP_PUSH;
-    add_operands(s, instructions[choice].names, instructions[choice].fixed);
+    if (opcode == VTPU_OP_ALGEBRA)
+        add_algebra(s);
+    else
+        add_operands(s, instructions[choice].names, instructions[choice].fixed);
     if (opcode == VTPU_OP_VECTOR || opcode == VTPU_OP_SCALAR) {
         uint32_t op = VTPU_ISA_IMM_VALUE(header[1 + (opcode == VTPU_OP_SCALAR)]);
 

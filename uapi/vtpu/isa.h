@@ -127,6 +127,8 @@
  *   matvec_lanes   is matvec with 32 chains for each element, which lie together in c's rows.
  *                  Chain i has the terms for which k % 32 is i.
  *
+ * Algebra. Transforms or factors matrices of f32 or f64 in VMEM: see VTPU_ISA_ALGEBRA_OPS.
+ *
  * Sync. Every wait gives the core to other queues. A fenced queue faults on the last four.
  *   halt       ends this core's part of the job, and counts as reaching every later barrier
  *   trap       ends the job on all its cores, and reports the three values
@@ -205,6 +207,8 @@
     X(MATVEC,         0x41, matvec,         MATRIX, (VTPU_ISA_PRODUCT, VTPU_ISA_STREAM), ())       \
     X(MATMUL_ADD,     0x42, matmul_add,     MATRIX, (VTPU_ISA_PRODUCT, b, b_stride), ())           \
     X(MATVEC_LANES,   0x43, matvec_lanes,   MATRIX, (VTPU_ISA_PRODUCT, VTPU_ISA_STREAM), ())       \
+    X(ALGEBRA,        0x70, algebra,        MATRIX, (op, type, options),                           \
+      (address, planes, plane_stride, lines, stride, length, step, lanes))                         \
     X(HALT,           0x50, halt,           SYNC,   (), ())                                        \
     X(TRAP,           0x51, trap,           SYNC,   (code, a, b), ())                              \
     X(BARRIER,        0x52, barrier,        SYNC,   (), ())                                        \
@@ -313,6 +317,80 @@
     X(FOLD_ROWS,    126, fold_rows,    (source, op), (to))                           \
     X(FOLD_COLUMNS, 127, fold_columns, (source, op), (to))
 
+/*
+ * X(NAME, number, name, the options that it takes, its matrices)
+ *
+ * Each group of an `algebra` is a matrix: `lines` lines, `stride` bytes apart, of `length`
+ * elements, `step` bytes apart. It has one plane, or two for the real and imaginary parts. In a
+ * plain matrix the step is an element's size, and `lanes` is 1. In any other, an element is `lanes`
+ * adjacent numbers, which belong to as many separate problems; all such matrices have the same step
+ * and lanes. Addresses, strides and those steps are multiples of VTPU_ISA_PACK, and not negative.
+ * What follows a line, or an element in lanes, may be overwritten up to the next such multiple. If
+ * matrices overlap, the results are unspecified.
+ *
+ * A matrix is three characters here: its kind, its lines and its length. The kind is r for real, c
+ * for complex, or x for either, but alike in all. A capital is always plain, and the others are all
+ * plain or all in lanes. A letter is the same size wherever it stands. Those after | are optional.
+ *
+ *   fft     x, roots, work | fine, coarse. In lanes only. Transforms x, or for BACKWARD does the
+ *           inverse, with its factor 1 / m. m has no prime factor over VTPU_ISA_MAX_RADIX. Root i
+ *           is exp(-2 pi sqrt(-1) i / m). The work has two packs for each point. Point i of the
+ *           result is then multiplied by fine[i % f] * coarse[i / f], where f * g covers all.
+ *   rfft    spectrum, x, and the rest likewise. m is even, and h is m / 2 + 1.
+ *   irfft   x, spectrum, roots, work. The inverse, which ignores the imaginary parts of the first
+ *           and last points. The work of these two has one pack for each of the m points.
+ *
+ * In the next five, the lines are columns, and the results are LAPACK's.
+ *   cholesky   the first n <= m columns of L, from those of the lower triangle, with zeros above
+ *              the diagonal. All are NaN if a pivot is not positive.
+ *   lu         a, swaps, order. k = min(n, m). Step j swaps rows j and swaps[j], and row i ends as
+ *              what was row order[i]. Those two hold integers that are as wide as the type.
+ *   qr         a, taus. k = min(n, m).
+ *   reflect    y, vectors, taus. k <= m. Multiplies y by the adjoint of the Q of these reflections,
+ *              or for BACKWARD by Q. Vector p starts at element p, or for BELOW at p + 1.
+ *   tridiagonalize   a, taus, diagonal, beside, work. Reduces the first k <= m columns of a
+ *              Hermitian matrix, from its lower triangle, and leaves the upper one unspecified.
+ *              The vectors are for BELOW. Column m - 1 has 0 as its tau and its `beside`.
+ *
+ *   substitute    x, a, whose lines are rows. Solves a y = x for y, reading only a's lower
+ *              triangle, or for BACKWARD its upper one, and for UNIT_DIAGONAL not its diagonal.
+ *   diagonalize   vectors, diagonal, beside. For f64, and a tridiagonal matrix whose norm is near
+ *              1. The diagonal becomes the eigenvalues in ascending order, each with a line of
+ *              `vectors`, and `beside` becomes unspecified.
+ *   secular    heights, roots, poles, ranks, weights. For f64. Solves 1 + sum of weight[j] /
+ *              (pole[j] - x) = 0, where the weights are positive, the ranks are the poles' places
+ *              in ascending order, and each pole counts as higher by its rank times
+ *              VTPU_ISA_POLE_SPACING. A rank in `roots` becomes the root next above that pole, and
+ *              its line of `heights` says how far that root is above each pole.
+ */
+#define VTPU_ISA_ALGEBRA_OPS(X)                                                                    \
+    X(FFT,             1, "fft",            VTPU_ALGEBRA_BACKWARD, "c1m C1m R1w|c1f c1g")          \
+    X(RFFT,            2, "rfft",           0,                     "c1h r1m C1m R1w|c1f c1g")      \
+    X(IRFFT,           3, "irfft",          0,                     "r1m c1h C1m R1w")              \
+    X(CHOLESKY,        4, "cholesky",       0,                     "xnm")                          \
+    X(LU,              5, "lu",             0,                     "xnm r1k r1m")                  \
+    X(QR,              6, "qr",             0,                     "xnm x1k")                      \
+    X(REFLECT,         7, "reflect",        VTPU_ALGEBRA_BACKWARD | VTPU_ALGEBRA_BELOW,            \
+      "xnm xkm x1k")                                                                               \
+    X(TRIDIAGONALIZE,  8, "tridiagonalize", 0,                     "xmm x1k r1k r1k x5m")          \
+    X(SUBSTITUTE,      9, "substitute",     VTPU_ALGEBRA_BACKWARD | VTPU_ALGEBRA_UNIT_DIAGONAL,    \
+      "xnm xnn")                                                                                   \
+    X(DIAGONALIZE,    10, "diagonalize",    0,                     "rmm r1m r1m")                  \
+    X(SECULAR,        11, "secular",        0,                     "Rnm Rn1 R1m R1m R1m")
+
+#define VTPU_ISA_PACK 32 /* bytes */
+#define VTPU_ISA_MAX_RADIX 127
+#define VTPU_ISA_POLE_SPACING 0x1p-100
+
+/*
+ * What one problem costs, by the lines and the length of its first matrix. All of an instruction's,
+ * with its lanes rounded up to whole packs, may cost VTPU_ISA_MAX_PRODUCTS. The depth is k, or n if
+ * there is no k. It is 16 * m for diagonalize, and VTPU_ISA_FIXED_DEPTH for secular and transforms.
+ */
+#define VTPU_ISA_ALGEBRA_COST(lines, length, depth) \
+    (((lines) + 4) * ((length) + 32) * ((depth) + 4))
+#define VTPU_ISA_FIXED_DEPTH 92
+
 /* X(NAME, number, meaning). A fault's address is the one that it names, or 0. */
 #define VTPU_ISA_FAULTS(X)                                                 \
     X(OPCODE,    1, "no such instruction")                                 \
@@ -351,6 +429,18 @@ enum vtpu_isa_link {
 #define VTPU_ISA_X(name, number, ...) VTPU_LINK_##name = (number),
     VTPU_ISA_LINKS(VTPU_ISA_X)
 #undef VTPU_ISA_X
+};
+
+enum vtpu_isa_algebra_op {
+#define VTPU_ISA_X(name, number, ...) VTPU_AOP_##name = (number),
+    VTPU_ISA_ALGEBRA_OPS(VTPU_ISA_X)
+#undef VTPU_ISA_X
+};
+
+enum vtpu_isa_algebra_option {
+    VTPU_ALGEBRA_BACKWARD = 1 << 0,
+    VTPU_ALGEBRA_UNIT_DIAGONAL = 1 << 1,
+    VTPU_ALGEBRA_BELOW = 1 << 2,
 };
 
 enum vtpu_isa_fault {

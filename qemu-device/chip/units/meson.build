@@ -22,6 +22,18 @@ kernel_files = files(
   'kernels/sums.c',
 )
 
+# These are compiled for f32 and for f64. They are written in vectors, and unrolled by hand.
+algebra_files = files(
+  'kernels/algebra/eigenvalues.c',
+  'kernels/algebra/elimination.c',
+  'kernels/algebra/fourier.c',
+  'kernels/algebra/lines.c',
+  'kernels/algebra/reflections.c',
+  'kernels/algebra/solvers.c',
+)
+# Their vectors may be wider than a path's, but never pass from one path to another.
+algebra_args = cc.get_supported_arguments('-Wno-psabi', '-fno-unroll-loops', '-fno-var-tracking')
+
 # A new path needs a line here and in path.c.
 simd_paths = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -44,6 +56,17 @@ foreach name, path_args : simd_paths
     pic: true,
     build_by_default: false,
   ).extract_all_objects(recursive: false)
+  foreach bits : ['32', '64']
+    units_objects += static_library(
+      'vtpu-algebra-' + name + '-' + bits,
+      algebra_files,
+      c_args: kernel_args + path_args + algebra_args
+        + ['-DUNIT_PATH=' + name, '-DPATH_IS_' + name, '-DREAL_BITS=' + bits],
+      include_directories: chip_includes,
+      pic: true,
+      build_by_default: false,
+    ).extract_all_objects(recursive: false)
+  endforeach
 endforeach
 
 units_lib = static_library(
@@ -55,6 +78,7 @@ units_lib = static_library(
   'chain/recipes.c',
   'chain/stencils_x86_64.S',
   'chain/windows.c',
+  'algebra.c',
   'dma.c',
   'dma_batches.c',
   'dma_box.c',

@@ -21,9 +21,13 @@
     extern const struct unit_functions unit_functions_##path;     \
     extern const struct unit_products unit_products_##path;       \
     extern const struct unit_sums unit_sums_##path;               \
+    extern const struct unit_algebra unit_algebra_##path##_32;    \
+    extern const struct unit_algebra unit_algebra_##path##_64;    \
     static const struct unit_path path = {                        \
         .name = #path,                                            \
         .is_usable = can_run_##path,                              \
+        .algebra_f32 = &unit_algebra_##path##_32,                 \
+        .algebra_f64 = &unit_algebra_##path##_64,                 \
         .arithmetic = &unit_arithmetic_##path,                    \
         .conversions = &unit_conversions_##path,                  \
         .moves = &unit_moves_##path,                              \

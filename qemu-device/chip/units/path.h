@@ -122,6 +122,7 @@ struct unit_streams {
 struct unit_path {
     const char *name;
     bool (*is_usable)(void);
+    const struct unit_algebra *algebra_f32, *algebra_f64; /* in algebra.h */
     const struct unit_arithmetic *arithmetic;
     const struct unit_functions *functions;
     const struct unit_conversions *conversions;
