@@ -32,7 +32,7 @@ enum {
     "  --bf16-matmul        round f32 matrix operands to bf16, as a real TPU does\n"       \
     "  --replicas N         compile for this many replicas, and not the module's number\n" \
     "  --partitions N       likewise\n"                                                    \
-    "  --print-passes       print the module on standard error after each pass\n"
+    "  --print-passes       print the program on standard error after each pass\n"
 
 // All zero is one with no options.
 struct program_file {

@@ -83,7 +83,11 @@ static void compile(void *context)
     verify_lowered(module);
     pipeline_tune(&pipeline);
     parameters_lay_out(&signature, &pipeline.options, &contents);
+
+    int64_t began = trace_begin();
+
     codegen(&pipeline, &contents.program);
+    trace_end(began, "pass", "codegen", NULL);
     arena_check(&c->arena, executable_create(&contents, &c->executable));
 }
 

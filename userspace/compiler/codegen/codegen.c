@@ -53,7 +53,7 @@ void codegen(const struct pipeline *pipeline, struct program *program)
     for (size_t i = 0; i < sizeof(plan_passes) / sizeof(*plan_passes); i++) {
         began = trace_begin();
         plan_passes[i].run(&plan);
-        trace_end(began, "pass", plan_passes[i].name, NULL);
+        pipeline_finish(pipeline, began, plan_passes[i].name, plan_print, &plan);
     }
 
     began = trace_begin();

@@ -37,7 +37,8 @@ void emit_inputs(struct emitter *e)
     struct kir_window to = kir_row(VTPU_ISA_U64, plan->slots, words);
     struct kir_window from = kir_row(VTPU_ISA_U64, emit_pointer(e, contents), words);
 
-    KIR_EMIT(e->k, DMA, {&to}, {&from});
+    if (plan->slots_size)
+        KIR_EMIT(e->k, DMA, {&to}, {&from});
     for (size_t i = 0; i < plan->inputs.count; i++) {
         const struct port *port = &plan->inputs.at[i];
 

@@ -104,14 +104,13 @@ void emit_set_scalar(struct emitter *e, const struct ir_value *scalar, struct ki
 
 struct kir_pointer emit_slot(struct emitter *e, const struct ir_value *value)
 {
-    if (!value || ir_defined_by(value, IR_UNDEFINED))
-        return e->plan->slots;
-    if (plan_value(e->plan, value)->slot.base.def)
+    if (value && plan_value(e->plan, value)->slot.base.def)
         return plan_value(e->plan, value)->slot;
 
     struct kir_pointer slot = kir_buffer(e->k, "slot", KIR_SCALARS, SLOT_SIZE);
 
-    kir_store(e->k, type_of(value), slot, scalar_of(e, value));
+    kir_store(e->k, value ? type_of(value) : VTPU_ISA_U64, slot,
+              value ? scalar_of(e, value) : KIR_INT(0));
     return slot;
 }
 
@@ -187,39 +186,32 @@ struct kir_window emit_origin(struct emitter *e, const struct view *view, enum v
     return window;
 }
 
-/* The bits of x from `low` to below `high`, times `step`, added to `sum`. */
-static struct kir_value add_bits(struct kir_builder *k, struct kir_value sum, struct kir_value x,
-                                 int low, int high, int64_t step)
+/* Adds `extra` for each whole 2^log in x. */
+static struct kir_value add_per(struct kir_builder *k, struct kir_value sum, struct kir_value x,
+                                int log, int64_t extra)
 {
-    x = KIR_S64(k, SHR, x, KIR_INT(low));
-    if (high < 64)
-        x = KIR_S64(k, AND, x, KIR_INT((INT64_C(1) << (high - low)) - 1));
-    return kir_add_product(k, sum, x, KIR_INT(step));
+    return extra ? kir_add_product(k, sum, KIR_S64(k, SHR, x, KIR_INT(log)), KIR_INT(extra)) : sum;
 }
 
-/* By the formula in isa.h. */
+/* The formula in isa.h, with no remainders: each end of a packed word or a tile adds a gap. */
 static struct kir_pointer find_element(struct emitter *e, const struct view *view,
                                        enum vtpu_isa_type type)
 {
     const struct kir_window origin = emit_origin(e, view, type);
     const int h = VTPU_ISA_TILE_LOG_H(view->tile), w = VTPU_ISA_TILE_LOG_W(view->tile);
     const int p = VTPU_ISA_TILE_LOG_P(view->tile);
-    const int64_t size = bytes_of(type);
+    const int64_t size = bytes_of(type), word = size << p, tile = size << (h + w);
     struct kir_value offset = origin.at.offset;
 
     if (!place_is_in_vmem(view->place))
         e->plan->program->bytes_accessed += (double)size * e->plan->repeats;
     if (!view->tile)
         return origin.at;
-    offset = add_bits(e->k, offset, origin.row, h, 64, (view->pitch * size) << (h + w));
-    offset = add_bits(e->k, offset, origin.row, p, h, size << (w + p));
-    offset = add_bits(e->k, offset, origin.row, 0, p, size);
-    if (h > p && view->pitch > 1) {
-        offset = add_bits(e->k, offset, origin.column, w, 64, size << (h + w));
-        offset = add_bits(e->k, offset, origin.column, 0, w, size << p);
-    } else {
-        offset = add_bits(e->k, offset, origin.column, 0, 64, size << p);
-    }
+    offset = add_per(e->k, offset, origin.row, 0, p ? size : word << w);
+    offset = add_per(e->k, offset, origin.row, p, p ? (word << w) - word : 0);
+    offset = add_per(e->k, offset, origin.row, h, (view->pitch - 1) * tile);
+    offset = add_per(e->k, offset, origin.column, 0, word);
+    offset = add_per(e->k, offset, origin.column, w, view->pitch > 1 ? tile - (word << w) : 0);
     return (struct kir_pointer){origin.at.base, offset};
 }
 

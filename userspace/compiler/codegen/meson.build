@@ -17,6 +17,7 @@ library_sources += files(
   'parts.c',
   'plan.c',
   'ports.c',
+  'print.c',
   'reduce.c',
   'scalar.c',
   'slots.c',

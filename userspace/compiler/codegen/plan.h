@@ -97,8 +97,8 @@ struct plan {
     struct kir_def **prefetched; /* each parameter's buffer in VMEM, or NULL */
     port_list inputs, outputs;
     LIST(struct program_transfer) transfers;
-    double repeats;                   /* how many times the current op's cost counts */
-    struct kir_pointer slots;         /* the first of which holds 0 */
+    double repeats; /* how many times the current op's cost counts */
+    struct kir_pointer slots;
     int64_t slots_offset, slots_size; /* of their contents among the constants */
     int64_t counter_slots; /* of the arrays sent to each process, then received from each */
 };
@@ -114,6 +114,8 @@ void plan_copies(struct plan *plan);
 void plan_fusion(struct plan *plan);
 void plan_slots(struct plan *plan);
 void plan_homes(struct plan *plan);
+/* The module, with what is decided so far in comments. It changes nothing in the plan. */
+void plan_print(struct text *out, void *plan);
 
 /* Where a parameter or a result is, and making that the home of its array. */
 struct place plan_port_place(const struct plan *plan, const struct port *port);

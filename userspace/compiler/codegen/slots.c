@@ -88,12 +88,13 @@ void plan_slots(struct plan *plan)
     struct slots slots = {plan, .initial = {plan->arena}};
 
     plan->slots = kir_buffer(plan->k, "slots", KIR_SCALARS, 0);
-    text_append(&slots.initial, NULL, SLOT_SIZE);
     place_constants(&slots, plan->module->main->body, false);
     if (plan->program->exchanges) {
         plan->counter_slots = (int64_t)slots.initial.length;
         text_append(&slots.initial, NULL, 2 * (size_t)counters_size(plan));
     }
+    if (!slots.initial.length)
+        return;
     plan->slots_offset = add_piece(plan, piece_of_bytes(slots.initial.data, slots.initial.length));
     plan->slots_size = (int64_t)slots.initial.length;
     plan->slots.base.def->op->operands[0] = KIR_INT(plan->slots_size);

@@ -192,7 +192,8 @@ struct kir_program {
     struct kir_def inputs[KIR_INPUT_COUNT];
     struct kir_region body;
     uint32_t def_count;
-    int64_t vmem_size; /* that is allocated so far */
+    const struct kir_lifetimes *lifetimes; /* once they are found */
+    int64_t vmem_size;                     /* that is allocated so far */
 };
 
 #define KIR_FOR_EACH_OP(op, region) for (struct kir_op *op = (region)->first; op; op = op->next)

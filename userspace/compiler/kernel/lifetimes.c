@@ -6,55 +6,62 @@ enum {
     DEEPEST_WEIGHED = 16,
 };
 
-struct search {
-    struct arena *arena;
-    struct kir_lifetime *lifetimes;
-    LIST(const struct kir_op *) loops; /* around the current op, the outermost first */
+/* The `last` of a def that waits for a loop's end. */
+#define WAITING UINT32_MAX
+
+struct open_loop {
+    const struct kir_op *op;
+    LIST(uint32_t) waiting; /* the defs from just outside it that it uses */
 };
 
-static uint32_t number_ops(const struct kir_region *region, uint32_t time)
-{
-    KIR_FOR_EACH_OP (op, region) {
-        op->start = ++time;
-        for (int r = 0; r < op->region_count; r++)
-            time = number_ops(&op->regions[r], time);
-        op->end = op->region_count ? ++time : time;
-    }
-    return time;
-}
+struct search {
+    struct arena *arena;
+    struct kir_lifetimes *found;
+    struct kir_lifetime *lifetimes;
+    uint32_t time;
+    /* Around the current op, the outermost first. Those beyond `depth` keep their lists' room. */
+    LIST(struct open_loop) loops;
+    uint32_t depth;
+};
 
-static void use(struct search *s, const struct kir_def *def, uint32_t time, float weight)
+static void use(struct search *s, const struct kir_def *def, float weight)
 {
     struct kir_lifetime *lifetime = &s->lifetimes[def->id];
-    const struct kir_op *loop =
-        lifetime->depth < s->loops.count ? s->loops.at[lifetime->depth] : NULL;
-    uint32_t last = loop ? loop->end : time;
+    struct open_loop *loop = lifetime->depth < s->depth ? &s->loops.at[lifetime->depth] : NULL;
 
     if (!lifetime->first_use)
-        lifetime->first_use = loop ? loop->start : time;
-    if (last > lifetime->last)
-        lifetime->last = last;
+        lifetime->first_use = loop ? loop->op->start : s->time;
+    if (loop && lifetime->last != WAITING)
+        LIST_PUSH(s->arena, &loop->waiting, def->id);
+    lifetime->last = loop ? WAITING : s->time;
     lifetime->weight += weight;
 }
 
 static void search_region(struct search *s, const struct kir_region *region, float weight);
 
-static void search_loop(struct search *s, const struct kir_op *loop, float weight)
+static void search_loop(struct search *s, struct kir_op *op, float weight)
 {
-    LIST_PUSH(s->arena, &s->loops, loop);
-    weight *= s->loops.count < DEEPEST_WEIGHED ? TURNS_GUESSED : 1;
-    for (int i = 0; i < loop->result_count; i++)
-        s->lifetimes[loop->results[i].id] =
-            (struct kir_lifetime){.depth = (uint32_t)s->loops.count, .weight = weight};
-    if (loop->code != KIR_LOOP && loop->operands[0].def)
-        use(s, loop->operands[0].def, loop->end, weight);
-    search_region(s, loop->regions, weight);
-    s->loops.count--;
-    for (int i = 0; i < loop->result_count; i++) {
-        struct kir_lifetime *lifetime = &s->lifetimes[loop->results[i].id];
+    if (s->depth == s->loops.count)
+        LIST_PUSH(s->arena, &s->loops, (struct open_loop){0});
+    s->loops.at[s->depth++].op = op;
+    weight *= s->depth < DEEPEST_WEIGHED ? TURNS_GUESSED : 1;
+    for (int i = 0; i < op->result_count; i++)
+        s->lifetimes[op->results[i].id] =
+            (struct kir_lifetime){.depth = s->depth, .weight = weight};
+    if (op->code != KIR_LOOP && op->operands[0].def)
+        use(s, op->operands[0].def, weight);
+    search_region(s, op->regions, weight);
+    op->end = ++s->time;
+
+    struct open_loop *loop = &s->loops.at[--s->depth];
+
+    while (loop->waiting.count)
+        s->lifetimes[loop->waiting.at[--loop->waiting.count]].last = op->end;
+    for (int i = 0; i < op->result_count; i++) {
+        struct kir_lifetime *lifetime = &s->lifetimes[op->results[i].id];
 
         lifetime->last_in_turn = lifetime->last;
-        lifetime->last = loop->end;
+        lifetime->last = op->end;
         lifetime->depth--;
     }
 }
@@ -62,34 +69,41 @@ static void search_loop(struct search *s, const struct kir_op *loop, float weigh
 static void search_region(struct search *s, const struct kir_region *region, float weight)
 {
     KIR_FOR_EACH_OP (op, region) {
+        op->start = op->end = ++s->time;
         for (int i = 0; i < op->operand_count; i++)
             if (op->operands[i].def)
-                use(s, op->operands[i].def, op->start, weight);
+                use(s, op->operands[i].def, weight);
         if (kir_is_loop(op)) {
             search_loop(s, op, weight);
             continue;
         }
+        if (op->code == KIR_BUFFER)
+            LIST_PUSH(s->arena, &s->found->buffers, op);
         /* The loop may end here, and then its carried values are its results. */
-        if (op->code == KIR_WHILE && s->loops.count) {
-            const struct kir_op *loop = s->loops.at[s->loops.count - 1];
+        if (op->code == KIR_WHILE && s->depth) {
+            const struct kir_op *loop = s->loops.at[s->depth - 1].op;
 
             for (int i = 0; i < loop->result_count; i++)
-                use(s, &loop->results[i], op->start, 0);
+                use(s, &loop->results[i], 0);
         }
-        for (int r = 0; r < op->region_count; r++)
+        for (int r = 0; r < op->region_count; r++) {
             search_region(s, &op->regions[r], weight);
+            op->end = ++s->time;
+        }
         for (int i = 0; i < op->result_count; i++)
-            s->lifetimes[op->results[i].id] = (struct kir_lifetime){
-                .last = op->end, .depth = (uint32_t)s->loops.count, .weight = weight};
+            s->lifetimes[op->results[i].id] =
+                (struct kir_lifetime){.last = op->end, .depth = s->depth, .weight = weight};
     }
 }
 
-struct kir_lifetime *kir_find_lifetimes(struct kir_program *program)
+const struct kir_lifetimes *kir_find_lifetimes(struct kir_program *program)
 {
-    struct search s = {program->arena,
-                       ARENA_NEW(program->arena, struct kir_lifetime, program->def_count)};
+    if (program->lifetimes)
+        return program->lifetimes;
 
-    number_ops(&program->body, 0);
-    search_region(&s, &program->body, 1);
-    return s.lifetimes;
+    struct kir_lifetimes *found = ARENA_NEW(program->arena, struct kir_lifetimes, 1);
+
+    found->of = ARENA_NEW(program->arena, struct kir_lifetime, program->def_count);
+    search_region(&(struct search){program->arena, found, found->of}, &program->body, 1);
+    return program->lifetimes = found;
 }

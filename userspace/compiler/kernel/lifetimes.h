@@ -16,7 +16,12 @@ struct kir_lifetime {
     float weight;          /* its uses, with those in loops counted many times */
 };
 
-/* Sets each op's `start` and `end`, and gives a lifetime for each def's id. */
-struct kir_lifetime *kir_find_lifetimes(struct kir_program *program);
+struct kir_lifetimes {
+    struct kir_lifetime *of; /* by def */
+    LIST(struct kir_op *) buffers;
+};
+
+/* Sets each op's `start` and `end` too. It is done once: no op may come or go afterwards. */
+const struct kir_lifetimes *kir_find_lifetimes(struct kir_program *program);
 
 #endif

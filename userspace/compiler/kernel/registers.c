@@ -38,6 +38,7 @@ struct allocation {
     struct seat *first, **end;
     struct lender registers;
     int register_count;
+    bool spills;
     struct seat *holders[KIR_ALL_REGISTERS];
 };
 
@@ -79,7 +80,7 @@ static void find_register(struct allocation *a, struct seat *seat)
         for (int i = 0; i < a->register_count; i++)
             if (worth(a->holders[i]) < worth(cheapest))
                 cheapest = a->holders[i];
-        cheapest->is_spilled = true;
+        cheapest->is_spilled = a->spills = true;
         seat->number = cheapest->number;
     }
     if (!seat->is_spilled) {
@@ -88,7 +89,7 @@ static void find_register(struct allocation *a, struct seat *seat)
     }
 }
 
-static void seat_result(struct allocation *a, const struct kir_op *op, const struct kir_def *def)
+static void seat_result(struct allocation *a, const struct kir_op *op, struct kir_def *def)
 {
     const struct kir_lifetime *lifetime = &a->lifetimes[def->id];
     struct seat *seat = a->seats[def->id];
@@ -103,6 +104,8 @@ static void seat_result(struct allocation *a, const struct kir_op *op, const str
         a->end = &seat->next;
         find_register(a, seat);
     }
+    def->placed = KIR_IN_REGISTER;
+    def->place = ASM_FIRST_FREE_REGISTER + seat->number;
     if (kir_is_loop(op))
         seat->taken_until = lifetime->last_in_turn;
 }
@@ -136,13 +139,11 @@ static void seat_region(struct allocation *a, const struct kir_region *region)
 /* A seat may be spilled long after its start, so words are given out only once all is settled. */
 static int count_words(struct allocation *a, uint32_t times)
 {
-    struct lender words = {0};
+    struct lender words = {ARENA_NEW(a->arena, struct seat *, times)};
 
     for (struct seat *seat = a->first; seat; seat = seat->next) {
         if (!seat->is_spilled)
             continue;
-        if (!words.ending)
-            words.ending = ARENA_NEW(a->arena, struct seat *, times);
         take_back(a->arena, &words, seat->start, true);
         seat->number = lend(&words);
         note_end(&words, seat);
@@ -150,26 +151,28 @@ static int count_words(struct allocation *a, uint32_t times)
     return words.count;
 }
 
-static void place_defs(const struct allocation *a, const struct kir_region *region, int64_t words)
+static void place_spilled(const struct allocation *a, const struct kir_region *region,
+                          int64_t words)
 {
     KIR_FOR_EACH_OP (op, region) {
         for (int i = 0; op->code != KIR_BUFFER && i < op->result_count; i++) {
             struct kir_def *def = &op->results[i];
             const struct seat *seat = a->seats[def->id];
 
-            def->placed = seat->is_spilled ? KIR_IN_VMEM : KIR_IN_REGISTER;
-            def->place = seat->is_spilled ? (int32_t)(words + seat->number * sizeof(int64_t))
-                                          : ASM_FIRST_FREE_REGISTER + seat->number;
+            if (seat->is_spilled) {
+                def->placed = KIR_IN_VMEM;
+                def->place = (int32_t)(words + seat->number * sizeof(int64_t));
+            }
         }
         for (int r = 0; r < op->region_count; r++)
-            place_defs(a, &op->regions[r], words);
+            place_spilled(a, &op->regions[r], words);
     }
 }
 
 void kir_allocate_registers(struct kir_program *program, int count)
 {
     struct arena *arena = program->arena;
-    struct allocation a = {arena, kir_find_lifetimes(program),
+    struct allocation a = {arena, kir_find_lifetimes(program)->of,
                            ARENA_NEW(arena, struct seat *, program->def_count),
                            .register_count = count};
     uint32_t times = (program->body.last ? program->body.last->end : 0) + 2;
@@ -178,9 +181,11 @@ void kir_allocate_registers(struct kir_program *program, int count)
     a.end = &a.first;
     a.registers.ending = ARENA_NEW(arena, struct seat *, times);
     seat_region(&a, &program->body);
+    if (!a.spills)
+        return;
     program->vmem_size += count_words(&a, times) * (int64_t)sizeof(int64_t);
     if (program->vmem_size > VTPU_ISA_VMEM_SIZE)
         arena_fail(arena, VTPU_RESOURCE_EXHAUSTED,
                    "the program keeps more scalars at once than VMEM has room for");
-    place_defs(&a, &program->body, words);
+    place_spilled(&a, &program->body, words);
 }

@@ -14,14 +14,14 @@ struct scope {
 };
 
 struct fact {
-    struct kir_value replacement;
-    bool is_replaced;
     uint32_t level, serial; /* of the scope that it is made in */
+    uint32_t replacement;   /* its index among those, from 1; or 0 */
 };
 
 struct simplifier {
     struct kir_program *program;
     LIST(struct fact) facts; /* by def */
+    LIST(struct kir_value) replacements;
     LIST(struct scope) scopes;
     uint32_t serials;
     /* A hash table of the pure ops so far, some of which have gone out of scope. */
@@ -53,12 +53,13 @@ static struct kir_value resolve(const struct simplifier *s, struct kir_value val
 {
     const struct fact *fact = value.def ? &s->facts.at[value.def->id] : NULL;
 
-    return fact && fact->is_replaced ? fact->replacement : value;
+    return fact && fact->replacement ? s->replacements.at[fact->replacement - 1] : value;
 }
 
 static void replace(struct simplifier *s, const struct kir_def *def, struct kir_value value)
 {
-    s->facts.at[def->id] = (struct fact){value, true};
+    LIST_PUSH(s->program->arena, &s->replacements, value);
+    s->facts.at[def->id].replacement = (uint32_t)s->replacements.count;
 }
 
 /* ---- Equal ops ---- */

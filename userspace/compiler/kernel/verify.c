@@ -12,7 +12,8 @@
 struct verifier {
     struct kir_program *program;
     enum vtpu_code code;
-    bool *in_scope; /* by def */
+    uint32_t *scopes;   /* by def: the number of the region that it is in, or 0 */
+    LIST(bool) is_open; /* by those numbers */
     const struct kir_op *op;
 };
 
@@ -238,7 +239,7 @@ static void check_op(const struct verifier *v, const struct kir_op *parent)
     const struct kir_op *op = v->op;
 
     for (int i = 0; i < op->operand_count; i++)
-        if (op->operands[i].def && !v->in_scope[op->operands[i].def->id])
+        if (op->operands[i].def && !v->is_open.at[v->scopes[op->operands[i].def->id]])
             refuse(v, "a value is used outside its scope");
     if (op->code == KIR_COMPUTE)
         check_vector_op(v, op->variant, op->operand_count, op->type);
@@ -285,37 +286,40 @@ static void check_op(const struct verifier *v, const struct kir_op *parent)
     }
 }
 
-static void set_scope(struct verifier *v, const struct kir_op *op, int count, bool in_scope)
+static void set_scope(struct verifier *v, const struct kir_op *op, int first, uint32_t scope)
 {
-    for (int i = 0; i < count; i++)
-        v->in_scope[op->results[i].id] = in_scope;
+    for (int i = first; i < op->result_count; i++)
+        v->scopes[op->results[i].id] = scope;
 }
 
 static void check_region(struct verifier *v, const struct kir_region *region,
                          const struct kir_op *parent)
 {
+    const uint32_t scope = (uint32_t)v->is_open.count;
+
+    LIST_PUSH(v->program->arena, &v->is_open, true);
+    if (parent && kir_is_loop(parent))
+        set_scope(v, parent, 0, scope);
     KIR_FOR_EACH_OP (op, region) {
         v->op = op;
         check_op(v, parent);
-        set_scope(v, op, op->result_count, kir_is_loop(op));
         for (int r = 0; r < op->region_count; r++) {
             check_region(v, &op->regions[r], op);
             v->op = op;
             if (op->result_count > kir_first_yielded(op) && !kir_yield_of(&op->regions[r]))
                 refuse(v, "a region should end with a yield");
         }
-        set_scope(v, op, op->result_count, true);
-        set_scope(v, op, kir_first_yielded(op), false);
+        set_scope(v, op, kir_first_yielded(op), scope);
     }
-    KIR_FOR_EACH_OP (op, region)
-        set_scope(v, op, op->result_count, false);
+    v->is_open.at[scope] = false;
 }
 
 void kir_verify(struct kir_program *program, enum vtpu_code code)
 {
-    struct verifier v = {program, code, ARENA_NEW(program->arena, bool, program->def_count)};
+    struct verifier v = {program, code, ARENA_NEW(program->arena, uint32_t, program->def_count)};
 
+    LIST_PUSH(program->arena, &v.is_open, false);
     for (int i = 0; i < KIR_INPUT_COUNT; i++)
-        v.in_scope[i] = true;
+        v.scopes[i] = (uint32_t)v.is_open.count;
     check_region(&v, &program->body, NULL);
 }

@@ -25,16 +25,12 @@ int64_t kir_buffer_room(const struct kir_op *buffer)
            (buffer->variant == KIR_BLOCK ? BLOCK_STAGGER : 0);
 }
 
-static void find_buffers(struct arena *arena, const struct kir_lifetime *lifetimes,
-                         const struct kir_region *region, struct area *areas)
+static void fill_areas(struct arena *arena, const struct kir_lifetimes *lifetimes,
+                       struct area *areas)
 {
-    KIR_FOR_EACH_OP (op, region) {
-        for (int r = 0; r < op->region_count; r++)
-            find_buffers(arena, lifetimes, &op->regions[r], areas);
-        if (op->code != KIR_BUFFER)
-            continue;
-
-        const struct kir_lifetime *lifetime = &lifetimes[op->results->id];
+    for (size_t i = 0; i < lifetimes->buffers.count; i++) {
+        const struct kir_op *op = lifetimes->buffers.at[i];
+        const struct kir_lifetime *lifetime = &lifetimes->of[op->results->id];
         struct tenant tenant = {lifetime->first_use, lifetime->last, kir_buffer_room(op)};
 
         if (op->variant == KIR_KEPT)
@@ -48,7 +44,7 @@ void kir_allocate_vmem(struct kir_program *program)
 {
     struct area areas[KIR_STORAGE_COUNT] = {0};
 
-    find_buffers(program->arena, kir_find_lifetimes(program), &program->body, areas);
+    fill_areas(program->arena, kir_find_lifetimes(program), areas);
     program->vmem_size = 0;
     for (struct area *area = areas; area < areas + KIR_STORAGE_COUNT; area++) {
         int64_t end = pack_tenants(program->arena, area->tenants.at, area->tenants.count,

@@ -19,6 +19,7 @@ struct printer {
     LIST(struct ir_region *) called; /* Custom calls' regions, which MLIR wants as functions. */
     size_t room_for_constants;       /* in bytes, until they are elided */
     LIST(struct elision) elisions;
+    struct stablehlo_notes *notes; /* or NULL */
 };
 
 static void add(struct printer *p, const char *text)
@@ -109,6 +110,28 @@ static void print_arguments(struct printer *p, const struct ir_region *region,
     add(p, ")");
 }
 
+struct text *stablehlo_begin_note(struct stablehlo_notes *notes, const struct ir_value *subject)
+{
+    new_line(notes->printer);
+    add(notes->printer, "  // ");
+    if (subject) {
+        print_value(notes->printer, subject);
+        add(notes->printer, " ");
+    }
+    return &notes->printer->out;
+}
+
+void stablehlo_name_in_note(struct stablehlo_notes *notes, const struct ir_value *value)
+{
+    print_value(notes->printer, value);
+}
+
+static void print_notes(struct printer *p, int count, struct ir_value *const *values)
+{
+    for (int i = 0; p->notes && i < count; i++)
+        p->notes->of_value(p->notes, values[i]);
+}
+
 static void print_op(struct printer *p, const struct ir_op *op);
 
 static void print_region(struct printer *p, const struct ir_region *region)
@@ -122,9 +145,13 @@ static void print_region(struct printer *p, const struct ir_region *region)
     }
     print_sizes(p, region->argument_count, region->arguments);
     p->indent++;
+    print_notes(p, region->argument_count, region->arguments);
     IR_FOR_EACH_OP (op, region) {
         new_line(p);
         print_op(p, op);
+        if (p->notes)
+            p->notes->of_op(p->notes, op);
+        print_notes(p, op->result_count, op->results);
     }
     p->indent--;
     new_line(p);
@@ -455,12 +482,15 @@ static void print_module_start(struct printer *p, const struct ir_module *module
 }
 
 static struct printer print_module(struct arena *arena, const struct ir_module *module,
-                                   size_t room_for_constants)
+                                   size_t room_for_constants, struct stablehlo_notes *notes)
 {
     struct printer p = {{.arena = arena},
                         ARENA_NEW(arena, uint32_t, module->value_count),
-                        .room_for_constants = room_for_constants};
+                        .room_for_constants = room_for_constants,
+                        .notes = notes};
 
+    if (notes)
+        notes->printer = &p;
     print_module_start(&p, module);
     for (const struct ir_function *function = module->functions; function;
          function = function->next)
@@ -473,13 +503,19 @@ static struct printer print_module(struct arena *arena, const struct ir_module *
 
 struct text stablehlo_print(struct arena *arena, const struct ir_module *module)
 {
-    return print_module(arena, module, SIZE_MAX).out;
+    return print_module(arena, module, SIZE_MAX, NULL).out;
+}
+
+struct text stablehlo_print_noted(struct arena *arena, const struct ir_module *module,
+                                  struct stablehlo_notes *notes)
+{
+    return print_module(arena, module, SIZE_MAX, notes).out;
 }
 
 void stablehlo_print_for_saving(struct arena *arena, const struct ir_module *module,
                                 struct executable_contents *contents)
 {
-    struct printer p = print_module(arena, module, MOST_SAVED_AS_TEXT);
+    struct printer p = print_module(arena, module, MOST_SAVED_AS_TEXT, NULL);
 
     contents->module = p.out.data;
     contents->module_size = p.out.length;

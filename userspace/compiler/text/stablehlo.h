@@ -33,6 +33,19 @@ void finish_module(struct ir_module *module);
  */
 struct text stablehlo_print(struct arena *arena, const struct ir_module *module);
 
+/* What to say of an op, and of each argument and result, in comments under them. */
+struct stablehlo_notes {
+    void (*of_op)(struct stablehlo_notes *notes, const struct ir_op *op);
+    void (*of_value)(struct stablehlo_notes *notes, const struct ir_value *value);
+    struct printer *printer;
+};
+
+struct text stablehlo_print_noted(struct arena *arena, const struct ir_module *module,
+                                  struct stablehlo_notes *notes);
+/* For those two: starts a comment, and gives the text to append to. `subject` may be NULL. */
+struct text *stablehlo_begin_note(struct stablehlo_notes *notes, const struct ir_value *subject);
+void stablehlo_name_in_note(struct stablehlo_notes *notes, const struct ir_value *value);
+
 struct executable_contents;
 
 /* Likewise, as an executable's module. Its elisions refer to the data of the large constants. */
