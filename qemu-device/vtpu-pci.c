@@ -40,6 +40,7 @@ struct VtpuState {
     uint32_t pod_size;
     uint32_t cores;
     char *simd; /* the host's path for all chips, or NULL for the best */
+    char *engine; /* how all chips run hot code, or NULL for native */
     uint64_t hbm_size;
     uint64_t vmem_pool;
 
@@ -256,6 +257,8 @@ static bool vtpu_check_properties(VtpuState *s, Error **errp)
     } else if (s->simd && !units_use_path(s->simd)) {
         error_setg(errp, "simd (VTPU_SIMD) is '%s', which this host cannot "
                    "run; unset it to use %s", s->simd, units_path());
+    } else if (s->engine && !units_use_engine(s->engine)) {
+        error_setg(errp, "engine must be native, decoded or plain");
     } else if (!s->hbm_size || s->hbm_size > VTPU_CHIP_MAX_HBM ||
                !QEMU_IS_ALIGNED(s->hbm_size, VTPU_HW_LARGE_PAGE_SIZE)) {
         error_setg(errp, "hbm must be a multiple of 2 MiB, at most 256 GiB");
@@ -377,6 +380,7 @@ static VTPU_PROPERTIES_CONST Property vtpu_properties[] = {
     DEFINE_PROP_UINT32("cores", VtpuState, cores, VTPU_CHIP_USUAL_CORES),
     DEFINE_PROP_SIZE("hbm", VtpuState, hbm_size, VTPU_CHIP_USUAL_HBM),
     DEFINE_PROP_STRING("simd", VtpuState, simd),
+    DEFINE_PROP_STRING("engine", VtpuState, engine),
     DEFINE_PROP_SIZE("vmem", VtpuState, vmem_pool, 0),
     VTPU_PROPERTIES_END
 };

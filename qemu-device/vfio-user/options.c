@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reads vtpu-server's command line and VTPU_SIMD. */
+/* Reads vtpu-server's command line, VTPU_SIMD and VTPU_ENGINE. */
 #include "options.h"
 
 #include <err.h>
@@ -41,16 +41,20 @@ static void check_sockets(const struct options *options)
     }
 }
 
-static void choose_simd(void)
+static void choose_host_code(void)
 {
-    struct setting_value simd;
+    struct setting_value simd, engine;
     vtpu_status *status = setting_read(SETTING_SIMD, &simd);
 
+    if (!status)
+        status = setting_read(SETTING_ENGINE, &engine);
     if (status)
         errx(EXIT_USAGE, "%s", vtpu_status_message(status));
     if (simd.text && !units_use_path(simd.text))
         errx(EXIT_USAGE, "VTPU_SIMD is '%s', which this host cannot run; unset it to use %s",
              simd.text, units_path());
+    if (engine.is_set)
+        units_use_engine(engine.text);
 }
 
 void options_parse(struct options *options, char **argv)
@@ -89,5 +93,5 @@ void options_parse(struct options *options, char **argv)
         parse_size("--vmem", vmem, vtpu_chip_usual_vmem_pool(options->cores, options->hbm_size));
     options->chips = options->sockets ? g_strv_length(options->sockets) : 0;
     check_sockets(options);
-    choose_simd();
+    choose_host_code();
 }

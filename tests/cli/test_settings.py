@@ -23,6 +23,7 @@ BAD = {
     "VTPU_CORES": ("from 1 to 16", ["0", "many"]),
     "VTPU_HBM": ("multiple of 2 MiB", ["0", "3M", "G", "4GG", "-4G", "2097152iB", f"{2**34 + 1}G"]),
     "VTPU_SIMD": ("avx512, avx2, neon or portable", ["sse", "avx", "x" * 500]),
+    "VTPU_ENGINE": ("native, decoded or plain", ["jit"]),
     "VTPU_BF16_MATMUL": ("true, yes or on", ["2", "maybe", "fals"]),
     "VTPU_CANCEL_POLICY": ("terminate or ignore", ["close", "default"]),
     "VTPU_TRACE_MIB": ("from 1 to 1048576", ["1G"]),

@@ -16,8 +16,9 @@ struct stream {
     size_t left;
     uint32_t *words;
     size_t count;
-    bool in_memory; /* the space that was named last */
-    bool tiled[2];  /* the destination, and the source */
+    unsigned variables; /* how many registers a loop writes */
+    bool in_memory;     /* the space that was named last */
+    bool tiled[2];      /* the destination, and the source */
 };
 
 static const struct {
@@ -35,6 +36,18 @@ static const struct {
 static const int sources[] = {
 #define X(name, number, text, count, ...) [number] = (count),
     VTPU_ISA_VECTOR_OPS(X)
+#undef X
+};
+
+static const unsigned op_classes[] = {
+#define X(name, number, text, count, classes, ...) [number] = VTPU_CLASS_##classes,
+    VTPU_ISA_VECTOR_OPS(X)
+#undef X
+};
+
+static const unsigned type_classes[] = {
+#define X(name, number, text, bytes, class) [number] = VTPU_CLASS_##class,
+    VTPU_ISA_TYPES(X)
 #undef X
 };
 
@@ -315,5 +328,166 @@ size_t instruction_stream(const uint8_t *data, size_t size, uint32_t out_words[S
             add_instruction(&s, choice % COUNT(instructions));
     }
     out_words[s.count++] = VTPU_ISA_HEADER(VTPU_OP_HALT, 0);
+    return s.count;
+}
+
+/* ---- Loops ---- */
+
+static void add_word(struct stream *s, uint32_t word)
+{
+    s->words[s->count++] = word;
+}
+
+static void add_destination(struct stream *s)
+{
+    add_word(s, VTPU_ISA_REG(take(s) % s->variables));
+}
+
+static void add_sources(struct stream *s, int count)
+{
+    static const int32_t numbers[] = {0,
+                                      1,
+                                      -1,
+                                      2,
+                                      7,
+                                      8,
+                                      15,
+                                      16,
+                                      31,
+                                      32,
+                                      63,
+                                      64,
+                                      255,
+                                      256,
+                                      VTPU_ISA_IMM_MIN,
+                                      VTPU_ISA_IMM_MAX,
+                                      0x3f800000};
+
+    for (; count > 0; count--) {
+        const unsigned choice = take(s);
+
+        if (choice < 128)
+            add_word(s, VTPU_ISA_REG(choice % s->variables));
+        else if (choice < 216)
+            add_word(s, VTPU_ISA_REG(choice % LOOP_VMEM_ADDRESSES));
+        else
+            add_word(s, VTPU_ISA_IMM(numbers[choice % COUNT(numbers)]));
+    }
+}
+
+static unsigned take_type(struct stream *s, unsigned classes)
+{
+    const unsigned choice = take(s);
+    unsigned type = choice >= 192 ? VTPU_ISA_F32 + choice % 2 : choice % COUNT(type_classes);
+
+    while (!(type_classes[type] & classes))
+        type = (type + 1) % COUNT(type_classes);
+    return type;
+}
+
+static void add_access(struct stream *s, bool is_store)
+{
+    const unsigned where = take(s), which = take(s);
+    const bool in_vmem = where & 1;
+
+    if (is_store)
+        add_sources(s, 1);
+    else
+        add_destination(s);
+    add_word(s, VTPU_ISA_IMM(take_type(s, VTPU_CLASS_ANY)));
+    add_word(s, VTPU_ISA_IMM(in_vmem ? VTPU_SPACE_VMEM : VTPU_SPACE_MEMORY));
+    s->in_memory = !in_vmem;
+    if (where & 6)
+        add_word(s,
+                 VTPU_ISA_REG((in_vmem ? LOOP_VMEM_ADDRESSES : LOOP_MEMORY_ADDRESSES) + which % 4));
+    else
+        add_word(s, VTPU_ISA_IMM(address(s, which)));
+    if (where >= 240)
+        add_sources(s, 1);
+    else
+        add_word(s, where & 8 ? VTPU_ISA_REG(LOOP_OFFSETS + which / 4 % 4)
+                              : VTPU_ISA_IMM(which / 64 * 8));
+}
+
+/* Adds the operands, and gives the opcode. A branch's offset is as yet in instructions. */
+static enum vtpu_isa_opcode add_scalar_operands(struct stream *s, unsigned kind)
+{
+    const unsigned choice = take(s);
+    const unsigned op = 1 + choice % (choice < 160 ? VTPU_VOP_RSQRT : COUNT(sources) - 1);
+
+    if (kind < 4) {
+        add_access(s, kind % 2);
+        return kind % 2 ? VTPU_OP_STORE : VTPU_OP_LOAD;
+    }
+    if (kind < 7) {
+        const enum vtpu_isa_opcode opcode = choice < 24 ? VTPU_OP_JUMP : VTPU_OP_BEQ + choice % 4;
+
+        add_word(s, VTPU_ISA_IMM((int)(take(s) % 16) - 6));
+        add_sources(s, opcode == VTPU_OP_JUMP ? 0 : 2);
+        return opcode;
+    }
+    add_destination(s);
+    if (kind == 7) {
+        for (int i = 0; i < 3; i++)
+            add_word(s, choice >> i & 1 ? VTPU_ISA_IMM(take_word(s)) : VTPU_ISA_IMM(0));
+        return VTPU_OP_CONST;
+    }
+    if (kind < 12) {
+        add_sources(s, 1 + (kind != 8));
+        if (kind == 8)
+            add_word(s, VTPU_ISA_IMM(0));
+        return VTPU_OP_ADD + (kind == 8 ? 0 : choice % (VTPU_OP_SHR - VTPU_OP_ADD + 1));
+    }
+    if (kind < 16) {
+        add_word(s, VTPU_ISA_IMM(take_type(s, VTPU_CLASS_ANY)));
+        add_word(s, VTPU_ISA_IMM(take_type(s, VTPU_CLASS_ANY)));
+        add_sources(s, 1);
+        return VTPU_OP_CAST;
+    }
+    add_word(s, VTPU_ISA_IMM(op));
+    add_word(s, VTPU_ISA_IMM(take_type(s, op_classes[op])));
+    add_sources(s, sources[op]);
+    return VTPU_OP_SCALAR;
+}
+
+size_t loop_stream(const uint8_t *data, size_t size, uint32_t out_words[STREAM_WORDS])
+{
+    struct stream s = {data, size, out_words};
+    int starts[STREAM_WORDS], count = 0;
+    bool is_aimed[STREAM_WORDS];
+
+    s.variables = 2 + take(&s) % 30;
+    for (; s.left > 0 && s.count < STREAM_WORDS - 2 * LONGEST; count++) {
+        const unsigned kind = take(&s), start = starts[count] = (int)s.count;
+
+        is_aimed[count] = false;
+        if (kind >= 240) {
+            add_instruction(&s, take(&s) % COUNT(instructions));
+        } else {
+            enum vtpu_isa_opcode opcode;
+
+            s.count++;
+            opcode = add_scalar_operands(&s, kind % 30);
+            out_words[start] = VTPU_ISA_HEADER(opcode, s.count - start - 1);
+            is_aimed[count] = opcode >= VTPU_OP_JUMP && opcode <= VTPU_OP_BGE;
+        }
+        /* Now and then any operand, be it an op or a type, is a register. */
+        if (kind % 30 == 29 && s.count > start + 1)
+            out_words[start + 1 + take(&s) % (s.count - start - 1)] = VTPU_ISA_REG(take(&s) % 32);
+    }
+    starts[count] = (int)s.count;
+    add_word(&s, VTPU_ISA_HEADER(VTPU_OP_JUMP, 1));
+    add_word(&s, VTPU_ISA_IMM(-starts[count]));
+
+    for (int i = 0; i < count; i++) {
+        uint32_t *offset = &out_words[starts[i] + 1];
+        const int target = is_aimed[i] ? i + VTPU_ISA_IMM_VALUE(*offset) : 0;
+
+        if (is_aimed[i])
+            *offset = VTPU_ISA_IMM(starts[target < 0       ? 0
+                                          : target > count ? count
+                                                           : target] -
+                                   starts[i]);
+    }
     return s.count;
 }

@@ -18,4 +18,13 @@
 /* Gives the number of words. The last is a halt. */
 size_t instruction_stream(const uint8_t *data, size_t size, uint32_t out_words[STREAM_WORDS]);
 
+/* loop_stream() writes the first registers. These it only reads, for loads and stores. */
+#define LOOP_VMEM_ADDRESSES 40
+#define LOOP_MEMORY_ADDRESSES 44
+#define LOOP_OFFSETS 48
+#define LOOP_REGISTERS 52
+
+/* The same, but mostly valid scalar instructions, in loops. The last jumps to the first. */
+size_t loop_stream(const uint8_t *data, size_t size, uint32_t out_words[STREAM_WORDS]);
+
 #endif

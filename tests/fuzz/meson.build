@@ -43,6 +43,11 @@ fuzz_targets = [
     'args': ['-max_len=256', '-len_control=0'],
   },
   {
+    'name': 'engines',
+    'sources': files('engines.c', 'instruction_stream.c'),
+    'args': ['-max_len=384', '-len_control=0'],
+  },
+  {
     'name': 'jobs',
     'sources': files('jobs.c', 'instruction_stream.c', '../chip/rig.c'),
     'dependencies': [cmocka],

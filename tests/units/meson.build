@@ -25,6 +25,19 @@ foreach name : ['algebra', 'chain', 'dma', 'items', 'matrix', 'order', 'scalar',
 endforeach
 
 test(
+  'units-engines',
+  executable(
+    'units-engines',
+    ['engines.c', '../fuzz/engines.c', '../fuzz/instruction_stream.c'],
+    c_args: '-fno-strict-aliasing',
+    include_directories: chip_includes,
+    link_with: [units_rig, units_lib],
+    dependencies: [cmocka, threads, units_deps],
+    build_by_default: false,
+  ),
+)
+
+test(
   'units-disassemble',
   executable(
     'units-disassemble',

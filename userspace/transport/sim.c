@@ -208,3 +208,8 @@ bool transport_sim_use_simd(const char *path)
 {
     return units_use_path(path);
 }
+
+void transport_sim_use_engine(const char *engine)
+{
+    units_use_engine(engine);
+}

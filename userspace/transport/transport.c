@@ -52,6 +52,8 @@ static struct vtpu_status *open_sim(struct transport_options *options,
                                     struct transport **out_transport)
 {
     RETURN_IF_FAILED(transport_choose_simd());
+    if (settings[SETTING_ENGINE].is_set)
+        transport_sim_use_engine(settings[SETTING_ENGINE].text);
     if (!options->chips)
         options->chips = (uint32_t)settings[SETTING_CHIPS].number ?: 1;
     if (!options->sim_cores)

@@ -186,6 +186,8 @@ struct vtpu_status *transport_choose_simd(void);
 const char *transport_simd_path(void);
 // Has the sims use that path. Returns false if the host cannot run it.
 bool transport_sim_use_simd(const char *path);
+// Has the sims run hot code in the way that a value of VTPU_ENGINE names.
+void transport_sim_use_engine(const char *engine);
 
 const char *transport_fault_name(enum transport_fault fault);
 bool transport_fault_by_name(const char *name, enum transport_fault *out_fault);

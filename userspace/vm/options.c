@@ -126,6 +126,7 @@ static void read_settings(struct options *options)
     if (status)
         quit(EXIT_VM_FAILED, "%s", vtpu_status_message(status));
     options->simd = values[SETTING_SIMD].text;
+    options->engine = values[SETTING_ENGINE].is_set ? values[SETTING_ENGINE].text : NULL;
 }
 
 static void check_socket(const char *path)

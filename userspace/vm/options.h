@@ -15,6 +15,7 @@ struct options {
     guint64 vmem_pool; /* or 0 for the device's default */
     gboolean iommu, kvm, vfio_user, allow_reboot;
     const char *simd;   /* or NULL */
+    const char *engine; /* or NULL */
     char *qmp_socket;   /* or NULL */
     char *console_file; /* or NULL */
 

@@ -153,6 +153,8 @@ static void add_built_in_chips(GPtrArray *words, const struct options *options)
     add(words, "-global", "vtpu.hbm=%" G_GUINT64_FORMAT, options->hbm_size);
     if (options->simd)
         add(words, "-global", "vtpu.simd=%s", options->simd);
+    if (options->engine)
+        add(words, "-global", "vtpu.engine=%s", options->engine);
     add(words, "-global", "vtpu.vmem=%" G_GUINT64_FORMAT, options->vmem_pool);
     for (unsigned i = 0; i < options->chips; i++)
         add(words, "-device", "vtpu,id=vtpu%u,bus=port%u,index=%u", i, i, i);

@@ -4,11 +4,15 @@
 #define VTPU_CHIP_UNITS_LOCAL_H
 
 #include "chip/units/chain/workshop.h"
+#include "chip/units/native/native.h"
 #include "chip/units/path.h"
 
 /* Zero at first. It serves every queue in turn, so no result may depend on what is left in it. */
 struct unit_local {
     const struct unit_path *path; /* whose kernels the cached plans name */
+    bool is_eager;                /* set by tests: code counts as hot almost at once */
+    struct code_cache code;
+    struct native native;
     struct chain_workshop chains;
 };
 

@@ -33,6 +33,11 @@ struct op_bounded_index { int64_t VTPU_ISA_BOUNDED_INDEX; };
 struct op_reduction { int64_t VTPU_ISA_REDUCTION; };
 /* clang-format on */
 
+static inline uint64_t op_const_value(const struct op_const *op)
+{
+    return ((uint64_t)op->high << 60) + ((uint64_t)op->middle << 30) + op->low;
+}
+
 /* The operands from `field` on, as a struct op_`form`. */
 #define OP_AS(form, field) ((const struct op_##form *)&(field))
 

@@ -10,7 +10,7 @@ static bool give(struct step *step, int64_t d, uint64_t value)
 
 bool unit_const(struct step *step, const struct op_const *op)
 {
-    return give(step, op->d, ((uint64_t)op->high << 60) + ((uint64_t)op->middle << 30) + op->low);
+    return give(step, op->d, op_const_value(op));
 }
 
 #define ARITHMETIC(mnemonic, type, expression)                              \
@@ -74,6 +74,13 @@ static uint64_t apply(const struct vector_plan *plan, const int64_t *sources)
     return narrow;
 }
 
+static bool is_nan(int64_t type, uint64_t bits)
+{
+    if (type == VTPU_ISA_F32)
+        return (bits & INT32_MAX) > 0x7f800000;
+    return type == VTPU_ISA_F64 && (bits & INT64_MAX) > UINT64_C(0x7ff0000000000000);
+}
+
 bool unit_scalar(struct step *step, const struct op_scalar *op)
 {
     const struct vector_plan *plan = step->plan;
@@ -89,6 +96,13 @@ bool unit_scalar(struct step *step, const struct op_scalar *op)
             step_keep_plan(step, &fresh, sizeof(fresh));
         plan = &fresh;
     }
+    /*
+     * The host chooses between two NaNs by their order, which the C compiler may swap in a sum or
+     * a product but not in a difference. A NaN must not change when its loop becomes native code.
+     */
+    if ((op->op == VTPU_VOP_ADD || op->op == VTPU_VOP_MUL) && is_nan(op->type, op->groups[0].a) &&
+        is_nan(op->type, op->groups[1].a) && vector_plan_op(step, VTPU_VOP_SUB, op->type, &fresh))
+        plan = &fresh;
     result = apply(plan, &op->groups[0].a);
     /* A result that is narrower than its sources is a pred, and so is 0 or 1 already. */
     return give(step, op->d, unit_extend(op->type, result));

@@ -10,15 +10,25 @@
 
 #define STEP_RANGES 4
 
+/* The fastest way in which code may be run. */
+enum unit_engine {
+    UNIT_ENGINE_NATIVE,
+    UNIT_ENGINE_DECODED,
+    UNIT_ENGINE_PLAIN,
+};
+
 struct step {
     struct unit_state *state;
     const struct unit_memory *memory;
     const struct unit_path *path;
     struct unit_event *event;
-    uint64_t work;
+    enum unit_engine engine;
+    const atomic_uint *interrupt;
+    uint64_t work, most_work;
 
     struct unit_range ranges[STEP_RANGES]; /* the last ones found; an unused one is empty */
     unsigned oldest_range;
+    struct unit_range code;
 
     struct unit_local *local;
     struct instruction *instruction; /* the one in hand, if it is cached; or NULL */
@@ -45,6 +55,12 @@ VTPU_ISA_INSTRUCTIONS(X)
 bool step_is_fixed(const struct step *step, const int64_t *first, const int64_t *last);
 /* Copies the plan, if there is room. The copy is aligned to 16. */
 void step_keep_plan(struct step *step, const void *plan, size_t size);
+
+static inline bool step_must_stop(const struct step *step)
+{
+    return step->work >= step->most_work ||
+           atomic_load_explicit(step->interrupt, memory_order_relaxed);
+}
 
 /* Records the fault. Every function here that gives false or NULL has been through this. */
 static inline bool step_fault(struct step *step, enum vtpu_isa_fault fault, uint64_t address)

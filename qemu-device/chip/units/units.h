@@ -65,7 +65,8 @@ void units_local_destroy(struct unit_local *local);
 
 /*
  * Runs one instruction, and then more until *interrupt is not 0 or about `work` has been done.
- * The thread must have called units_prepare_thread().
+ * Code that is written meanwhile may run as it was until the next call. The thread must have called
+ * units_prepare_thread().
  */
 enum unit_stop units_run(struct unit_local *local, struct unit_state *state,
                          const struct unit_memory *memory, const atomic_uint *interrupt,
@@ -81,5 +82,11 @@ void units_prepare_thread(void);
 const char *units_path(void);
 /* Changes it for the whole process. False if there is no such path, or the host cannot run it. */
 bool units_use_path(const char *name);
+
+/*
+ * Chooses for the whole process how hot code is run: "native" as at first, "decoded" or "plain".
+ * False if there is no such engine. Where there can be no native code, "native" is "decoded".
+ */
+bool units_use_engine(const char *name);
 
 #endif

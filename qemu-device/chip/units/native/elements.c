@@ -1,0 +1,417 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The scalar unit's arithmetic, as stencils. Integers of every width are computed in 64 bits. What
+ * is long or rare is left to scalar.c: the transcendental functions, f16 and bf16, and a few more.
+ */
+#include "chip/units/native/translator.h"
+#include "chip/units/path.h"
+
+#define F32_ONE 0x3f800000
+#define F64_ONE UINT64_C(0x3ff0000000000000)
+#define F32_INFINITY 0x7f800000
+#define F64_INFINITY UINT64_C(0x7ff0000000000000)
+
+/* A valid `scalar` instruction, or one that does what that would. */
+struct operation {
+    int64_t d;
+    int op, type;
+    const uint32_t *sources;
+};
+
+static const struct {
+    uint8_t sources, classes;
+    bool gives_pred;
+} ops[UNIT_OPS] = {
+#define GIVES_SAME false
+#define GIVES_PRED true
+#define X(name, number, text, sources, classes, result) \
+    [number] = {sources, VTPU_CLASS_##classes, GIVES_##result},
+    VTPU_ISA_VECTOR_OPS(X)
+#undef X
+};
+
+/* A host register that may be written, with the value of another. */
+static int copy_integer(struct translator *t, int from)
+{
+    const int host = banks_take(t, BANK_INTEGER);
+
+    emit(t, &stencil_move, host, from);
+    return host;
+}
+
+static int copy_float(struct translator *t, int from)
+{
+    const int host = banks_take(t, BANK_FLOAT);
+
+    emit(t, &stencil_move_float, host, from);
+    return host;
+}
+
+/* ---- Preds and integers ---- */
+
+static int signed_type(int type)
+{
+    return VTPU_ISA_S8 + __builtin_ctz(unit_type_width(type));
+}
+
+static int unsigned_type(int type)
+{
+    return VTPU_ISA_U8 + __builtin_ctz(unit_type_width(type));
+}
+
+/* For an op whose result's low bytes depend only on those of its sources. */
+static void wrap(struct translator *t, const struct operation *o,
+                 const struct stencil_family *family)
+{
+    const int a = banks_element(t, o->sources[0], o->type);
+    const int b = banks_element(t, o->sources[1], o->type);
+    const int d = copy_integer(t, a);
+
+    emit(t, family, d, b);
+    banks_give_element(t, o->d, d, o->type);
+}
+
+static void on_extended(struct translator *t, const struct operation *o,
+                        const struct stencil_family *family)
+{
+    const int a = banks_extended(t, o->sources[0], o->type);
+    const int b = banks_extended(t, o->sources[1], o->type);
+    const int d = copy_integer(t, a);
+
+    emit(t, family, d, b);
+    if (o->op == VTPU_VOP_DIV)
+        banks_give_element(t, o->d, d, o->type);
+    else
+        banks_give_extended(t, o->d, d, ops[o->op].gives_pred ? VTPU_ISA_PRED : o->type);
+}
+
+static void shift(struct translator *t, const struct operation *o)
+{
+    const bool is_arithmetic = o->op == VTPU_VOP_SAR, is_left = o->op == VTPU_VOP_SHL;
+    const int count_type = unsigned_type(o->type);
+    const uint64_t bits = 8 * unit_type_width(o->type);
+    const bool is_in_range = !VTPU_ISA_IS_REG(o->sources[1]) &&
+                             unit_extend(count_type, VTPU_ISA_IMM_VALUE(o->sources[1])) < bits;
+    const int d = copy_integer(
+        t, is_left ? banks_element(t, o->sources[0], o->type)
+                   : banks_extended(t, o->sources[0],
+                                    is_arithmetic ? signed_type(o->type) : count_type));
+    int count = banks_extended(t, o->sources[1], count_type);
+
+    if (!is_in_range) {
+        const int limit = banks_constant(t, bits - 1);
+
+        if (is_arithmetic) {
+            emit(t, &stencil_min_unsigned, limit, count);
+            count = limit;
+        } else {
+            const int mask = copy_integer(t, count);
+
+            emit(t, &stencil_le_unsigned, mask, limit);
+            emit(t, &stencil_neg, mask, mask);
+            emit(t, &stencil_and, d, mask);
+        }
+    }
+    emit(t, is_left ? &stencil_shl : is_arithmetic ? &stencil_sar : &stencil_shr, d, count);
+    if (!is_left && o->type == (is_arithmetic ? signed_type(o->type) : count_type))
+        banks_give_extended(t, o->d, d, o->type);
+    else
+        banks_give_element(t, o->d, d, o->type);
+}
+
+static void select_integer(struct translator *t, const struct operation *o)
+{
+    const int pred = banks_element(t, o->sources[0], VTPU_ISA_PRED);
+    const int a = banks_element(t, o->sources[1], o->type);
+    const int d = copy_integer(t, banks_element(t, o->sources[2], o->type));
+
+    emit(t, &stencil_test, pred, 0);
+    emit(t, &stencil_pick, d, a);
+    banks_give_element(t, o->d, d, o->type);
+}
+
+/* copy, neg, not, abs and sign. */
+static void on_one_integer(struct translator *t, const struct operation *o)
+{
+    const bool is_signed = unit_type_class(o->type) == VTPU_CLASS_SIGNED;
+    const bool needs_all =
+        o->op == VTPU_VOP_ABS || o->op == VTPU_VOP_SIGN || o->type == VTPU_ISA_PRED;
+    const int a = (needs_all ? banks_extended : banks_element)(t, o->sources[0], o->type);
+    const int d = copy_integer(t, a);
+
+    if (o->op == VTPU_VOP_NOT && o->type == VTPU_ISA_PRED) {
+        emit(t, &stencil_xor, d, banks_constant(t, 1));
+    } else if (o->op == VTPU_VOP_NOT || o->op == VTPU_VOP_NEG) {
+        emit(t, o->op == VTPU_VOP_NOT ? &stencil_not : &stencil_neg, d, d);
+    } else if (o->op == VTPU_VOP_ABS && is_signed) {
+        emit(t, &stencil_neg, d, d);
+        emit(t, &stencil_max_signed, d, a);
+    } else if (o->op == VTPU_VOP_SIGN && is_signed) {
+        emit(t, &stencil_max_signed, d, banks_constant(t, UINT64_MAX));
+        emit(t, &stencil_min_signed, d, banks_constant(t, 1));
+    } else if (o->op == VTPU_VOP_SIGN) {
+        emit(t, &stencil_min_unsigned, d, banks_constant(t, 1));
+    }
+    banks_give_element(t, o->d, d, o->type);
+}
+
+static bool on_integers(struct translator *t, const struct operation *o)
+{
+    /* clang-format off */
+    static const struct stencil_family *const wrapping[UNIT_OPS] = {
+        [VTPU_VOP_ADD] = &stencil_add, [VTPU_VOP_SUB] = &stencil_sub, [VTPU_VOP_MUL] = &stencil_mul,
+        [VTPU_VOP_AND] = &stencil_and, [VTPU_VOP_OR]  = &stencil_or,  [VTPU_VOP_XOR] = &stencil_xor,
+    };
+    static const struct stencil_family *const by_sign[UNIT_OPS][2] = {
+        [VTPU_VOP_DIV] = {&stencil_div_unsigned, &stencil_div_signed},
+        [VTPU_VOP_REM] = {&stencil_rem_unsigned, &stencil_rem_signed},
+        [VTPU_VOP_MIN] = {&stencil_min_unsigned, &stencil_min_signed},
+        [VTPU_VOP_MAX] = {&stencil_max_unsigned, &stencil_max_signed},
+        [VTPU_VOP_LT]  = {&stencil_lt_unsigned,  &stencil_lt_signed},
+        [VTPU_VOP_LE]  = {&stencil_le_unsigned,  &stencil_le_signed},
+        [VTPU_VOP_EQ]  = {&stencil_eq, &stencil_eq},
+        [VTPU_VOP_NE]  = {&stencil_ne, &stencil_ne},
+    };
+    /* clang-format on */
+    const int op = o->op;
+
+    if (wrapping[op] && o->type == VTPU_ISA_PRED)
+        on_extended(t, o, op == VTPU_VOP_ADD ? &stencil_or : wrapping[op]);
+    else if (wrapping[op])
+        wrap(t, o, wrapping[op]);
+    else if (by_sign[op][0])
+        on_extended(t, o, by_sign[op][unit_type_class(o->type) == VTPU_CLASS_SIGNED]);
+    else if (op == VTPU_VOP_SHL || op == VTPU_VOP_SHR || op == VTPU_VOP_SAR)
+        shift(t, o);
+    else if (op == VTPU_VOP_SELECT)
+        select_integer(t, o);
+    else if (op == VTPU_VOP_COPY || op == VTPU_VOP_NEG || op == VTPU_VOP_NOT ||
+             op == VTPU_VOP_ABS || op == VTPU_VOP_SIGN)
+        on_one_integer(t, o);
+    else
+        return false;
+    return true;
+}
+
+/* ---- f32 and f64 ---- */
+
+static int float_constant(struct translator *t, uint64_t bits)
+{
+    const int host = banks_take(t, BANK_FLOAT);
+
+    emit(t, &stencil_float_of_bits, host, banks_constant(t, bits));
+    return host;
+}
+
+/* Makes a pred of what a comparison of floats has left. */
+static void give_comparison(struct translator *t, int64_t d, int mask)
+{
+    const int pred = banks_take(t, BANK_INTEGER);
+
+    emit(t, &stencil_bits_of_f32, pred, mask);
+    emit(t, &stencil_and, pred, banks_constant(t, 1));
+    banks_give_extended(t, d, pred, VTPU_ISA_PRED);
+}
+
+static void select_float(struct translator *t, const struct operation *o)
+{
+    const int pred = banks_element(t, o->sources[0], VTPU_ISA_PRED);
+    const int a = banks_float(t, o->sources[1], o->type);
+    const int d = copy_float(t, banks_float(t, o->sources[2], o->type));
+
+    emit(t, &stencil_test_for_float, pred, 0);
+    emit(t, &stencil_pick_float, d, a);
+    banks_give_float(t, o->d, d, o->type);
+}
+
+static bool on_floats(struct translator *t, const struct operation *o)
+{
+#define ROW(op, name) [VTPU_VOP_##op] = { &stencil_##name##_f32, &stencil_##name##_f64 }
+    static const struct stencil_family *const families[UNIT_OPS][2] = {
+        ROW(ADD, add),     ROW(SUB, sub),    ROW(MUL, mul),
+        ROW(DIV, div),     ROW(MIN, min),    ROW(MAX, max),
+        ROW(EQ, eq),       ROW(NE, ne),      ROW(LT, lt),
+        ROW(LE, le),       ROW(NEG, neg),    ROW(ABS, abs),
+        ROW(FLOOR, floor), ROW(CEIL, ceil),  ROW(ROUND_EVEN, round_even),
+        ROW(SQRT, sqrt),   ROW(RSQRT, sqrt), ROW(IS_FINITE, abs), /* these two go on below */
+    };
+#undef ROW
+    const bool is_f32 = o->type == VTPU_ISA_F32;
+    const struct stencil_family *family = families[o->op][!is_f32];
+    const bool rounds =
+        o->op == VTPU_VOP_FLOOR || o->op == VTPU_VOP_CEIL || o->op == VTPU_VOP_ROUND_EVEN;
+    int d;
+
+    if (o->op == VTPU_VOP_SELECT) {
+        select_float(t, o);
+        return true;
+    }
+    if ((!family && o->op != VTPU_VOP_COPY) || (rounds && !t->can_round))
+        return false;
+    d = copy_float(t, banks_float(t, o->sources[0], o->type));
+    if (family)
+        emit(t, family, d, ops[o->op].sources == 2 ? banks_float(t, o->sources[1], o->type) : 0);
+
+    if (o->op == VTPU_VOP_RSQRT) {
+        const int root = d;
+
+        d = float_constant(t, is_f32 ? F32_ONE : F64_ONE);
+        emit(t, OF_FLOAT(div, o->type), d, root);
+    } else if (o->op == VTPU_VOP_IS_FINITE) {
+        emit(t, OF_FLOAT(lt, o->type), d, float_constant(t, is_f32 ? F32_INFINITY : F64_INFINITY));
+    }
+    if (ops[o->op].gives_pred)
+        give_comparison(t, o->d, d);
+    else
+        banks_give_float(t, o->d, d, o->type);
+    return true;
+}
+
+static bool operate(struct translator *t, const struct operation *o)
+{
+    const bool adds_zero = o->op == VTPU_VOP_ADD && o->sources[1] == VTPU_ISA_IMM(0);
+
+    if (unit_type_width(o->type) == 8 &&
+        (o->op == VTPU_VOP_COPY || (adds_zero && !is_host_float(o->type)))) {
+        banks_copy(t, o->d, o->sources[0]);
+        return true;
+    }
+    if (is_host_float(o->type))
+        return on_floats(t, o);
+    /* f16 and bf16 are copied and selected as their bits. */
+    if (unit_type_class(o->type) == VTPU_CLASS_FLOAT && o->op != VTPU_VOP_COPY &&
+        o->op != VTPU_VOP_SELECT)
+        return false;
+    return on_integers(t, o);
+}
+
+/* ---- Conversions between two different types, neither of which is f16 or bf16 ---- */
+
+static bool cast_integer(struct translator *t, int64_t d, int to, int type, uint32_t source)
+{
+    const bool only_narrows = to != VTPU_ISA_PRED && type != VTPU_ISA_PRED && !is_host_float(to) &&
+                              unit_type_width(to) <= unit_type_width(type);
+    int a, host;
+
+    if (is_host_float(to) && type == VTPU_ISA_U64)
+        return false;
+    a = only_narrows ? banks_element(t, source, to) : banks_extended(t, source, type);
+    if (is_host_float(to)) {
+        host = banks_take(t, BANK_FLOAT);
+        emit(t, OF_FLOAT(s64_to, to), host, a);
+        banks_give_float(t, d, host, to);
+        return true;
+    }
+    host = copy_integer(t, a);
+    if (to == VTPU_ISA_PRED)
+        emit(t, &stencil_ne, host, banks_constant(t, 0));
+    banks_give_element(t, d, host, to);
+    return true;
+}
+
+static bool cast_float(struct translator *t, int64_t d, int to, int type, uint32_t source)
+{
+    const bool is_signed = unit_type_class(to) == VTPU_CLASS_SIGNED;
+    int a, host;
+
+    if (to == VTPU_ISA_U64)
+        return false;
+    a = banks_float(t, source, type);
+    if (to == VTPU_ISA_PRED) {
+        host = float_constant(t, 0);
+        emit(t, OF_FLOAT(ne, type), host, a);
+        give_comparison(t, d, host);
+    } else if (is_host_float(to)) {
+        host = copy_float(t, a);
+        emit(t, to == VTPU_ISA_F64 ? &stencil_f64_of_f32 : &stencil_f32_of_f64, host, 0);
+        banks_give_float(t, d, host, to);
+    } else {
+        host = banks_take(t, BANK_INTEGER);
+        emit(t, OF_FLOAT(s64_of, type), host, a);
+        if (to != VTPU_ISA_S64) {
+            const uint64_t most = (UINT64_C(1) << (8 * unit_type_width(to) - is_signed)) - 1;
+
+            emit(t, &stencil_min_signed, host, banks_constant(t, most));
+            emit(t, &stencil_max_signed, host, banks_constant(t, is_signed ? ~most : 0));
+        }
+        banks_give_extended(t, d, host, to);
+    }
+    return true;
+}
+
+/* ---- Instructions ---- */
+
+/* Whether the operands from the second on, `count` of them, are immediates. */
+static bool are_fixed(const struct instruction *instruction, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (VTPU_ISA_IS_REG(instruction->words[2 + i]))
+            return false;
+    return true;
+}
+
+static bool translate_scalar(struct translator *t, const struct instruction *instruction)
+{
+    const struct op_scalar *op = (const struct op_scalar *)instruction->op;
+
+    return are_fixed(instruction, 2) && (uint64_t)op->op < UNIT_OPS &&
+           (ops[op->op].classes & unit_type_class(op->type)) &&
+           op->group_count == ops[op->op].sources &&
+           operate(t, &(struct operation){op->d, op->op, op->type, instruction->words + 4});
+}
+
+static bool has_conversions(int64_t type)
+{
+    return is_host_float(type) || (unit_type_class(type) & VTPU_CLASS_BITS);
+}
+
+static bool translate_cast(struct translator *t, const struct instruction *instruction)
+{
+    const struct op_cast *op = (const struct op_cast *)instruction->op;
+    const uint32_t source = instruction_word(instruction, &op->a);
+
+    if (!are_fixed(instruction, 2) || !has_conversions(op->to_type) || !has_conversions(op->type))
+        return false;
+    if (op->to_type == op->type)
+        return operate(t, &(struct operation){op->d, VTPU_VOP_COPY, op->type, &source});
+    return (is_host_float(op->type) ? cast_float : cast_integer)(t, op->d, op->to_type, op->type,
+                                                                 source);
+}
+
+static bool translate_const(struct translator *t, const struct instruction *instruction)
+{
+    const struct op_const *op = (const struct op_const *)instruction->op;
+
+    if (!are_fixed(instruction, 3))
+        return false;
+    banks_give_extended(t, op->d, banks_constant(t, op_const_value(op)), VTPU_ISA_U64);
+    return true;
+}
+
+bool translate_arithmetic(struct translator *t, const struct instruction *instruction)
+{
+    static const uint8_t on_s64[] = {
+        [VTPU_OP_ADD] = VTPU_VOP_ADD, [VTPU_OP_SUB] = VTPU_VOP_SUB, [VTPU_OP_MUL] = VTPU_VOP_MUL,
+        [VTPU_OP_DIV] = VTPU_VOP_DIV, [VTPU_OP_REM] = VTPU_VOP_REM, [VTPU_OP_MIN] = VTPU_VOP_MIN,
+        [VTPU_OP_MAX] = VTPU_VOP_MAX, [VTPU_OP_AND] = VTPU_VOP_AND, [VTPU_OP_OR] = VTPU_VOP_OR,
+        [VTPU_OP_XOR] = VTPU_VOP_XOR, [VTPU_OP_SHL] = VTPU_VOP_SHL, [VTPU_OP_SHR] = VTPU_VOP_SHR,
+    };
+    const unsigned opcode = VTPU_ISA_OPCODE(instruction->words[0]);
+    struct operation o;
+
+    if (opcode == VTPU_OP_CONST)
+        return translate_const(t, instruction);
+    if (opcode == VTPU_OP_SCALAR)
+        return translate_scalar(t, instruction);
+    if (opcode == VTPU_OP_CAST)
+        return translate_cast(t, instruction);
+    if (opcode >= sizeof(on_s64))
+        return false;
+    o = (struct operation){instruction->op[1], on_s64[opcode], VTPU_ISA_S64,
+                           instruction->words + 2};
+    /* These two take their counts modulo 64, as the stencils do and the vector ops do not. */
+    if (opcode != VTPU_OP_SHL && opcode != VTPU_OP_SHR)
+        return operate(t, &o);
+    wrap(t, &o, opcode == VTPU_OP_SHL ? &stencil_shl : &stencil_shr);
+    return true;
+}

@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Translating a loop of decoded instructions into stencils, in one pass. loops.c does the control
+ * flow, elements.c the arithmetic, and accesses.c the loads and stores. banks.c decides which of
+ * the chip's registers the host's registers hold.
+ */
+#ifndef VTPU_CHIP_UNITS_NATIVE_TRANSLATOR_H
+#define VTPU_CHIP_UNITS_NATIVE_TRANSLATOR_H
+
+#include "chip/units/code_cache.h"
+#include "chip/units/native/scalar_stencils.h"
+
+#define TRANSLATOR_BYTES (512U << 10)
+
+enum bank {
+    BANK_INTEGER,
+    BANK_FLOAT,
+    BANKS
+};
+
+/* What a host register holds. One of the chip's registers may be in both banks at once. */
+struct holding {
+    /*
+     * 0 for nothing. Otherwise, the chip's register is this type's element, extended. That is
+     * always so of a u64 and of an f64, which are the types of a register that is just read.
+     */
+    uint8_t type;
+    uint8_t number;
+    bool is_dirty; /* the chip's register in memory is stale */
+    /*
+     * Only the element's own bytes are right. An integer is then extended when that is needed. An
+     * f32 is then just the low bytes of a register, and is never dirty.
+     */
+    bool is_partial;
+};
+
+struct banks {
+    struct holding held[BANKS][HOST_FLOATS];
+};
+
+/* A set of the chip's registers. */
+struct register_set {
+    uint64_t bits[VTPU_ISA_REGISTERS / 64];
+};
+
+/* What is known of the place before an instruction. */
+struct label {
+    struct register_set live; /* a guess at those that are read before they are written */
+    bool is_target;           /* of a branch in the loop */
+    bool is_head;             /* of a backward one */
+    bool has_banks;
+    struct banks banks; /* what every way to it must bring; nothing is dirty */
+    uint32_t position;  /* in the buffer */
+    uint32_t entrance;  /* likewise, of a head's native_function */
+};
+
+/* A forward branch, whose target is filled in at the end. */
+struct edge {
+    uint32_t hole, target;
+    struct banks banks;
+};
+
+/* A branch to code that returns to the interpreter, which is added at the end. */
+struct departure {
+    uint32_t hole;
+    uint16_t next, unspent;
+};
+
+struct translator {
+    struct stencil_buffer buffer;
+    bool can_round; /* the host has the stencils for floor, ceil and round_even */
+    unsigned sites_given;
+
+    struct instruction *instructions;
+    unsigned first, last, current;
+    bool is_reachable;
+    unsigned unspent; /* completed instructions that have not yet been taken from the budget */
+
+    struct banks banks;
+    uint32_t clock, clock_at_instruction, last_used[BANKS][HOST_FLOATS];
+
+    unsigned edge_count, departure_count;
+    struct label labels[PASSAGE_INSTRUCTIONS];
+    struct edge edges[PASSAGE_INSTRUCTIONS];
+    struct departure departures[3 * PASSAGE_INSTRUCTIONS + 1]; /* one as a head, and two its own */
+    uint8_t bytes[TRANSLATOR_BYTES];
+};
+
+/* ---- loops.c ---- */
+
+/* Fills the buffer, and the labels from `first` to `last`. False if the code is too long. */
+bool translate_loop(struct translator *t, struct instruction *instructions, unsigned first,
+                    unsigned last);
+/* Has a branch go back to the interpreter, before the current instruction. Nothing is dirty. */
+void translate_departure(struct translator *t, size_t hole);
+
+/* ---- elements.c and accesses.c ---- */
+
+/* These give false, having added nothing, for an instruction that they leave to its unit. */
+bool translate_arithmetic(struct translator *t, const struct instruction *instruction);
+bool translate_access(struct translator *t, struct instruction *instruction);
+
+/* ---- banks.c ---- */
+
+/*
+ * These give a host register, which keeps its value until the instruction is over. Only one from
+ * banks_take() or banks_constant() may be written. `word` is an operand, as it is encoded.
+ */
+int banks_take(struct translator *t, enum bank bank);
+int banks_constant(struct translator *t, uint64_t value);
+/* In the integer bank, with anything above the bytes of `type`. */
+int banks_element(struct translator *t, uint32_t word, int type);
+int banks_extended(struct translator *t, uint32_t word, int type);
+int banks_float(struct translator *t, uint32_t word, int type);
+
+/* These make a host register the new value of the chip's register `d`. */
+void banks_give_element(struct translator *t, int64_t d, int host, int type);
+void banks_give_extended(struct translator *t, int64_t d, int host, int type);
+void banks_give_float(struct translator *t, int64_t d, int host, int type);
+/* Copies all 64 bits, in whichever bank has them. */
+void banks_copy(struct translator *t, int64_t d, uint32_t word);
+
+void banks_write_back(struct translator *t);
+/* What a label may ask for, of banks that have been written back. */
+struct banks banks_at_label(const struct banks *banks, const struct register_set *live);
+bool banks_satisfy(const struct banks *banks, const struct banks *wanted);
+/* Moves and reads until the banks, which have been written back, are a label's. */
+void banks_arrange(struct translator *t, const struct banks *wanted);
+
+static inline int bank_size(enum bank bank)
+{
+    return bank == BANK_INTEGER ? HOST_INTEGERS : HOST_FLOATS;
+}
+
+static inline bool register_set_has(const struct register_set *set, unsigned number)
+{
+    return set->bits[number / 64] >> number % 64 & 1;
+}
+
+static inline size_t emit(struct translator *t, const struct stencil_family *family, int d, int s)
+{
+    return stencil_copy(&t->buffer, family, d, s);
+}
+
+static inline void emit_number(struct translator *t, const struct stencil_family *family, int d,
+                               uint32_t number)
+{
+    stencil_fill_number(&t->buffer, emit(t, family, d, 0), number);
+}
+
+static inline bool is_host_float(int64_t type)
+{
+    return type == VTPU_ISA_F32 || type == VTPU_ISA_F64;
+}
+
+/* One of the two families that FOR_FLOATS() names. */
+#define OF_FLOAT(name, type) \
+    ((type) == VTPU_ISA_F32 ? &stencil_##name##_f32 : &stencil_##name##_f64)
+
+#endif

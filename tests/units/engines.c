@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: MIT */
+/* Decoded and native code: that they do what the plain interpreter does, and keep their bounds. */
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "../fuzz/engines.h"
+#include "chip/units/local.h"
+#include "rig.h"
+
+#define R VTPU_ISA_REG
+#define I VTPU_ISA_IMM
+#define OP(name, count) VTPU_ISA_HEADER(VTPU_OP_##name, count)
+#define WRITE_CODE(...) \
+    memcpy(rig.code, (uint32_t[]){__VA_ARGS__}, sizeof((uint32_t[]){__VA_ARGS__}))
+
+#define TURNS 20000
+
+static bool is_execution_forbidden;
+
+/* Takes the place of the C library's, for a host such as one with SELinux's deny_execmem. */
+int mprotect(void *address, size_t size, int protection)
+{
+    assert_false((protection & PROT_WRITE) && (protection & PROT_EXEC));
+    if (!is_execution_forbidden || !(protection & PROT_EXEC))
+        return (int)syscall(SYS_mprotect, address, size, protection);
+    errno = EACCES;
+    return -1;
+}
+
+static int start_afresh(void **state)
+{
+    units_local_destroy(rig.local);
+    rig.local = units_local_create();
+    is_execution_forbidden = false;
+    return !rig.local || !units_use_engine("native");
+}
+
+static bool has_native_code(void)
+{
+    return rig.local->native.code.used > 0;
+}
+
+/* Adds `step` to r5 on every turn of a loop, and checks the sum. */
+static void count_by(int32_t step, int32_t turns)
+{
+    WRITE_CODE(OP(ADD, 3), R(5), R(5), I(step), OP(ADD, 3), R(4), R(4), I(1), OP(BLT, 3), I(-8),
+               R(4), I(turns), OP(HALT, 0));
+    rig.state.registers[4] = rig.state.registers[5] = 0;
+    rig.state.pc = RIG_CODE;
+    assert_int_equal(rig_run(UINT64_MAX), UNIT_STOP_SYNC);
+    assert_int_equal(rig.state.registers[5], (int64_t)step * turns);
+    assert_int_equal(rig.event.instructions, 3 * turns);
+}
+
+static void only_hot_code_is_decoded_and_translated(void **state)
+{
+    count_by(3, 1);
+    assert_int_equal(rig.local->code.used, 0);
+    count_by(3, 20);
+    assert_true(rig.local->code.used > 0 && !has_native_code());
+    count_by(3, TURNS);
+    assert_int_equal(has_native_code(), HOST_HAS_STENCILS);
+}
+
+static void the_engine_can_be_chosen(void **state)
+{
+    assert_false(units_use_engine("steam"));
+    assert_true(units_use_engine("plain"));
+    count_by(3, TURNS);
+    assert_int_equal(rig.local->code.used, 0);
+    assert_true(units_use_engine("decoded"));
+    count_by(3, TURNS);
+    assert_true(rig.local->code.used > 0 && !has_native_code());
+}
+
+static void loops_run_without_executable_memory(void **state)
+{
+    is_execution_forbidden = true;
+    count_by(3, TURNS);
+    count_by(4, TURNS);
+    assert_false(has_native_code());
+}
+
+/* So many loops do not all fit in the memory for native code. */
+static void new_code_at_an_old_address_is_run(void **state)
+{
+    size_t most = 0;
+
+    rig.local->is_eager = true;
+    for (int32_t step = 0; step < 2 * (int32_t)HOST_CODE_SIZE / RIG_PAGE; step++) {
+        count_by(step, 10);
+        most = rig.local->native.code.used > most ? rig.local->native.code.used : most;
+    }
+    assert_int_equal(most, HOST_HAS_STENCILS * HOST_CODE_SIZE);
+    assert_true(rig.local->native.code.used < HOST_CODE_SIZE);
+}
+
+static void a_full_cache_starts_again(void **state)
+{
+    const size_t adds = RIG_PAGE / 16 - 1;
+    bool has_shrunk = false;
+
+    rig.local->is_eager = true;
+    for (int32_t step = 0; step < 1000 && !has_shrunk; step++) {
+        const size_t used = rig.local->code.used;
+
+        for (size_t i = 0; i < adds; i++)
+            memcpy(rig.code + 4 * i, (uint32_t[]){OP(ADD, 3), R(5), R(5), I(step)}, 16);
+        rig.code[4 * adds] = OP(HALT, 0);
+        rig.state.registers[5] = 0;
+        rig.state.pc = RIG_CODE;
+        assert_int_equal(rig_run(UINT64_MAX), UNIT_STOP_SYNC);
+        assert_int_equal(rig.state.registers[5], adds * step);
+        assert_true(rig.local->code.used <= CODE_CACHE_BYTES);
+        has_shrunk = rig.local->code.used < used;
+    }
+    assert_true(has_shrunk);
+}
+
+static void hot_loops_fault_at_the_first_bad_element(void **state)
+{
+    static const struct {
+        int32_t space, start, step, fault, address;
+    } cases[] = {
+        {VTPU_SPACE_VMEM, VTPU_ISA_VMEM_SIZE - 8 * TURNS, 8, VTPU_FAULT_VMEM, VTPU_ISA_VMEM_SIZE},
+        {VTPU_SPACE_VMEM, 8 * TURNS - 8, -8, VTPU_FAULT_VMEM, -8},
+        {VTPU_SPACE_MEMORY, RIG_MEMORY + RIG_MEMORY_SIZE - 8 * TURNS, 8, VTPU_FAULT_UNMAPPED,
+         RIG_MEMORY + RIG_MEMORY_SIZE},
+        {VTPU_SPACE_MEMORY, RIG_MEMORY + 8 * TURNS - 8, -8, VTPU_FAULT_UNMAPPED, RIG_MEMORY - 8},
+    };
+
+    for (size_t i = 0; i < 2 * COUNT(cases); i++) {
+        const uint32_t access = i % 2 ? OP(STORE, 5) : OP(LOAD, 5);
+
+        WRITE_CODE(access, R(5), I(VTPU_ISA_U64), I(cases[i / 2].space), R(4), I(0), OP(ADD, 3),
+                   R(4), R(4), I(cases[i / 2].step), OP(JUMP, 1), I(-10));
+        rig.state.registers[4] = cases[i / 2].start;
+        rig.state.pc = RIG_CODE;
+        assert_int_equal(rig_run(UINT64_MAX), UNIT_STOP_FAULT);
+        assert_int_equal(rig.event.fault, cases[i / 2].fault);
+        assert_int_equal(rig.event.fault_address, (int64_t)cases[i / 2].address);
+        assert_int_equal(rig.event.instructions, 3 * TURNS);
+        assert_int_equal(rig.state.pc, RIG_CODE);
+    }
+}
+
+static void *interrupt_once_hot(void *unused)
+{
+    while (__atomic_load_n((uint64_t *)rig.memory, __ATOMIC_ACQUIRE) < TURNS)
+        sched_yield();
+    rig.interrupt = 1;
+    return NULL;
+}
+
+static void an_endless_native_loop_stops(void **state)
+{
+    pthread_t thread;
+
+    WRITE_CODE(OP(ADD, 3), R(4), R(4), I(1), OP(STORE, 5), R(4), I(VTPU_ISA_U64),
+               I(VTPU_SPACE_MEMORY), I(RIG_MEMORY), I(0), OP(JUMP, 1), I(-10));
+    *(uint64_t *)rig.memory = rig.state.registers[4] = 0;
+    rig.state.pc = RIG_CODE;
+    assert_int_equal(pthread_create(&thread, NULL, interrupt_once_hot, NULL), 0);
+    assert_int_equal(rig_run(UINT64_MAX), UNIT_STOP_PAUSED);
+    pthread_join(thread, NULL);
+    assert_int_equal(has_native_code(), HOST_HAS_STENCILS);
+
+    /* Native code itself sees the interrupt, and not only when its budget is spent. */
+    if (HOST_HAS_STENCILS) {
+        const struct passage *passage = (const struct passage *)rig.local->code.bytes;
+
+        rig.local->native.frame.budget = TURNS;
+        assert_int_equal(passage->instructions[0].native(&rig.local->native.frame), 0);
+        assert_int_equal(rig.local->native.frame.budget, TURNS);
+    }
+    rig.interrupt = 0;
+    assert_int_equal(rig_run(TURNS), UNIT_STOP_PAUSED);
+    assert_in_range(rig.event.instructions, TURNS / 2, TURNS + 3);
+}
+
+static void random_loops_agree_with_the_plain_interpreter(void **state)
+{
+    const char *inputs = getenv("ENGINES_INPUTS"), *path = units_path();
+    const long count = inputs ? strtol(inputs, NULL, 10) : 400;
+    uint8_t data[512];
+
+    engines_totals = (struct engines_totals){0};
+    for (long i = 0; i < count; i++) {
+        rig_randomize(data, sizeof(data));
+        data[0] += path[0];
+        LLVMFuzzerTestOneInput(data, rig_between(16, i % 4 ? 96 : sizeof(data)));
+    }
+    units_use_path(path);
+    printf("%lu instructions, and native code for %lu inputs\n",
+           (unsigned long)engines_totals.instructions,
+           (unsigned long)engines_totals.inputs_with_native_code);
+    assert_true(!HOST_HAS_STENCILS || engines_totals.inputs_with_native_code > (uint64_t)count / 2);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(only_hot_code_is_decoded_and_translated, start_afresh),
+        cmocka_unit_test_setup(the_engine_can_be_chosen, start_afresh),
+        cmocka_unit_test_setup(loops_run_without_executable_memory, start_afresh),
+        cmocka_unit_test_setup(new_code_at_an_old_address_is_run, start_afresh),
+        cmocka_unit_test_setup(a_full_cache_starts_again, start_afresh),
+        cmocka_unit_test_setup(hot_loops_fault_at_the_first_bad_element, start_afresh),
+        cmocka_unit_test_setup(an_endless_native_loop_stops, start_afresh),
+        cmocka_unit_test(random_loops_agree_with_the_plain_interpreter),
+    };
+
+    return rig_run_tests(tests, COUNT(tests));
+}
