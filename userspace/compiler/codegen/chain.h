@@ -1,66 +1,41 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The elementwise ops that are fused into one kernel, computed a block at a time in VMEM. The
- * space has two groups, which are the rows and the columns of a block.
+ * Runs links (links.h) on a space's current block. The block's dimensions are sorted into a chain's
+ * planes, rows and columns. An array is read or written where it lies if it moves evenly along each
+ * of those, and otherwise a DMA takes it through a buffer.
  */
 #ifndef VTPU_COMPILER_CODEGEN_CHAIN_H
 #define VTPU_COMPILER_CODEGEN_CHAIN_H
 
+#include "compiler/codegen/links.h"
 #include "compiler/codegen/space.h"
-#include "compiler/codegen/vector.h"
 
-enum {
-    CHAIN_ROWS,
-    CHAIN_COLUMNS,
-};
-
-enum chain_form {
-    FORM_FULL,
-    FORM_ROW,    /* the same in every row */
-    FORM_COLUMN, /* the same in every column */
-    FORM_SCALAR,
-};
-
-/* A value that the chain reads or computes. */
-struct link {
-    struct ir_value *value;
-    bool computed;
-    struct walk *source; /* where it is read from; of an iota, what it counts */
-    struct walk *target; /* where it is stored, or NULL */
-    struct link *operands[3];
-    int readers; /* that have yet to run */
-    bool ready;
-    bool in_place; /* its block is the array itself */
-    enum chain_form form;
-    struct kir_pointer address;
+/* A DMA that follows the links. */
+struct late_store {
+    struct kir_window to, from;
 };
 
 struct chain {
     struct space *space;
-    const int *dims; /* as space_walk() takes them */
-    LIST(struct link *) links;
-    int64_t block_size; /* in bytes, of every buffer */
-    LIST(struct kir_pointer) free_blocks;
-    struct extent extent;
-    struct kir_value elements;
+    unsigned groups;
+    /* The space's dimensions along which the block has more than one element, and where each went.
+     */
+    int rank, dims[VTPU_ISA_MAX_DIMS], went_to[VTPU_ISA_MAX_DIMS];
+    struct links links;
+    LIST(struct late_store) late_stores;
 };
 
-/* Adds the ops that are fused into `kernel`, to a space that has its dimensions. */
-void chain_begin(struct chain *chain, struct space *space, const int *dims, struct ir_op *kernel);
-struct link *chain_compute(struct chain *chain, struct ir_op *op);
-/* Says that the kernel itself will read the value. */
-struct link *chain_read(struct chain *chain, struct ir_value *value);
-
-/* How many elements a block may have, and should, if the kernel needs so many buffers of its own.
+/*
+ * The dimensions of `column_groups` make the columns, and come after those of `row_groups` in the
+ * space. With no column_groups, the last dimension does.
  */
-int64_t chain_longest_block(const struct chain *chain, int other_buffers);
-int64_t chain_block_elements(const struct chain *chain, int other_buffers);
+void chain_begin(struct chain *chain, struct space *space, unsigned row_groups,
+                 unsigned column_groups);
+void chain_end(struct chain *chain);
 
-/* Computes the space's current block, and stores what has a target. */
-void chain_emit(struct chain *chain);
-/* Afterwards: the block of a value that the kernel reads, with every element in its own place. */
-struct block chain_block(struct chain *chain, struct link *link);
-/* How such a block is packed. */
-struct packing chain_packing(struct block block, enum vtpu_isa_type type);
+struct link *chain_load(struct chain *chain, const struct walk *walk);
+/* The index along the one dimension that the walk moves along, in its type. */
+struct link *chain_iota(struct chain *chain, const struct walk *walk);
+void chain_store(struct chain *chain, struct link *link, const struct walk *walk);
 
 #endif

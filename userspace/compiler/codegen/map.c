@@ -1,16 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /* The kernels that make an array element by element: copies, chains of ops, and updates. */
-#include "compiler/codegen/chain.h"
+#include "compiler/codegen/fused.h"
 
 enum {
     COPY_BLOCK = 32 << 10,
+    /* Cores share a kernel in at least so many blocks, unless those would be shorter than this. */
+    FEWEST_BLOCKS = 16,
+    SHORTEST_SHARED_BLOCK = 2048,
 };
 
 static void add_dims(struct space *space, struct emitter *e, const struct ir_type *type)
 {
     space_begin(space, e);
     for (int d = 0; d < type->rank; d++)
-        space_add(space, CHAIN_ROWS, type->dims[d]);
+        space_add(space, 0, type->dims[d]);
 }
 
 static struct loop begin_blocks(struct space *space, int64_t elements)
@@ -18,8 +21,6 @@ static struct loop begin_blocks(struct space *space, int64_t elements)
     space_simplify(space);
     space_favour_walks(space, ALL_GROUPS, elements, VTPU_ISA_MAX_DIMS);
     space_grow(space, ALL_GROUPS, elements, VTPU_ISA_MAX_DIMS);
-    if (space->rank > 0)
-        space->dims[space->rank - 1].group = CHAIN_COLUMNS;
     return space_loop(space, ALL_GROUPS, true);
 }
 
@@ -43,24 +44,37 @@ void emit_copy(struct emitter *e, const struct ir_type *type, const struct view 
     emit_loop_end(e, &loop);
 }
 
+static void emit_blocks(struct fused *fused)
+{
+    struct space *space = fused->space;
+    int64_t elements = fused_block_elements(fused);
+    struct chain chain;
+
+    while (space->e->crew == CREW_SHARED && elements > SHORTEST_SHARED_BLOCK &&
+           elements * FEWEST_BLOCKS > space_bound(space, ALL_GROUPS))
+        elements /= 2;
+
+    struct loop loop = begin_blocks(space, elements);
+
+    chain_begin(&chain, space, ALL_GROUPS, 0);
+    fused_link(fused, &chain);
+    chain_end(&chain);
+    emit_loop_end(space->e, &loop);
+}
+
 void emit_map(struct emitter *e, struct ir_op *op)
 {
     struct ir_value *result = op->results[0];
     struct space space;
-    struct chain chain;
+    struct fused fused;
 
     if (is_copy(op)) {
         emit_copy(e, result->type, view_of(e, result), view_of(e, op->operands[0]));
         return;
     }
     add_dims(&space, e, result->type);
-    chain_begin(&chain, &space, NULL, op);
-    chain_compute(&chain, op);
-
-    struct loop loop = begin_blocks(&space, chain_block_elements(&chain, 0));
-
-    chain_emit(&chain);
-    emit_loop_end(e, &loop);
+    fused_begin(&fused, &space, NULL, op);
+    emit_blocks(&fused);
 }
 
 void emit_update(struct emitter *e, struct ir_op *op)
@@ -68,7 +82,7 @@ void emit_update(struct emitter *e, struct ir_op *op)
     struct ir_value *update = op->operands[1];
     struct ir_window window;
     struct space space;
-    struct chain chain;
+    struct fused fused;
 
     ir_window_of(&window, op);
 
@@ -79,16 +93,7 @@ void emit_update(struct emitter *e, struct ir_op *op)
         return;
     }
     add_dims(&space, e, update->type);
-    chain_begin(&chain, &space, NULL, op);
-
-    struct link *computed = chain_read(&chain, update);
-    struct walk *walk = space_walk(&space, &target, type_of(update), NULL);
-    struct loop loop = begin_blocks(&space, chain_block_elements(&chain, 0));
-
-    chain_emit(&chain);
-
-    struct packing packing = chain_packing(chain_block(&chain, computed), walk->type);
-
-    space_store(&space, ALL_GROUPS, walk, &packing);
-    emit_loop_end(e, &loop);
+    fused_begin(&fused, &space, NULL, op);
+    fused_write(&fused, update, space_walk(&space, &target, type_of(update), NULL));
+    emit_blocks(&fused);
 }

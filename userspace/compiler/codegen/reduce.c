@@ -4,13 +4,27 @@
  * one row, and combines those rows as a tree (tree.h), after the initial value. So shapes alone fix
  * the order of every sum. A part (see parts.c) is a run of those blocks, with no initial value.
  */
-#include "compiler/codegen/chain.h"
+#include <math.h>
+
+#include "compiler/codegen/fused.h"
 #include "compiler/codegen/tree.h"
+#include "compiler/codegen/vector.h"
 #include "compiler/ir/rewrite.h"
 
+/* The space's groups. Either of the first two may be the one that is reduced. */
 enum {
-    PARTS = CHAIN_COLUMNS + 1, /* a group */
-    KEPT_COLUMNS = 128,
+    ROWS,
+    COLUMNS,
+    PARTS,
+};
+
+enum {
+    KEPT_COLUMNS = 256,
+    /* A region goes over a block several times, so that must stay in the host's caches. */
+    LONGEST_REGION_BLOCK = 8192,
+    /* Cores share a reduction by its results, so it has this many blocks of those where it can. */
+    FEWEST_BLOCKS = 16,
+    SHORTEST_SHARED_BLOCK = 4096,
     GROUP_DIMS = VTPU_ISA_MAX_DIMS / 2,
 };
 
@@ -21,15 +35,14 @@ struct reduction {
     enum vtpu_isa_vector_op combiner; /* or 0, for a region that is not one such op */
     unsigned kept, reduced;           /* which groups they are */
     struct space space;
-    struct chain chain;
-    struct link **inputs;
+    struct fused fused;
+    struct fused_value **inputs;
     struct walk **targets;
-    struct tree tree;
     /* Each input's stack for the tree, a row a slot. A region folds its block on top of that. */
     struct kir_pointer *totals;
-    struct kir_pointer *arguments; /* the region's: some even rows, then the odd ones after them */
-    enum vtpu_isa_type *types;     /* of the totals */
-    struct kir_value width;        /* of the result's current block */
+    enum vtpu_isa_type *types; /* of the totals */
+    struct kir_value width;    /* of the result's current block */
+    bool has_one_block;        /* to fold, which is never empty. It then needs no tree. */
 };
 
 static void build_space(struct reduction *r)
@@ -37,7 +50,7 @@ static void build_space(struct reduction *r)
     struct emitter *e = r->e;
     const struct ir_type *type = r->op->operands[0]->type;
     struct ir_ints reduced = ir_ints(r->op, IR_ATTR_DIMENSIONS);
-    int reduced_group = reduces_along_rows(r->op) ? CHAIN_COLUMNS : CHAIN_ROWS;
+    int reduced_group = reduces_along_rows(r->op) ? COLUMNS : ROWS;
     int *input_dims = ARENA_NEW(e->arena, int, type->rank + 1), result_dims[IR_MAX_RANK], kept = 0;
 
     r->reduced = GROUP(reduced_group);
@@ -48,7 +61,7 @@ static void build_space(struct reduction *r)
         result_dims[0] = kept++;
         space_add(&r->space, PARTS, ir_static_dim(r->parts));
     }
-    for (int group = CHAIN_ROWS; group <= CHAIN_COLUMNS; group++) {
+    for (int group = ROWS; group <= COLUMNS; group++) {
         for (int d = 0; d < type->rank; d++) {
             if ((ir_ints_find(reduced, d) >= 0) != (group == reduced_group))
                 continue;
@@ -57,29 +70,30 @@ static void build_space(struct reduction *r)
             space_add(&r->space, group, type->dims[d]);
         }
     }
-    chain_begin(&r->chain, &r->space, input_dims, r->op);
+    fused_begin(&r->fused, &r->space, input_dims, r->op);
     for (int i = 0; i < r->count; i++) {
         struct ir_value *result = r->op->results[i];
 
-        r->inputs[i] = chain_read(&r->chain, r->op->operands[i]);
+        r->inputs[i] = fused_read(&r->fused, r->op->operands[i]);
         r->targets[i] = space_walk(&r->space, view_of(e, result), type_of(result), result_dims);
     }
     space_simplify(&r->space);
 }
 
+static int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
 static void choose_blocks(struct reduction *r)
 {
     struct space *space = &r->space;
-    int buffers = 4 * r->count;
+    int64_t elements = fused_block_elements(&r->fused);
 
-    IR_FOR_EACH_OP (op, r->op->regions[0])
-        buffers++;
+    if (!r->combiner)
+        elements = least(elements, (int64_t)ceil(LONGEST_REGION_BLOCK * r->e->block_share));
 
-    /* A region goes over ever shorter blocks, so the first must be long. */
-    int64_t elements = r->combiner ? chain_block_elements(&r->chain, buffers)
-                                   : chain_longest_block(&r->chain, buffers);
-
-    if (r->reduced == GROUP(CHAIN_COLUMNS)) {
+    if (r->reduced == GROUP(COLUMNS)) {
         space_favour_walks(space, r->kept, 8, GROUP_DIMS);
     } else {
         /* Whole rows if few are folded, so that a block is never small for want of rows. */
@@ -87,7 +101,7 @@ static void choose_blocks(struct reduction *r)
         int64_t columns =
             rows > 0 && rows < elements / KEPT_COLUMNS ? elements / rows : KEPT_COLUMNS;
 
-        space_grow(space, r->kept, columns < elements ? columns : elements, GROUP_DIMS);
+        space_grow(space, r->kept, least(columns, elements), GROUP_DIMS);
     }
 
     int64_t folded = elements / space_block_bound(space, r->kept);
@@ -96,169 +110,183 @@ static void choose_blocks(struct reduction *r)
     if (r->parts && folded > space_bound(space, r->reduced) / r->parts)
         folded = space_bound(space, r->reduced) / r->parts;
     space_grow(space, r->reduced, folded, GROUP_DIMS);
+    while (r->e->crew == CREW_SHARED && !r->parts && elements > SHORTEST_SHARED_BLOCK &&
+           elements * FEWEST_BLOCKS > space_bound(space, ALL_GROUPS))
+        elements /= 2;
     space_grow(space, r->kept, elements / space_block_bound(space, r->reduced), GROUP_DIMS);
 }
 
-/* Room for so many rows of one total's type, each as long as the result's block. */
-static struct kir_pointer take_rows(struct reduction *r, const char *name, int64_t rows,
-                                    enum vtpu_isa_type type)
-{
-    return emit_buffer(r->e, name, rows * space_block_bound(&r->space, r->kept) * bytes_of(type));
-}
-
-static struct block rows_at(struct reduction *r, struct kir_pointer address,
-                            enum vtpu_isa_type type, struct kir_value first, int step)
+/* A row of one input's stack. */
+static struct kir_pointer total_at(struct reduction *r, int input, struct kir_value row)
 {
     struct kir_builder *k = r->e->k;
-    struct kir_value stride = kir_mul(k, r->width, KIR_INT(bytes_of(type)));
 
-    return (struct block){kir_index(k, address, first, stride), kir_mul(k, stride, KIR_INT(step)),
-                          1};
+    return kir_index(k, r->totals[input], row,
+                     kir_mul(k, r->width, KIR_INT(bytes_of(r->types[input]))));
 }
 
-/* Rows of one input's stack, from `first` on. */
-static struct block totals_at(struct reduction *r, int input, struct kir_value first, int step)
+/* The link of one of the region's values, of which `made` has those that ops give, in order. */
+static struct link *region_link(struct reduction *r, struct links *links,
+                                const struct ir_value *value, struct link *const *arguments,
+                                struct link *const *made)
 {
-    return rows_at(r, r->totals[input], r->types[input], first, step);
-}
-
-static void fold_by_instruction(struct reduction *r)
-{
-    struct emitter *e = r->e;
-    struct extent extent = r->chain.extent;
-    enum vtpu_isa_type type = r->types[0], input_type = type_of(r->op->operands[0]);
-    struct block input = chain_block(&r->chain, r->inputs[0]);
-    bool along_rows = r->kept == GROUP(CHAIN_ROWS);
-
-    if (type != input_type) {
-        struct kir_pointer address =
-            take_rows(r, "wide", space_block_bound(&r->space, r->reduced), type);
-        struct block wide = {address, kir_mul(e->k, extent.columns, KIR_INT(bytes_of(type))), 1};
-
-        emit_convert(e, extent, type, wide, input_type, input);
-        input = wide;
-    }
-
-    struct kir_window to = kir_row(type, totals_at(r, 0, r->tree.top, 0).address,
-                                   along_rows ? extent.rows : extent.columns);
-    struct kir_window from = block_window(type, extent, input);
-    const struct kir_item items[] = {KIR_NUMBER(r->combiner), {&to}, {&from}};
-
-    if (r->combiner == VTPU_VOP_ADD && (type == VTPU_ISA_F32 || type == VTPU_ISA_F64))
-        kir_emit(e->k, along_rows ? KIR_SUM_ROWS : KIR_SUM_COLUMNS, 2, items + 1);
-    else
-        kir_emit(e->k, along_rows ? KIR_REDUCE_ROWS : KIR_REDUCE_COLUMNS, 3, items);
-}
-
-static void merge_by_instruction(struct reduction *r)
-{
-    struct block total = totals_at(r, 0, r->tree.top, 1), next = total;
-
-    next.address = kir_index(r->e->k, total.address, KIR_INT(1), total.stride);
-    emit_vector(r->e, r->combiner, r->types[0], (struct extent){KIR_INT(1), r->width}, total, 2,
-                (struct block[]){total, next});
-}
-
-/* The block of a value in the region. */
-static struct block region_block(struct reduction *r, const struct ir_value *value)
-{
-    if (value->region == r->op->regions[0])
-        return row_block(r->arguments[value->index]);
-
-    struct kir_pointer address = emit_slot(r->e, value);
-
-    return value->op && value->op->parent == r->op->regions[0] && value->op->code != IR_CONSTANT
-               ? row_block(address)
-               : scalar_block(address);
-}
-
-/* Moves every second row together, so that the region's ops each work on one long row. */
-static void pick_rows(struct reduction *r, int argument, struct kir_value pairs)
-{
-    enum vtpu_isa_type type = r->types[argument % r->count];
-    struct kir_value first = kir_add(r->e->k, r->tree.top, KIR_INT(argument / r->count));
-    struct extent extent = {pairs, r->width};
-    struct kir_window from =
-        block_window(type, extent, totals_at(r, argument % r->count, first, 2));
-    struct kir_window to =
-        block_window(type, extent, rows_at(r, r->arguments[argument], type, KIR_INT(0), 1));
-
-    KIR_EMIT(r->e->k, DMA, {&to}, {&from});
-}
-
-/* Replaces the rows from the top of the stacks on by what the region makes of each pair. */
-static void fold_pairs(struct reduction *r, struct kir_value pairs, int64_t most_pairs)
-{
-    struct emitter *e = r->e;
     const struct ir_region *region = r->op->regions[0];
-    struct extent extent = {KIR_INT(1), kir_mul(e->k, pairs, r->width)};
 
-    r->arguments = ARENA_NEW(e->arena, struct kir_pointer, 2 * r->count);
-    for (int i = 0; i < 2 * r->count; i++) {
-        r->arguments[i] = take_rows(r, "argument", most_pairs, r->types[i % r->count]);
-        pick_rows(r, i, pairs);
+    if (value->region == region)
+        return arguments[value->index];
+    if (!value->op || value->op->parent != region || value->op->code == IR_CONSTANT)
+        return link_scalar(links, type_of(value), scalar_of(r->e, value));
+    for (const struct ir_op *op = region->first; op != value->op; op = op->next)
+        made++;
+    return *made;
+}
+
+/* Replaces the first `count` arguments, which are the earlier totals, by what they make with the
+ * rest. */
+static void combine(struct reduction *r, struct links *links, struct link **arguments)
+{
+    const struct ir_region *region = r->op->regions[0];
+    LIST(struct link *) made = {0};
+
+    if (r->combiner) {
+        arguments[0] = link_compute(links, r->combiner, arguments);
+        return;
     }
     for (const struct ir_op *op = region->first; op != region->last; op = op->next) {
-        struct block from[3];
+        struct link *operands[3] = {0};
 
-        if (op->code == IR_CONSTANT)
-            continue;
-        plan_value(e->plan, op->results[0])->slot =
-            take_rows(r, "block", most_pairs, type_of(*op->results));
         for (int i = 0; i < op->operand_count; i++)
-            from[i] = region_block(r, op->operands[i]);
-        emit_elementwise(e, op, extent, region_block(r, op->results[0]), from);
+            operands[i] = region_link(r, links, op->operands[i], arguments, made.at);
+        LIST_PUSH(r->e->arena, &made,
+                  op->code == IR_CONSTANT ? NULL : link_of_op(links, op, operands));
     }
+
+    struct link **results = ARENA_NEW(r->e->arena, struct link *, r->count);
+
     for (int i = 0; i < r->count; i++) {
-        emit_convert(e, extent, r->types[i], totals_at(r, i, r->tree.top, 0), r->types[i],
-                     region_block(r, region->last->operands[i]));
+        const struct ir_value *result = region->last->operands[i];
+
+        results[i] = region_link(r, links, result, arguments, made.at);
+        /* Another result may be stored over an argument before this one is. */
+        if (result->region == region)
+            results[i] = link_compute(links, VTPU_VOP_COPY, &results[i]);
     }
+    memcpy(arguments, results, (size_t)r->count * sizeof(*results));
 }
 
-/* Halves the rows until one is left. Only neighbours meet, so the region need not commute. */
-static void fold_by_region(struct reduction *r)
+/* Folds into rows `first`, `first` + 2 `gap` and so on of the stacks the rows `gap` after them. */
+static void fold_pairs(struct reduction *r, struct kir_value first, struct kir_value gap,
+                       struct kir_value pairs, int64_t most_pairs)
+{
+    struct kir_builder *k = r->e->k;
+    struct link **arguments = ARENA_NEW(r->e->arena, struct link *, 2 * r->count);
+    struct kir_window *windows = ARENA_NEW(r->e->arena, struct kir_window, 2 * r->count);
+    struct links links = links_begin(r->e, (struct kir_value[]){KIR_INT(1), pairs, r->width},
+                                     most_pairs * space_block_bound(&r->space, r->kept));
+
+    for (int i = 0; i < 2 * r->count; i++) {
+        struct kir_value row = i < r->count ? first : kir_add(k, first, gap);
+        struct kir_value *step = &windows[i].dims[KIR_ROWS].step;
+
+        windows[i] = links_dense(&links, r->types[i % r->count], total_at(r, i % r->count, row));
+        *step = kir_mul(k, *step, kir_add(k, gap, gap));
+        arguments[i] = link_load(&links, &windows[i]);
+    }
+    combine(r, &links, arguments);
+    for (int i = 0; i < r->count; i++)
+        link_store(&links, arguments[i], &windows[i]);
+    links_end(&links);
+}
+
+/* Halves the block's rows until one is left. Only neighbours meet, so the region need not commute.
+ */
+static void fold_by_region(struct reduction *r, struct kir_value top)
+{
+    struct kir_builder *k = r->e->k;
+    struct kir_value rows = space_elements(&r->space, r->reduced);
+    struct kir_op *halving = kir_loop(k, 1, &(struct kir_carried){VTPU_ISA_S64, KIR_INT(1)});
+    struct kir_value gap = kir_named(kir_result(halving, 0), "gap");
+
+    kir_while(k, KIR_LT, gap, rows);
+
+    struct kir_value next = kir_add(k, gap, gap);
+    struct kir_value pairs = kir_div(k, kir_add(k, rows, kir_sub(k, gap, KIR_INT(1))), next);
+
+    fold_pairs(r, top, gap, kir_named(pairs, "pairs"),
+               space_block_bound(&r->space, r->reduced) / 2);
+    kir_end(k, &next);
+}
+
+/* A chain's fold takes no product of floats, so the block is stored for the plain instruction. */
+static void fold_by_product(struct reduction *r, struct chain *chain, struct link *input,
+                            struct kir_pointer total)
 {
     struct emitter *e = r->e;
-    struct kir_builder *k = e->k;
-    struct kir_value top = r->tree.top;
+    const enum vtpu_isa_type type = r->types[0];
+    const struct kir_pointer block =
+        emit_buffer(e, "factors", chain->links.most_elements * bytes_of(type));
+    const struct kir_window stored = links_dense(&chain->links, type, block);
+    const struct kir_window from =
+        kir_rows(type, block, space_elements(&r->space, GROUP(ROWS)),
+                 space_elements(&r->space, GROUP(COLUMNS)), stored.dims[KIR_ROWS].step);
+    const struct kir_window results =
+        kir_row(type, total, from.dims[r->kept == GROUP(COLUMNS)].size);
 
-    for (int i = 0; i < r->count; i++) {
-        struct block from = chain_block(&r->chain, r->inputs[i]);
-
-        emit_convert(e, r->chain.extent, r->types[i], totals_at(r, i, top, 1), r->types[i], from);
-    }
-
-    struct kir_op *halving =
-        kir_loop(k, 1, &(struct kir_carried){VTPU_ISA_S64, r->chain.extent.rows});
-    struct kir_value rows = kir_named(kir_result(halving, 0), "rows");
-    struct kir_value pairs = kir_named(KIR_S64(k, SHR, rows, KIR_INT(1)), "pairs");
-
-    kir_while(k, KIR_NE, pairs, KIR_INT(0));
-    fold_pairs(r, pairs, space_block_bound(&r->space, r->reduced) / 2);
-    rows = kir_sub(k, rows, pairs);
-    kir_if(k, KIR_NE, rows, pairs, 0, NULL);
-    for (int i = 0; i < r->count; i++) {
-        struct block odd = totals_at(r, i, kir_add_product(k, top, pairs, KIR_INT(2)), 1);
-
-        emit_convert(e, (struct extent){KIR_INT(1), r->width}, r->types[i],
-                     totals_at(r, i, kir_add(k, top, pairs), 1), r->types[i], odd);
-    }
-    kir_end(k, NULL);
-    kir_end(k, &rows);
+    link_store(&chain->links, input, &stored);
+    chain_end(chain);
+    kir_emit(e->k, r->kept == GROUP(ROWS) ? KIR_REDUCE_ROWS : KIR_REDUCE_COLUMNS, 3,
+             (struct kir_item[]){KIR_NUMBER(VTPU_VOP_MUL), {&results}, {&from}});
 }
 
-static void store_total(struct reduction *r, int i)
+/* Folds the space's current block into row `top` of the stacks. */
+static void fold_block(struct reduction *r, struct kir_value top)
 {
-    enum vtpu_isa_type type = r->targets[i]->type;
-    struct packing packing = {r->totals[i],
-                              .units = {KIR_INT(bytes_of(type)), KIR_INT(bytes_of(type))}};
+    struct chain chain;
 
-    if (type != r->types[i]) {
-        packing.address = take_rows(r, "narrow", 1, type);
-        emit_convert(r->e, (struct extent){KIR_INT(1), r->width}, type, row_block(packing.address),
-                     r->types[i], row_block(r->totals[i]));
+    chain_begin(&chain, &r->space, GROUP(ROWS), GROUP(COLUMNS));
+    fused_link(&r->fused, &chain);
+    if (!r->combiner) {
+        for (int i = 0; i < r->count; i++) {
+            struct kir_window rows = links_dense(&chain.links, r->types[i], total_at(r, i, top));
+
+            link_store(&chain.links, r->inputs[i]->link, &rows);
+        }
+        chain_end(&chain);
+        fold_by_region(r, top);
+        return;
     }
-    space_store(&r->space, r->kept, r->targets[i], &packing);
+
+    struct link *input = link_convert(&chain.links, r->inputs[0]->link, r->types[0]);
+
+    if (r->combiner == VTPU_VOP_MUL && !kir_is_integer(r->types[0])) {
+        fold_by_product(r, &chain, input, total_at(r, 0, top));
+        return;
+    }
+    link_fold(&chain.links, input, r->combiner, r->kept == GROUP(ROWS) ? KIR_COLUMNS : KIR_ROWS,
+              total_at(r, 0, top));
+    chain_end(&chain);
+}
+
+static struct link *initial_link(struct reduction *r, struct links *links, int i)
+{
+    const struct ir_value *initial = r->op->operands[r->count + i];
+
+    return link_scalar(
+        links, r->types[i],
+        kir_convert(r->e->k, r->types[i], type_of(initial), scalar_of(r->e, initial)));
+}
+
+static void start_stacks(struct reduction *r)
+{
+    struct links links = links_begin(r->e, (struct kir_value[]){KIR_INT(1), KIR_INT(1), r->width},
+                                     space_block_bound(&r->space, r->kept));
+
+    for (int i = 0; i < r->count; i++) {
+        struct kir_window first = links_dense(&links, r->types[i], r->totals[i]);
+
+        link_store(&links, initial_link(r, &links, i), &first);
+    }
+    links_end(&links);
 }
 
 /* Folds the blocks of the reduced dimensions, or those of the current part, into the first rows. */
@@ -273,20 +301,38 @@ static void fold_blocks(struct reduction *r)
 
         first = kir_div(k, before, KIR_INT(r->parts));
         count = kir_sub(k, end, first);
+    } else {
+        start_stacks(r);
     }
-    r->tree = tree_begin(r->e, count, !r->parts);
-    space_locate(&r->space, r->reduced, kir_add(k, first, r->tree.turn));
-    chain_emit(&r->chain);
-    if (r->combiner)
-        fold_by_instruction(r);
-    else
-        fold_by_region(r);
-    tree_merges_begin(&r->tree);
-    if (r->combiner)
-        merge_by_instruction(r);
-    else
-        fold_pairs(r, KIR_INT(1), 1);
-    tree_end(&r->tree);
+
+    struct tree tree = tree_begin(r->e, count, !r->parts);
+
+    space_locate(&r->space, r->reduced, kir_add(k, first, tree.turn));
+    fold_block(r, tree.top);
+    tree_merges_begin(&tree);
+    fold_pairs(r, tree.top, KIR_INT(1), KIR_INT(1), 1);
+    tree_end(&tree);
+}
+
+static void store_totals(struct reduction *r)
+{
+    struct link **arguments = ARENA_NEW(r->e->arena, struct link *, 2 * r->count);
+    struct chain chain;
+
+    chain_begin(&chain, &r->space, r->kept, 0);
+    for (int i = 0; i < r->count; i++) {
+        struct kir_window total = links_dense(&chain.links, r->types[i], r->totals[i]);
+
+        arguments[r->count + i] = link_load(&chain.links, &total);
+        arguments[i] =
+            r->has_one_block ? initial_link(r, &chain.links, i) : arguments[r->count + i];
+    }
+    if (r->has_one_block)
+        combine(r, &chain.links, arguments);
+    for (int i = 0; i < r->count; i++)
+        chain_store(&chain, link_convert(&chain.links, arguments[i], r->targets[i]->type),
+                    r->targets[i]);
+    chain_end(&chain);
 }
 
 void emit_reduce(struct emitter *e, struct ir_op *op)
@@ -295,7 +341,7 @@ void emit_reduce(struct emitter *e, struct ir_op *op)
 
     r.combiner =
         reduces_by_instruction(op) ? vector_combiner(ir_region_combiner(op->regions[0])) : 0;
-    r.inputs = ARENA_NEW(e->arena, struct link *, r.count);
+    r.inputs = ARENA_NEW(e->arena, struct fused_value *, r.count);
     r.targets = ARENA_NEW(e->arena, struct walk *, r.count);
     r.totals = ARENA_NEW(e->arena, struct kir_pointer, r.count);
     r.types = ARENA_NEW(e->arena, enum vtpu_isa_type, r.count);
@@ -303,22 +349,23 @@ void emit_reduce(struct emitter *e, struct ir_op *op)
     choose_blocks(&r);
 
     struct loop results = space_loop(&r.space, GROUP(PARTS) | r.kept, true);
-    int64_t rows = tree_slots(space_count_bound(&r.space, r.reduced)) +
-                   (r.combiner ? 1 : space_block_bound(&r.space, r.reduced));
+    const int64_t blocks = space_count_bound(&r.space, r.reduced);
+    const int64_t rows =
+        tree_slots(blocks) + (r.combiner ? 1 : space_block_bound(&r.space, r.reduced));
 
     r.width = space_elements(&r.space, r.kept);
+    r.has_one_block = blocks == 1 && !r.parts && !space_may_be_empty(&r.space, r.reduced);
     for (int i = 0; i < r.count; i++) {
-        struct ir_value *initial = op->operands[r.count + i];
-
         r.types[i] = shape_plane_type(reduction_total_type(op, i));
-        r.totals[i] = take_rows(&r, "totals", rows, r.types[i]);
-        if (!r.parts)
-            emit_convert(e, (struct extent){KIR_INT(1), r.width}, r.types[i],
-                         row_block(r.totals[i]), type_of(initial),
-                         scalar_block(emit_slot(e, initial)));
+        r.totals[i] = emit_buffer(
+            e, "totals", rows * space_block_bound(&r.space, r.kept) * bytes_of(r.types[i]));
     }
-    fold_blocks(&r);
-    for (int i = 0; i < r.count; i++)
-        store_total(&r, i);
+    if (r.has_one_block) {
+        space_locate(&r.space, r.reduced, KIR_INT(0));
+        fold_block(&r, KIR_INT(0));
+    } else {
+        fold_blocks(&r);
+    }
+    store_totals(&r);
     emit_loop_end(e, &results);
 }

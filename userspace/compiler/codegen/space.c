@@ -324,7 +324,7 @@ struct kir_window space_packed_window(struct space *space, unsigned groups,
 }
 
 /* What a kernel has just read is in the host's caches, and is best overwritten there. */
-static bool skips_caches(const struct space *space, const struct walk *target)
+bool walk_skips_caches(const struct space *space, const struct walk *target)
 {
     const struct place place = target->view->place;
 
@@ -343,7 +343,7 @@ static void store(struct space *space, unsigned groups, const struct walk *to,
 {
     struct kir_window target = space_window(space, groups, to);
 
-    target.uncached = skips_caches(space, to);
+    target.uncached = walk_skips_caches(space, to);
     KIR_EMIT(space->e->k, DMA, {&target}, {source});
 }
 

@@ -63,6 +63,8 @@ int64_t space_count_bound(const struct space *space, unsigned groups);
 bool space_may_be_empty(const struct space *space, unsigned groups);
 /* Whether it finds its elements next to each other along that dimension. */
 bool walk_is_adjacent(const struct walk *walk, int d);
+/* Whether what is stored along it should go past the host's caches. */
+bool walk_skips_caches(const struct space *space, const struct walk *target);
 bool walk_moves(const struct space *space, const struct walk *walk, unsigned groups);
 
 /* At run time: the number of blocks, making one of them current, and its number of elements. */

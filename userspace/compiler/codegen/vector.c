@@ -110,21 +110,3 @@ void emit_convert(struct emitter *e, struct extent extent, enum vtpu_isa_type to
 
     KIR_EMIT(e->k, VECTOR_CONVERT, {&target}, {&source});
 }
-
-void emit_elementwise(struct emitter *e, const struct ir_op *op, struct extent extent,
-                      struct block to, const struct block *from)
-{
-    enum vtpu_isa_type type = type_of(op->operands[op->operand_count - 1]);
-
-    if (op->code == IR_CONVERT) {
-        emit_convert(e, extent, type_of(op->results[0]), to, type, from[0]);
-    } else if (op->code == IR_BITCAST_CONVERT) {
-        /* As integers, so that every NaN keeps its bits. */
-        type = shape_plane_type(ir_integer_element((int)bytes_of(type), false));
-        emit_convert(e, extent, type, to, type, from[0]);
-    } else if (vector_op_swaps(op)) {
-        emit_vector(e, vector_op_of(op), type, extent, to, 2, (struct block[]){from[1], from[0]});
-    } else {
-        emit_vector(e, vector_op_of(op), type, extent, to, op->operand_count, from);
-    }
-}

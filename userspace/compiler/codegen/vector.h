@@ -42,7 +42,5 @@ void emit_vector(struct emitter *e, enum vtpu_isa_vector_op op, enum vtpu_isa_ty
 /* A copy, if the types are the same. */
 void emit_convert(struct emitter *e, struct extent extent, enum vtpu_isa_type to_type,
                   struct block to, enum vtpu_isa_type from_type, struct block from);
-void emit_elementwise(struct emitter *e, const struct ir_op *op, struct extent extent,
-                      struct block to, const struct block *from);
 
 #endif

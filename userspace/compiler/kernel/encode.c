@@ -6,6 +6,7 @@
  */
 #include <stdlib.h>
 
+#include "compiler/kernel/chain.h"
 #include "compiler/kernel/forms.h"
 #include "compiler/kernel/passes.h"
 #include "program/launch.h"
@@ -350,6 +351,18 @@ static void encode_listed(struct encoder *e, const struct kir_op *op)
     finish(e, op, form->instruction);
 }
 
+static void encode_chain(struct encoder *e, const struct kir_op *op)
+{
+    struct kir_chain_operands operands;
+    const char *problem = kir_chain_operands(op, &operands);
+
+    if (problem)
+        arena_fail(e->a.arena, VTPU_INTERNAL, "a chain cannot be encoded: %s", problem);
+    for (int i = 0; i < operands.count; i++)
+        put(e, address(e, operands.at[i].base, operands.at[i].offset));
+    finish(e, op, VTPU_OP_CHAIN);
+}
+
 /* The instruction for address arithmetic that gives the same result, or 0. */
 static enum vtpu_isa_opcode plain_instruction(const struct kir_op *op)
 {
@@ -425,6 +438,9 @@ static void encode_ops(struct encoder *e, struct kir_op *first, const struct kir
             break;
         case KIR_WHILE:
             branch(e, op->variant ^ 1, op->operands[0], op->operands[1], e->loop_end);
+            break;
+        case KIR_CHAIN:
+            encode_chain(e, op);
             break;
         case KIR_STEP:
         case KIR_END_STEP:

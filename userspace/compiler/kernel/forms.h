@@ -10,7 +10,7 @@
 #include "compiler/kernel/ir.h"
 
 enum {
-    KIR_MOST_PARAMETERS = 24,
+    KIR_MOST_PARAMETERS = 28,
     KIR_MOST_FIELDS = 48,
     KIR_LONGEST_NAME = 23,
     KIR_ANY_RANK = -1,

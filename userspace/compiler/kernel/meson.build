@@ -2,6 +2,7 @@
 
 library_sources += files(
   'builder.c',
+  'chain.c',
   'dead_code.c',
   'encode.c',
   'fold.c',

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "compiler/kernel/chain.h"
 #include "compiler/kernel/fold.h"
 #include "compiler/kernel/forms.h"
 #include "compiler/kernel/passes.h"
@@ -214,6 +215,12 @@ static void check_listed(const struct verifier *v)
         check_parameter(v, &c);
     if (v->op->code == KIR_VECTOR)
         check_vector(v);
+
+    struct kir_chain_operands unused;
+    const char *problem = v->op->code == KIR_CHAIN ? kir_chain_operands(v->op, &unused) : NULL;
+
+    if (problem)
+        refuse(v, "%s", problem);
 }
 
 /* ---- Structure ---- */

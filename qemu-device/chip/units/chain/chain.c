@@ -108,7 +108,8 @@ static int vote_for_tiles(const struct run *run, const struct link_list *list, i
         const struct chain_window *w = &run->workshop->windows[list->at[i]];
 
         if (chain_window_follows_tiles(w, out_columns))
-            votes += w->origin[VTPU_AXIS_COLUMNS] % *out_columns == 0;
+            /* Packed rows are slow to take one at a time. */
+            votes += w->log_p ? 3 : (w->origin[VTPU_AXIS_COLUMNS] & (*out_columns - 1)) == 0;
         else
             votes -= !window_repeats(w->axes[CHAIN_ROWS], w->axes[CHAIN_COLUMNS]);
     }
