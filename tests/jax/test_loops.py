@@ -125,6 +125,29 @@ def test_a_turn_goes_over_only_what_it_changes(name, normal):
     assert_agrees(UPDATES[name], x)
 
 
+def smoothed(u):
+    return (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]) / 4
+
+
+STENCILS = {
+    "inside": lambda u, _: (u.at[1:-1, 1:-1].set(smoothed(u)).at[0].add(1), _),
+    "mirrored": lambda u, _: (u / 2 + u[::-1] / 4, _),
+    "a wave": lambda u, before: (u[:, ::-1] - before / 2, u),
+}
+
+
+@pytest.mark.parametrize("name", STENCILS)
+def test_a_stencil_is_not_copied_back(name, normal):
+    def run(turns):
+        return lambda u: lax.fori_loop(0, turns, lambda _, s: STENCILS[name](*s), (u, 2 * u))
+
+    u = normal(ROWS, WIDTH)
+    steps = in_loops(steps_of(run(10), u))
+    assert sum(step["runs"] for step in steps if step["bytes"] / step["runs"] > u.nbytes) == 10
+    assert_agrees(run(10), u)
+    assert_agrees(run(7), u)
+
+
 SLICES = {
     "static": lambda x, i: (jnp.exp(x) * jnp.arange(WIDTH))[5:7, ::2],
     "dynamic": lambda x, i: (jnp.tanh(x) + x[:, :1] + jnp.arange(ROWS)[:, None])[i],
@@ -154,8 +177,7 @@ def small_state(x):
 
 def test_small_arrays_take_no_kernels(normal):
     x = normal(ROWS, WIDTH)
-    steps = in_loops(steps_of(small_state, x))
-    assert not [step for step in steps if not step["shapes"].endswith("[]")]
+    assert not in_loops(steps_of(small_state, x))
     assert_agrees(small_state, x)
 
 

@@ -7,6 +7,7 @@
 #include "compiler/codegen/plan.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/tune/uses.h"
+#include "compiler/tune/windows.h"
 
 static struct ir_value *copy(struct plan *plan, struct ir_builder *b, struct ir_value *value)
 {
@@ -99,11 +100,14 @@ static bool read_in_time(struct deadlines *all, struct ir_op *op)
     if (!update || !of_view->last_read || of_view->last_read > of_base->overwritten ||
         !has_own_memory(base) || update->operands[0] == view)
         return false;
-    /* If only the update reads it so late, it is enough to store the new elements beforehand. */
+    /*
+     * If only the update reads it so late, it is enough to store the new elements beforehand. Not
+     * even that is needed where each element replaces the one that it is made from.
+     */
     if (of_view->last_read == of_base->overwritten && update->code == IR_UPDATE) {
         struct ir_builder b = ir_builder_before(update);
 
-        if (update->operands[1]->id < all->count)
+        if (update->operands[1]->id < all->count && !is_place_of(update, update->operands[0], view))
             update->operands[1] =
                 ir_build_value(&b, IR_CONVERT, 1, &update->operands[1], update->operands[1]->type);
         return false;

@@ -13,6 +13,7 @@
 #include "compiler/codegen/plan.h"
 #include "compiler/kernel/packing.h"
 #include "compiler/tune/uses.h"
+#include "compiler/tune/windows.h"
 
 /* A region that the walk is inside. */
 struct scope {
@@ -40,7 +41,8 @@ struct assignment {
     LIST(struct scope) scopes; /* the outermost first */
     int loop_depth;
     LIST(struct copy) copies;
-    LIST(struct ir_op *) joiners; /* the ops that need some arrays to share a home */
+    LIST(struct ir_op *) rewriters; /* the updates whose kernels read the place that they write */
+    LIST(struct ir_op *) joiners;   /* the ops that need some arrays to share a home */
     int most_results;
 };
 
@@ -101,6 +103,29 @@ static void use(struct assignment *a, const struct ir_value *value, int64_t time
     live_during(a, life, first, time);
 }
 
+/*
+ * When an op reads an operand. An update's kernel that reads the old elements of its own place can
+ * as well read them from the copy that it writes to. So that read counts as part of the copy, and
+ * let_rewrite() mends the lifetime if the copy turns out to be a real one.
+ */
+static int64_t reading_time(struct assignment *a, const struct ir_op *op, int index)
+{
+    struct ir_op *kernel = plan_op(a->plan, op)->kernel;
+    const struct ir_op *copy = kernel->code == IR_UPDATE ? kernel->operands[0]->op : NULL;
+    struct ir_value *operand = op->operands[index];
+    int64_t time = writing_time(a->plan, op);
+
+    if (!reads_by_element(op, index))
+        return time;
+    if (copy && is_place_of(kernel, copy->operands[0], operand) &&
+        has_own_memory(reshaped_array(copy->operands[0]))) {
+        LIST_PUSH(a->plan->arena, &a->rewriters, kernel);
+        return writing_time(a->plan, copy) - 1;
+    }
+    operand = is_copy(op) ? reshaped_array(operand) : operand;
+    return time - (plan_value(a->plan, operand)->root == operand);
+}
+
 static void find_lifetimes(struct assignment *a, const struct ir_region *region, int64_t start);
 
 /* Returns the time at which the op's results are made. */
@@ -137,13 +162,8 @@ static void find_lifetimes(struct assignment *a, const struct ir_region *region,
     IR_FOR_EACH_OP (op, region) {
         int64_t time = writing_time(plan, op);
 
-        for (int i = 0; !is_view(op) && i < op->operand_count; i++) {
-            const struct ir_value *operand =
-                is_copy(op) ? reshaped_array(op->operands[i]) : op->operands[i];
-
-            use(a, operand,
-                time - (reads_by_element(op, i) && plan_value(plan, operand)->root == operand));
-        }
+        for (int i = 0; !is_view(op) && i < op->operand_count; i++)
+            use(a, op->operands[i], reading_time(a, op, i));
         if (op->code == IR_WHILE || op->code == IR_CASE)
             time = find_lifetimes_inside(a, op);
         for (int i = 0; i < op->result_count; i++)
@@ -291,6 +311,17 @@ static void join_if_free(struct plan *plan, const struct ir_op *copy)
     merge(from, to);
 }
 
+static void let_rewrite(struct plan *plan, const struct ir_op *update)
+{
+    const struct ir_op *copy = update->operands[0]->op;
+    struct lifetime *rest = ARENA_NEW(plan->arena, struct lifetime, 1);
+
+    join_if_free(plan, copy);
+    *rest = (struct lifetime){writing_time(plan, copy), writing_time(plan, update)};
+    merge_lifetimes(plan_home_of(plan, reshaped_array(copy->operands[0])),
+                    &(struct home){.lifetimes = rest, .last_lifetime = rest});
+}
+
 /*
  * An aliased pair is one home if the arrays lie alike. If they don't, the parameter's takes no
  * other array, and the result's is taken until the parameter is dead.
@@ -379,6 +410,8 @@ void plan_homes(struct plan *plan)
     for (size_t i = 0; i < a.joiners.count; i++)
         join_as_needed(plan, a.joiners.at[i]);
     pin_outputs(plan);
+    for (size_t i = 0; i < a.rewriters.count; i++)
+        let_rewrite(plan, a.rewriters.at[i]);
 
     if (a.copies.count)
         qsort(a.copies.at, a.copies.count, sizeof(*a.copies.at), by_cost);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "compiler/codegen/steps.h"
 
+#include "compiler/tune/counters.h"
 #include "support/map.h"
 
 enum {
@@ -162,7 +163,7 @@ static void add_kernel(struct step_recorder *r, struct vtpu_saved_step *step,
     add_op(r, step, kernel, repeats);
 }
 
-/* Gives 0 for an op that is not a step. */
+/* Gives 0 for an op that is not a step. A scalar's store is none. */
 static enum vtpu_step_kind kind_of(struct plan *plan, const struct ir_op *op)
 {
     static const unsigned char kinds[IR_OPCODE_COUNT] = {
@@ -174,7 +175,7 @@ static enum vtpu_step_kind kind_of(struct plan *plan, const struct ir_op *op)
         [IR_WHILE] = VTPU_STEP_LOOP,          [IR_CASE] = VTPU_STEP_BRANCH,
     };
 
-    if (plan_op(plan, op)->kernel != op)
+    if (plan_op(plan, op)->kernel != op || (op->code == IR_UPDATE && is_scalar(op->operands[1])))
         return 0;
     if (plan_op(plan, op)->stripes)
         return VTPU_STEP_STRIPES;
@@ -203,33 +204,10 @@ static void add_stripes(struct step_recorder *r, struct vtpu_saved_step *step,
     }
 }
 
-/* The turns of `for (i = first; i < limit; i += stride)`, or 0 for any other loop. */
-static uint64_t count_turns(const struct ir_op *loop)
-{
-    const struct ir_op *test = ir_defined_by(loop->regions[0]->last->operands[0], IR_COMPARE);
-    int64_t first, limit, stride;
-
-    if (!test || ir_int(test, IR_ATTR_COMPARISON_DIRECTION) != IR_LT)
-        return 0;
-
-    const struct ir_value *counter = test->operands[0];
-
-    if (counter->region != loop->regions[0] || !ir_constant_int(test->operands[1], &limit) ||
-        !ir_constant_int(loop->operands[counter->index], &first) || first >= limit)
-        return 0;
-
-    const struct ir_region *body = loop->regions[1];
-    const struct ir_op *next = ir_defined_by(body->last->operands[counter->index], IR_ADD);
-
-    for (int i = 0; next && i < 2; i++)
-        if (next->operands[i] == body->arguments[counter->index] &&
-            ir_constant_int(next->operands[1 - i], &stride) && stride > 0)
-            return ((uint64_t)limit - (uint64_t)first - 1) / (uint64_t)stride + 1;
-    return 0;
-}
-
 static void describe(struct step_recorder *r, struct vtpu_saved_step *step, const struct ir_op *op)
 {
+    struct counted counted;
+
     step->first_op = (uint32_t)r->ops.count;
     if (step->kind == VTPU_STEP_STRIPES) {
         add_stripes(r, step, op);
@@ -237,7 +215,7 @@ static void describe(struct step_recorder *r, struct vtpu_saved_step *step, cons
     }
     add_kernel(r, step, op, 1);
     if (step->kind == VTPU_STEP_LOOP)
-        step->turns = count_turns(op);
+        step->turns = is_counted(op, &counted) ? (uint64_t)counted.turns : 0;
     else if (step->kind != VTPU_STEP_BRANCH)
         step->shapes = add_shapes(r, op);
 }

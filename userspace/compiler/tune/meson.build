@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
 
 library_sources += files(
+  'alternate_arrays.c',
   'batch_turns.c',
   'batches.c',
   'costs.c',
   'counters.c',
   'delay_broadcasts.c',
+  'flatten_branches.c',
   'hoist_work.c',
   'keep_in_place.c',
   'narrow_ranges.c',

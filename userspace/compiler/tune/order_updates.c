@@ -2,7 +2,8 @@
 /*
  * An update can be made in place only if nothing reads the old array afterwards. So an op that
  * overwrites an array moves down past the array's last reader, and takes with it the ops that
- * depend on it. A small window counts as read where it stands, since it can be copied there.
+ * depend on it. A small window counts as read where it stands, since it can be copied there. A map
+ * that gives a loop's next value would like to overwrite the present one too.
  */
 #include "compiler/tune/tune.h"
 #include "compiler/tune/uses.h"
@@ -16,6 +17,7 @@ struct array_state {
     const struct ir_region *counted_in;
     int reads_left;                 /* by the ops of that region that the walk has not passed */
     const struct ir_op *depends_on; /* the op being moved, if this value needs its results */
+    struct ir_value *succeeds;      /* the loop's argument whose next value this is */
 };
 
 struct ordering {
@@ -57,7 +59,8 @@ static void count_read(void *context, struct ir_op *user, int operand, struct ir
     struct array_state *state = &o->values[array->id];
 
     if (state->counted_in != o->region)
-        *state = (struct array_state){o->region};
+        state->reads_left = 0;
+    state->counted_in = o->region;
     state->reads_left++;
 }
 
@@ -145,11 +148,18 @@ static void order_region(struct ordering *o, struct ir_region *region)
     o->region = region;
     IR_FOR_EACH_OP (op, region)
         visit_uses(op, count_read, o);
+    for (int i = 0;
+         region->parent && i < region->argument_count && region == region->parent->regions[1]; i++)
+        if (region_of(region->last->operands[i]) == region &&
+            o->values[region->arguments[i]->id].counted_in == region)
+            o->values[region->last->operands[i]->id].succeeds = region->arguments[i];
     for (struct ir_op *op = region->first; op != region->last;) {
         const struct ir_op *before = op->prev;
 
         o->overwritten.count = 0;
         visit_uses(op, pass_read, o);
+        if (is_real_map(op) && o->values[op->results[0]->id].succeeds)
+            LIST_PUSH(o->arena, &o->overwritten, o->values[op->results[0]->id].succeeds);
         /* Two ops may each read what the other overwrites, so an op moves only once. */
         if (o->has_moved[op->id] || !move_after_readers(o, op)) {
             op = op->next;

@@ -18,6 +18,8 @@ void unroll_loops(struct ir_module *module);
 void narrow_ranges(struct ir_module *module);
 /* An op on a whole array that changes only a part of it becomes an update of that part. */
 void keep_in_place(struct ir_module *module);
+/* A case of a few scalar ops in a loop becomes selects. */
+void flatten_branches(struct ir_module *module);
 /* What every turn computes alike is computed once, before the loop. */
 void hoist_work(struct ir_module *module);
 /* An array that a loop writes all of, and never reads, starts with no contents. */
@@ -26,6 +28,8 @@ void skip_fills(struct ir_module *module);
 void split_small_arrays(struct ir_module *module);
 /* What a turn computes without needing the turns before it is computed for many at once. */
 void batch_turns(struct ir_module *module);
+/* A loop whose array cannot be overwritten in place goes back and forth between two. */
+void alternate_arrays(struct ir_module *module);
 /* An update comes after the other readers of its array. */
 void order_updates(struct ir_module *module);
 

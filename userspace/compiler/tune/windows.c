@@ -102,6 +102,19 @@ bool window_equal(const struct ir_window *a, const struct ir_window *b)
     return true;
 }
 
+bool is_place_of(const struct ir_op *update, const struct ir_value *base,
+                 const struct ir_value *value)
+{
+    struct ir_window read, written;
+
+    if (update->code != IR_UPDATE || !ir_defined_by(value, IR_WINDOW) ||
+        value->op->operands[0] != base)
+        return false;
+    window_read(&read, value->op);
+    window_read(&written, update);
+    return window_equal(&read, &written);
+}
+
 bool window_is_box(const struct ir_window *window)
 {
     for (int j = 0, last = -1; j < window->rank; j++) {

@@ -14,6 +14,9 @@ bool window_of_view(struct ir_window *window, const struct ir_op *op);
 bool window_has_fixed_shape(const struct ir_window *window);
 bool window_is_fixed(const struct ir_window *window);
 bool window_equal(const struct ir_window *a, const struct ir_window *b);
+/* Whether the value is a view of `base` on just the elements that the update writes, in order. */
+bool is_place_of(const struct ir_op *update, const struct ir_value *base,
+                 const struct ir_value *value);
 /* Whether dimension j has a size of 1, or broadcasts. */
 bool window_stays(const struct ir_window *window, int j);
 /* Whether it is a box: it goes along the base's dimensions in order, an element at a time. */
