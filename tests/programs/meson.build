@@ -11,6 +11,7 @@ program_runner = executable(
 foreach module, suites : {
   'movement': ['host', 'guest'],
   'indexing': ['host', 'guest'],
+  'lookups': ['host', 'guest'],
   'windows': ['host', 'guest'],
   'dynamic': ['host', 'guest'],
   'large': ['host', 'guest'],
@@ -40,4 +41,8 @@ foreach module, suites : {
     env: {'VTPU_CHIPS': suites.contains('guest-pod') ? '16' : '1'},
     suite: suites,
   )
+  # The order of a scatter's sums must not depend on how many cores share it.
+  foreach cores : module == 'lookups' ? ['1', '3'] : []
+    test('programs-lookups-on-' + cores, program_runner, args: cases, env: {'VTPU_CORES': cores}, suite: 'host')
+  endforeach
 endforeach

@@ -10,7 +10,7 @@ from cases import TYPES, Array, Case, generator, numbers, op_cases
 
 RANDOM = generator("sorting")
 SHAPES = [(3, 130, 2), (1, 1, 1), (2, 64, 1), (1, 3, 5), (2, 0, 3), (0, 4, 1)]
-# Enough for the radix sort, with one segment in each row and with several.
+# For the sort by digits, in one run and in several that are merged.
 LONG_ROWS = {
     "pred": (1, 33000, 1),
     "u8": (300, 129, 1),
@@ -98,6 +98,18 @@ def sorts() -> Iterator[Case]:
             %r = stablehlo.select %same, %then, %less : pred[], pred[]""",
         lambda x, payload: ranks(x) * 1000 - payload,
     )
+    for element in ("u16", "f64"):
+        yield from sort_cases(
+            "by a key, and on a tie by another",
+            element,
+            f"""%less = {compare("LT")}
+                %same = {compare("EQ")}
+                %then = stablehlo.compare GT, %p, %q : (s32[], s32[]) -> pred[]
+                %both = stablehlo.and %same, %then : pred[]
+                %r = stablehlo.or %less, %both : pred[]""",
+            lambda x, payload: ranks(x) * 1000 - payload,
+            shapes=[*SHAPES, (1, 33001, 1)],
+        )
     yield from sort_cases(
         "with a branch in its comparator",
         "s32",
@@ -136,16 +148,18 @@ def all_cases() -> Iterator[Case]:
         yield from op_cases(
             f"top {k} of {element}", f"chlo.top_k {{k = {k} : i64}}", partial(top_k, k), *runs
         )
-    # Groups of groups, with the largest in what is left over, in one group, and all tied.
+    # Long rows, with the largest at the very end, side by side, and all tied.
     for element, k, length in (
         ("f32", 3, 70001),
         ("u16", 40, 4099),
         ("s8", 1, 4096),
         ("s32", 600, 9000),
+        ("s32", 900, 66000),
+        ("f64", 9000, 20000),
     ):
         x = numbers(RANDOM, element, 2, 2, length, top=100)
         x[0, 0, -1] = x[0, 1, 777 : 777 + k] = 120
         x[1, 0] = keys(element, length)
         yield from op_cases(
-            f"top {k} of {length}", f"chlo.top_k {{k = {k} : i64}}", partial(top_k, k), [x]
+            f"top {k} of {length}", f"chlo.top_k {{k = {k} : i64}}", partial(top_k, k), [x], [x[:1, :, :k]]
         )

@@ -132,8 +132,9 @@ struct vtpu_saved_result {
 #define VTPU_LEAF_RESULT (1U << 0)
 #define VTPU_LEAF_TOKEN (1U << 1)
 #define VTPU_LEAF_SHARDED (1U << 2) /* The program was partitioned. */
-#define VTPU_LEAF_SPLIT (1U << 3)   /* Each partition has a piece of the array, and not all of it. \
-                                     */
+#define VTPU_LEAF_SPLIT                                                      \
+    (1U << 3) /* Each partition has a piece of the array, and not all of it. \
+               */
 
 /*
  * An argument or a result of main, with tokens counted. Its numbers are its dimensions, if `rank`
@@ -187,6 +188,9 @@ enum vtpu_step_kind {
     VTPU_STEP_TRANSFER = 10, /* to or from the host */
     VTPU_STEP_LOOP = 11,     /* These two hold other steps, and have no cost of their own. */
     VTPU_STEP_BRANCH = 12,
+    VTPU_STEP_SCAN = 13, /* running totals */
+    VTPU_STEP_SORT = 14,
+    VTPU_STEP_SEARCH = 15,
 };
 
 /* The cores share its work. */

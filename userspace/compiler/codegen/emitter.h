@@ -108,6 +108,10 @@ void emit_reduce(struct emitter *e, struct ir_op *op);
 void emit_dot(struct emitter *e, struct ir_op *op);
 void emit_gather(struct emitter *e, struct ir_op *op);
 void emit_scatter(struct emitter *e, struct ir_op *op);
+void emit_scan(struct emitter *e, struct ir_op *op);
+void emit_sort_runs(struct emitter *e, struct ir_op *op);
+void emit_merge_runs(struct emitter *e, struct ir_op *op);
+void emit_search(struct emitter *e, struct ir_op *op);
 void emit_exchange(struct emitter *e, struct ir_op *op);
 
 /* These choose their own crews. */

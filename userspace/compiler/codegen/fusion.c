@@ -11,7 +11,7 @@ enum {
     /* Below these, waking another core costs more than it saves. */
     LARGE_ELEMENT_OPS = 1 << 17,
     LARGE_PRODUCT_FLOPS = 1 << 22,
-    ITEM_OPS = 16, /* what it costs to find one of a gather's items */
+    ITEM_OPS = 4, /* what it costs to find one of a gather's items, or to take a step of a scan */
 };
 
 static int64_t number_ops(struct plan *plan, const struct ir_region *region, int64_t position)
@@ -98,8 +98,17 @@ static bool weigh(struct plan *plan, const struct ir_op *op)
     case IR_UPDATE:
         return elements(op->operands[1]) * steps >= LARGE_ELEMENT_OPS;
     case IR_ROW_GATHER:
-        work = (double)op->results[0]->type->dims[0].bound * ITEM_OPS;
-        return work + elements(op->results[0]) >= LARGE_ELEMENT_OPS;
+        return elements(op->operands[1]) * ITEM_OPS + elements(op->results[0]) >= LARGE_ELEMENT_OPS;
+    case IR_ROW_SCATTER:
+        /* Cores share only the elements of an item. */
+        return elements(op->operands[1]) > elements(op->operands[2]) &&
+               elements(op->operands[1]) * 2 >= LARGE_ELEMENT_OPS;
+    case IR_SCAN:
+    case IR_SORT_RUNS:
+    case IR_MERGE_RUNS:
+    case IR_SEARCH:
+        return elements(op->operands[0]) * (op->code == IR_SCAN ? ITEM_OPS : 4 * ITEM_OPS) >=
+               LARGE_ELEMENT_OPS;
     default:
         if (!ir_opcode_is(op->code, IR_FLAG_ELEMENTWISE) && op->code != IR_IOTA)
             return false;

@@ -16,6 +16,7 @@ library_sources += files(
   'indexed.c',
   'links.c',
   'map.c',
+  'order.c',
   'parts.c',
   'plan.c',
   'ports.c',

@@ -35,16 +35,7 @@ struct index network_height(struct ir_builder *b, struct index n)
     return index_exp2(b, index_log2(b, n));
 }
 
-void network_order_values(struct ir_builder *b, const struct network *network,
-                          struct ir_value **firsts, struct ir_value **seconds)
-{
-    struct ir_value *least = ir_min(b, firsts[0], seconds[0]);
-
-    seconds[0] = ir_max(b, firsts[0], seconds[0]);
-    firsts[0] = least;
-}
-
-/* Gathers the first 2^height_bits rows for merging runs into ones of 2^merged_bits. */
+/* Gathers the 2^height_bits rows for merging runs into ones of 2^merged_bits. */
 static void arrange(struct ir_builder *b, int count, struct ir_value **arrays, struct ir_dim height,
                     struct index height_bits, struct index merged_bits)
 {
@@ -104,39 +95,14 @@ static void merge(struct ir_builder *b, const struct network *network, struct ir
     copy_values(network->count, arrays, loop_end(b, &loop));
 }
 
-/* Once runs are as long as is wanted, a phase keeps only the lesser half of each pair of them. */
-static void keep_least_run(struct ir_builder *b, struct network *network, struct index height_bits,
-                           struct index run_bits)
-{
-    struct index phases = index_positive(b, index_sub(b, height_bits, run_bits));
-    struct counted_loop loop = loop_begin(b, phases, network->count, network->arrays);
-    struct index bits = index_narrow(index_sub(b, height_bits, loop.counter), 2, height_bits.max);
-    struct index height = index_exp2(b, bits), half = index_exp2(b, index_plus(b, bits, -1));
-
-    arrange(b, network->count, loop.values, index_dim(height), bits, index_plus(b, run_bits, 1));
-    order_halves(b, network, loop.values, half);
-    merge(b, network, loop.values, run_bits);
-    for (int i = 0; i < network->count; i++)
-        loop.values[i] = array_set_slice(b, ir_undefined(b, network->arrays[i]->type), 0,
-                                         index_constant(0), index_constant(1), loop.values[i]);
-    copy_values(network->count, network->arrays, loop_end(b, &loop));
-}
-
-void network_sort(struct ir_builder *b, struct network *network, struct index wanted)
+void network_sort(struct ir_builder *b, struct network *network)
 {
     struct ir_dim height = network->arrays[0]->type->dims[0];
-    struct index height_bits = index_log2(b, index_of_dim(height)), run_bits = height_bits;
-    bool discards = log2_above(wanted.max) < height_bits.max;
-    struct counted_loop loop;
-    struct index merged_bits;
+    struct index height_bits = index_log2(b, index_of_dim(height));
+    struct counted_loop loop = loop_begin(b, height_bits, network->count, network->arrays);
+    struct index merged_bits = index_plus(b, loop.counter, 1);
 
-    if (discards)
-        run_bits = index_min(b, index_log2(b, wanted), height_bits);
-    loop = loop_begin(b, run_bits, network->count, network->arrays);
-    merged_bits = index_plus(b, loop.counter, 1);
     arrange(b, network->count, loop.values, height, height_bits, merged_bits);
     merge(b, network, loop.values, merged_bits);
     copy_values(network->count, network->arrays, loop_end(b, &loop));
-    if (discards)
-        keep_least_run(b, network, height_bits, run_bits);
 }

@@ -16,14 +16,10 @@ struct network {
     void *context;
 };
 
-/* An `order` for items that are one integer. */
-void network_order_values(struct ir_builder *b, const struct network *network,
-                          struct ir_value **firsts, struct ir_value **seconds);
-
 /* The least power of 2 that is at least n and at least 2. */
 struct index network_height(struct ir_builder *b, struct index n);
 
-/* Sorts the arrays in place. Only their first `wanted` rows are sure to be right. */
-void network_sort(struct ir_builder *b, struct network *network, struct index wanted);
+/* Sorts the arrays in place. */
+void network_sort(struct ir_builder *b, struct network *network);
 
 #endif

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * sort and top_k. The network finds a permutation, and the operands are then gathered through it.
- * Each item carries its first position, which settles ties, so every sort is stable.
+ * sort and top_k. Each finds a permutation, and the operands are then gathered through it. Every
+ * sort is stable.
  *
- * Most comparators work out a key from each side and compare the two. Such a key is worked out
- * once, and one of up to 32 bits is packed into an i64 above the position, so that a step of the
- * network is only a minimum and a maximum. Long static rows of those have quicker ways: ranking.h.
+ * Most comparators work out a key from each side and compare the two, and on a tie perhaps further
+ * keys. Those are worked out once, and ordered 32 bits at a time, the least significant first
+ * (ranking.h). Any other comparator goes into a network, in which first positions settle ties.
  */
 #include "compiler/expand/expansions.h"
 #include "compiler/expand/network.h"
@@ -14,27 +14,26 @@
 /* How many values of a comparator are looked at, in search of its key. */
 #define KEY_SEARCH_LIMIT 1000
 
+typedef LIST(struct ir_value *) value_list;
+
 struct sorting {
     struct ir_builder *b;
     const struct ir_type *shape;
     int dimension;
     struct index outer, length, inner; /* the elements before, along and after the dimension */
-    struct index wanted;
-    struct ir_dim height, columns; /* of the network's arrays */
+    struct ir_dim height, columns;     /* of the network's arrays */
 
-    struct ir_region *comparator; /* NULL if there is one key, to be put in rising order */
+    struct ir_region *comparator;
     int *carried; /* for each operand, which array has it; -1 if the comparator ignores it */
 };
 
-static struct sorting begin(struct ir_builder *b, const struct ir_type *shape, int dimension,
-                            struct ir_dim wanted)
+static struct sorting begin(struct ir_builder *b, const struct ir_type *shape, int dimension)
 {
     struct sorting s = {.b = b, .shape = shape, .dimension = dimension};
 
     s.outer = index_product(b, dimension, shape->dims);
     s.length = index_of_dim(shape->dims[dimension]);
     s.inner = index_product(b, shape->rank - dimension - 1, shape->dims + dimension + 1);
-    s.wanted = index_of_dim(wanted);
     s.height = index_dim(network_height(b, s.length));
     s.columns = index_dim(index_mul(b, s.outer, s.inner));
     return s;
@@ -79,8 +78,6 @@ static struct ir_value *compare_items(struct ir_builder *b, const struct sorting
 {
     struct ir_value **arguments, *result;
 
-    if (!s->comparator)
-        return ir_compare(b, IR_LT, left[1], right[1]);
     arguments = IR_NEW(b->module, struct ir_value *, s->comparator->argument_count);
     for (int i = 0; i < s->comparator->argument_count; i++) {
         int array = s->carried[i / 2];
@@ -106,79 +103,23 @@ static void order_by_comparing(struct ir_builder *b, const struct network *netwo
     swap_where(b, swap, network->count, firsts, seconds);
 }
 
-/* The positions come first in `arrays`. Gives them in order, as i64[outer, wanted, inner]. */
-static struct ir_value *run_network(struct sorting *s, int count, struct ir_value **arrays,
-                                    bool packed)
+/* The positions come first in `arrays`. Gives them in order, in the operands' shape. */
+static struct ir_value *run_network(struct sorting *s, int count, struct ir_value **arrays)
 {
-    struct network network = {count, arrays, packed ? network_order_values : order_by_comparing, s};
-    struct ir_dim wanted = index_dim(s->wanted);
     struct ir_value *positions;
 
-    network_sort(s->b, &network, s->wanted);
+    network_sort(s->b, &(struct network){count, arrays, order_by_comparing, s});
     positions = ir_reshape(s->b, arrays[0], 3,
                            (struct ir_dim[]){s->height, index_dim(s->outer), index_dim(s->inner)});
-    positions = array_slice(s->b, positions, 0, index_constant(0), wanted, index_constant(1));
+    positions = array_slice(s->b, positions, 0, index_constant(0), s->shape->dims[s->dimension],
+                            index_constant(1));
     positions = ir_transpose(s->b, positions, IR_INTS(1, 0, 2));
-    return FORMULA(s->b, packed ? "(x) x & 0xffffffff" : "(x) s64(x)", positions);
+    return ir_reshape(s->b, positions, s->shape->rank, s->shape->dims);
 }
 
 static enum vtpu_type position_type(const struct sorting *s)
 {
     return s->height.bound <= INT32_MAX ? VTPU_S32 : VTPU_S64;
-}
-
-/* Integers that are in the keys' order, which for floats is their total order. */
-static struct ir_value *integer_keys(struct ir_builder *b, struct ir_value *key, bool falling)
-{
-    if (ir_element_is(key->type->element, IR_TYPES_FLOAT))
-        key = FORMULA(b, "(x) total_order(x)", key);
-    return falling ? ir_unary(b, IR_NOT, key) : key;
-}
-
-/* For integers of up to 32 bits. The results fit a signed integer of the same width. */
-static struct ir_value *as_s32(struct ir_builder *b, struct ir_value *key)
-{
-    if (ir_element_is(key->type->element, IR_TYPES_UNSIGNED))
-        key = FORMULA(b, "(x) signed(x ^ 1 << width(x) - 1)", key);
-    return ir_convert(b, key, VTPU_S32);
-}
-
-static bool has_static_packed_items(const struct sorting *s, const struct ir_value *key)
-{
-    return ir_is_static(s->shape) && !s->wanted.value && ir_element_bytes(key->type->element) <= 4;
-}
-
-static struct ir_value *sort_by_radix(struct sorting *s, struct ir_value *key)
-{
-    struct ir_builder *b = s->b;
-    struct ir_dim outer = index_dim(s->outer), length = index_dim(s->length),
-                  inner = index_dim(s->inner);
-    struct ir_value *x = ir_reshape(b, as_s32(b, key), 3, (struct ir_dim[]){outer, length, inner});
-
-    x = array_merge(b, ir_transpose(b, x, IR_INTS(0, 2, 1)), 0, 2);
-    x = radix_positions(b, x, ir_element_bytes(key->type->element));
-    x = ir_transpose(b, ir_reshape(b, x, 3, (struct ir_dim[]){outer, inner, length}),
-                     IR_INTS(0, 2, 1));
-    return array_crop(b, x, (struct ir_dim[]){outer, index_dim(s->wanted), inner});
-}
-
-static struct ir_value *sort_by_key(struct sorting *s, struct ir_value *key, bool falling)
-{
-    struct ir_builder *b = s->b;
-    struct ir_value *arrays[2];
-
-    key = integer_keys(b, key, falling);
-    if (has_static_packed_items(s, key) && radix_suits(s->columns.bound, s->length.max))
-        return sort_by_radix(s, key);
-    if (ir_element_bytes(key->type->element) > 4 || position_type(s) == VTPU_S64) {
-        arrays[0] = first_positions(s, position_type(s));
-        arrays[1] = as_columns(s, key, ir_int_like(b, key, 0));
-        return run_network(s, 2, arrays, false);
-    }
-    key = as_s32(b, key);
-    key = as_columns(s, key, ir_int_like(b, key, INT32_MAX));
-    arrays[0] = FORMULA(b, "(key, i) s64(key) << 32 | i", key, first_positions(s, VTPU_S64));
-    return run_network(s, 1, arrays, true);
 }
 
 /* Whether the region, or one inside it, uses the value. */
@@ -214,10 +155,10 @@ static struct ir_value *sort_by_comparator(struct sorting *s, const struct ir_op
             arrays[count++] = as_columns(s, x, ir_int_like(s->b, x, 0));
         }
     }
-    return run_network(s, count, arrays, false);
+    return run_network(s, count, arrays);
 }
 
-/* ---- Finding a comparator's key ---- */
+/* ---- Keys ---- */
 
 /* Whether `right` is made of the right-hand arguments as `left` is of the left-hand ones. */
 static bool are_twins(const struct ir_region *region, struct ir_value *left, struct ir_value *right,
@@ -251,15 +192,14 @@ static bool are_twins(const struct ir_region *region, struct ir_value *left, str
     return true;
 }
 
-/* The comparator's last op, if that is < or > between real keys. */
-static struct ir_op *find_key_comparison(const struct ir_region *region)
+/* The value's op, if that is < or > between real keys. */
+static struct ir_op *as_key_comparison(const struct ir_region *region, struct ir_value *value)
 {
-    struct ir_op *compare = ir_defined_by(ir_resolve(region->last->operands[0]), IR_COMPARE);
+    struct ir_op *compare = ir_defined_by(ir_resolve(value), IR_COMPARE);
     int budget = KEY_SEARCH_LIMIT;
     int64_t direction;
 
-    if (!compare || compare->parent != region || !ir_region_is_elementwise(region) ||
-        is_complex(compare->operands[0]))
+    if (!compare || compare->parent != region || is_complex(compare->operands[0]))
         return NULL;
     direction = ir_int(compare, IR_ATTR_COMPARISON_DIRECTION);
     if (direction != IR_LT && direction != IR_GT)
@@ -267,8 +207,65 @@ static struct ir_op *find_key_comparison(const struct ir_region *region)
     return are_twins(region, compare->operands[0], compare->operands[1], &budget) ? compare : NULL;
 }
 
-static struct ir_value *keys_of(struct ir_builder *b, const struct ir_op *op,
-                                const struct ir_op *compare)
+static bool is_tie_in(const struct ir_op *compare, struct ir_value *value)
+{
+    const struct ir_op *tie = ir_defined_by(ir_resolve(value), IR_COMPARE);
+
+    return tie && ir_int(tie, IR_ATTR_COMPARISON_DIRECTION) == IR_EQ &&
+           ir_int(tie, IR_ATTR_COMPARE_TYPE) == ir_int(compare, IR_ATTR_COMPARE_TYPE) &&
+           ir_resolve(tie->operands[0]) == ir_resolve(compare->operands[0]) &&
+           ir_resolve(tie->operands[1]) == ir_resolve(compare->operands[1]);
+}
+
+/* If *value is `a < b | (a == b & rest)`, gives the first comparison, and leaves the rest there. */
+static struct ir_op *split_off_key(const struct ir_region *region, struct ir_value **value)
+{
+    const struct ir_op *either = ir_defined_by(ir_resolve(*value), IR_OR);
+
+    for (int i = 0; either && i < 4; i++) {
+        struct ir_op *compare = as_key_comparison(region, either->operands[i / 2]);
+        const struct ir_op *both = ir_defined_by(ir_resolve(either->operands[1 - i / 2]), IR_AND);
+
+        if (compare && both && is_tie_in(compare, both->operands[i % 2])) {
+            *value = both->operands[1 - i % 2];
+            return compare;
+        }
+    }
+    return NULL;
+}
+
+/* Lists the comparisons of keys, the most significant first. False if there is more to it. */
+static bool find_keys(const struct ir_region *region, value_list *comparisons)
+{
+    struct ir_value *rest = region->last->operands[0];
+    struct ir_op *compare;
+
+    if (!ir_region_is_elementwise(region))
+        return false;
+    while ((compare = split_off_key(region, &rest)))
+        LIST_PUSH(region->module->arena, comparisons, compare->results[0]);
+    LIST_PUSH(region->module->arena, comparisons, ir_resolve(rest));
+    return as_key_comparison(region, rest);
+}
+
+/* Appends i32s that rise as the key does, or falls, the most significant first. */
+static void add_words(struct ir_builder *b, struct ir_value *key, bool falling, value_list *words)
+{
+    if (ir_element_is(key->type->element, IR_TYPES_FLOAT))
+        key = FORMULA(b, "(x) total_order(x)", key);
+    else if (ir_element_is(key->type->element, IR_TYPES_UNSIGNED))
+        key = FORMULA(b, "(x) signed(x ^ 1 << width(x) - 1)", key);
+    if (falling)
+        key = ir_unary(b, IR_NOT, key);
+    if (ir_element_bytes(key->type->element) > 4) {
+        LIST_PUSH(b->module->arena, words, FORMULA(b, "(x) s32(x >> 32)", key));
+        key = FORMULA(b, "(x) x ^ 1 << 31", key);
+    }
+    LIST_PUSH(b->module->arena, words, ir_convert(b, key, VTPU_S32));
+}
+
+static void add_key(struct ir_builder *b, const struct ir_op *op, const struct ir_op *compare,
+                    value_list *words)
 {
     struct ir_region *region = op->regions[0];
     struct ir_value **arguments = IR_NEW(b->module, struct ir_value *, region->argument_count);
@@ -280,32 +277,34 @@ static struct ir_value *keys_of(struct ir_builder *b, const struct ir_op *op,
     ir_inline_on_arrays(b, region, arguments, &key);
     if (ir_int(compare, IR_ATTR_COMPARE_TYPE) == IR_COMPARE_FLOAT)
         key = FORMULA(b, "(x) x == 0 ? 0 : x", key);
-    return key;
+    add_words(b, key, ir_int(compare, IR_ATTR_COMPARISON_DIRECTION) == IR_GT, words);
+}
+
+/* Each word's sort keeps the order that the less significant ones left. */
+static struct ir_value *sort_by_words(struct ir_builder *b, const value_list *words, int dimension,
+                                      struct ir_dim wanted)
+{
+    struct ir_value *positions = NULL;
+
+    for (size_t k = words->count; k-- > 0;) {
+        struct ir_value *keys = words->at[k], *order;
+
+        if (positions)
+            keys = ranking_permute(b, keys, dimension, positions);
+        order = ranking_positions(b, keys, dimension, k ? keys->type->dims[dimension] : wanted);
+        positions = positions ? ranking_permute(b, positions, dimension, order) : order;
+    }
+    return positions;
 }
 
 /* ---- The ops ---- */
 
-static struct ir_value *permute(const struct sorting *s, struct ir_value *x,
+static struct ir_value *permute(struct ir_builder *b, struct ir_value *x, int dimension,
                                 struct ir_value *positions)
 {
-    struct ir_builder *b = s->b;
-    struct ir_value *arguments[5] = {positions}, *flat;
-    struct ir_dim one = ir_static_dim(1);
-
-    if (ir_defined_by(x, IR_IOTA) && ir_int(x->op, IR_ATTR_IOTA_DIMENSION) == s->dimension)
-        return ir_convert(b, positions, x->type->element);
-    arguments[1] = ir_iota(b, positions->type, 0);
-    arguments[2] = ir_iota(b, positions->type, 2);
-    arguments[3] = index_value(b, s->length);
-    arguments[4] = index_value(b, s->inner);
-    flat = formula_value(b,
-                         index_is(s->inner, 1)
-                             ? "(along, before, after, length) before * length + along"
-                             : "(along, before, after, length, inner)"
-                               "(before * length + along) * inner + after",
-                         arguments);
-    flat = array_merge(b, flat, 0, 3);
-    return ir_row_gather(b, array_merge(b, x, 0, x->type->rank), &flat, IR_INTS(0), &one);
+    if (ir_defined_by(x, IR_IOTA) && ir_int(x->op, IR_ATTR_IOTA_DIMENSION) == dimension)
+        return positions;
+    return ranking_permute(b, x, dimension, positions);
 }
 
 void expand_sort(struct ir_builder *b, struct ir_op *op)
@@ -313,41 +312,31 @@ void expand_sort(struct ir_builder *b, struct ir_op *op)
     const struct ir_type *shape = op->operands[0]->type;
     int dimension = (int)(ir_int(op, IR_ATTR_DIMENSION) + shape->rank) % shape->rank;
     struct ir_value **results = IR_NEW(b->module, struct ir_value *, op->result_count), *positions;
-    struct ir_op *compare = find_key_comparison(op->regions[0]);
-    struct sorting s = begin(b, shape, dimension, shape->dims[dimension]);
+    value_list comparisons = {0}, words = {0};
 
-    if (compare)
-        positions = sort_by_key(&s, keys_of(b, op, compare),
-                                ir_int(compare, IR_ATTR_COMPARISON_DIRECTION) == IR_GT);
-    else
+    if (shape->dims[dimension].bound <= INT32_MAX && find_keys(op->regions[0], &comparisons)) {
+        for (size_t k = 0; k < comparisons.count; k++)
+            add_key(b, op, comparisons.at[k]->op, &words);
+        positions = sort_by_words(b, &words, dimension, shape->dims[dimension]);
+    } else {
+        struct sorting s = begin(b, shape, dimension);
+
         positions = sort_by_comparator(&s, op);
+    }
     for (int i = 0; i < op->result_count; i++)
-        results[i] = permute(&s, op->operands[i], positions);
+        results[i] = permute(b, op->operands[i], dimension, positions);
     expand_finish(b, op, results);
-}
-
-static struct ir_value *falling_keys(struct ir_builder *b, struct ir_value *x)
-{
-    return as_s32(b, integer_keys(b, x, true));
-}
-
-static struct ir_value *select_largest(struct sorting *s, struct ir_value *x)
-{
-    struct ir_dim dims[] = {index_dim(s->outer), index_dim(s->length), ir_static_dim(1)};
-
-    x = selection_positions(s->b, ir_reshape(s->b, x, 2, dims), falling_keys, s->wanted.max);
-    dims[1] = index_dim(s->wanted);
-    return ir_reshape(s->b, x, 3, dims);
 }
 
 void expand_top_k(struct ir_builder *b, struct ir_op *op)
 {
-    struct ir_value *x = op->operands[0];
+    struct ir_value *x = op->operands[0], *positions;
     int last = x->type->rank - 1;
-    struct sorting s = begin(b, x->type, last, op->results[0]->type->dims[last]);
-    bool selects = has_static_packed_items(&s, x) && s.outer.max > 0 &&
-                   selection_suits(s.length.max, s.wanted.max);
-    struct ir_value *positions = selects ? select_largest(&s, x) : sort_by_key(&s, x, true);
+    value_list words = {0};
 
-    expand_finish(b, op, IR_VALUES(permute(&s, x, positions), positions));
+    if (x->type->dims[last].bound > INT32_MAX)
+        ir_fail(op, VTPU_UNIMPLEMENTED, "its rows are too long for positions of 32 bits");
+    add_words(b, x, true, &words);
+    positions = sort_by_words(b, &words, last, op->results[0]->type->dims[last]);
+    expand_finish(b, op, IR_VALUES(permute(b, x, last, positions), positions));
 }

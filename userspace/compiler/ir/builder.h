@@ -156,20 +156,40 @@ struct ir_value *ir_dot(struct ir_builder *b, struct ir_value *lhs, struct ir_va
                         struct ir_dot_dims dims, enum vtpu_type element);
 
 /*
- * vtpu.gather. Each of the dims.count indices is i64[N], and holds starts in x's dimension dims[k]
- * that keep the window in range; other starts are 0. The result is [N, window...].
+ * vtpu.gather. The dims.count indices have one shape, that of the result's dimensions `rows`. Each
+ * is i32, ui32 or i64, and holds starts in x's dimension dims[k], which are clamped to keep the
+ * window in range. The result's dimension j also moves along x's moves[j], unless that is -1.
  */
+struct ir_value *ir_gather(struct ir_builder *b, struct ir_value *x,
+                           struct ir_value *const *indices, struct ir_ints dims,
+                           const int64_t *moves, struct ir_ints rows, const struct ir_type *type);
+/* The same for indices of [N]. The result is [N, window...], with a dimension for each of x's. */
 struct ir_value *ir_row_gather(struct ir_builder *b, struct ir_value *x,
                                struct ir_value *const *indices, struct ir_ints dims,
                                const struct ir_dim *window);
 /*
  * vtpu.scatter, the reverse, with `updates` of [N, window...]. Rows are applied in order, and one
- * whose first index is negative is dropped. The combiner is add, multiply, minimum, maximum, and
- * or or; IR_OPCODE_COUNT overwrites, and leaves the op with no region.
+ * whose window is out of range is dropped. The combiner is add, multiply, minimum, maximum, and or
+ * or; IR_OPCODE_COUNT overwrites, and leaves the op with no region.
  */
 struct ir_value *ir_row_scatter(struct ir_builder *b, struct ir_value *x, struct ir_value *updates,
                                 struct ir_value *const *indices, struct ir_ints dims,
                                 enum ir_opcode combiner);
+
+/*
+ * vtpu.scan: the running totals along a dimension, from the scalar `init`. The combiner is add,
+ * multiply, minimum or maximum, and the elements are real numbers of 32 or 64 bits.
+ */
+struct ir_value *ir_scan(struct ir_builder *b, enum ir_opcode combiner, struct ir_value *x,
+                         struct ir_value *init, int dimension, bool backwards);
+
+/*
+ * These three have no builder of their own. isa.h describes the instructions that they stand for.
+ *
+ * vtpu.sort_runs   cuts the last dimension of i32 keys into runs, and gives i64[..., runs, kept]
+ * vtpu.merge_runs  merges the sorted runs of the last dimension in pairs
+ * vtpu.search      gives an i32 for each query, after k halvings of a vector
+ */
 
 /* vtpu.check fails the launch unless `pred`. {0}, {1}... in the message are the i64 values. */
 void ir_check(struct ir_builder *b, struct ir_value *pred, const char *message, int count,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The builder's ops that move data: windows, updates, and gathers and scatters of rows. */
+/* The builder's ops that move data: windows, updates, gathers, scatters and scans. */
 #include "compiler/ir/builder.h"
 
 /* The most operands of a vtpu.update: two arrays, and every start and step. */
@@ -150,24 +150,45 @@ struct ir_value *ir_transpose(struct ir_builder *b, struct ir_value *x, struct i
     return ir_window(b, x, &window);
 }
 
+struct ir_value *ir_gather(struct ir_builder *b, struct ir_value *x,
+                           struct ir_value *const *indices, struct ir_ints dims,
+                           const int64_t *moves, struct ir_ints rows, const struct ir_type *type)
+{
+    struct ir_value *operands[MAX_OPERANDS] = {x};
+
+    for (int k = 0; k < dims.count; k++)
+        operands[1 + k] = indices[k];
+
+    struct ir_value *value = ir_build_value(b, IR_ROW_GATHER, 1 + dims.count, operands, type);
+
+    ir_set_ints(value->op, IR_ATTR_ROWS, rows);
+    ir_set_ints(value->op, IR_ATTR_MOVES, (struct ir_ints){type->rank, moves});
+    ir_set_ints(value->op, IR_ATTR_DIMS, dims);
+    return value;
+}
+
 struct ir_value *ir_row_gather(struct ir_builder *b, struct ir_value *x,
                                struct ir_value *const *indices, struct ir_ints dims,
                                const struct ir_dim *window)
 {
-    struct ir_value *operands[MAX_OPERANDS] = {x};
     struct ir_dim sizes[1 + IR_MAX_RANK] = {indices[0]->type->dims[0]};
+    int64_t moves[1 + IR_MAX_RANK] = {-1};
 
-    for (int k = 0; k < dims.count; k++)
-        operands[1 + k] = indices[k];
-    for (int d = 0; d < x->type->rank; d++)
+    for (int d = 0; d < x->type->rank; d++) {
         sizes[1 + d] = window[d];
+        moves[1 + d] = d;
+    }
+    return ir_gather(b, x, indices, dims, moves, IR_INTS(0),
+                     ir_tensor_type(b->module, x->type->element, 1 + x->type->rank, sizes));
+}
 
-    struct ir_value *value =
-        ir_build_value(b, IR_ROW_GATHER, 1 + dims.count, operands,
-                       ir_tensor_type(b->module, x->type->element, 1 + x->type->rank, sizes));
+static void add_combiner(struct ir_builder *b, struct ir_op *op, enum ir_opcode combiner)
+{
+    struct ir_region *region = ir_add_region(op, NULL);
 
-    ir_set_ints(value->op, IR_ATTR_DIMS, dims);
-    return value;
+    ir_add_argument(region, ir_scalar_type(b->module, op->results[0]->type->element));
+    ir_add_argument(region, region->arguments[0]->type);
+    ir_return_combined(b, region, combiner);
 }
 
 struct ir_value *ir_row_scatter(struct ir_builder *b, struct ir_value *x, struct ir_value *updates,
@@ -182,12 +203,18 @@ struct ir_value *ir_row_scatter(struct ir_builder *b, struct ir_value *x, struct
     struct ir_value *value = ir_build_value(b, IR_ROW_SCATTER, 2 + dims.count, operands, x->type);
 
     ir_set_ints(value->op, IR_ATTR_DIMS, dims);
-    if (combiner != IR_OPCODE_COUNT) {
-        struct ir_region *region = ir_add_region(value->op, NULL);
+    if (combiner != IR_OPCODE_COUNT)
+        add_combiner(b, value->op, combiner);
+    return value;
+}
 
-        ir_add_argument(region, ir_scalar_type(b->module, x->type->element));
-        ir_add_argument(region, region->arguments[0]->type);
-        ir_return_combined(b, region, combiner);
-    }
+struct ir_value *ir_scan(struct ir_builder *b, enum ir_opcode combiner, struct ir_value *x,
+                         struct ir_value *init, int dimension, bool backwards)
+{
+    struct ir_value *value = ir_build_value(b, IR_SCAN, 2, IR_VALUES(x, init), x->type);
+
+    ir_set_int(value->op, IR_ATTR_BACKWARDS, backwards);
+    ir_set_int(value->op, IR_ATTR_DIMENSION, dimension);
+    add_combiner(b, value->op, combiner);
     return value;
 }

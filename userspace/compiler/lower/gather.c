@@ -42,56 +42,29 @@ static struct ir_value *gather_one_slice(struct ir_builder *b, const struct inde
     return ir_window(b, op->operands[0], &window);
 }
 
-/* Turns [rows, slice...] into the result, whose row and window dimensions may alternate. */
-static struct ir_value *arrange(struct ir_builder *b, const struct indexing *indexing,
-                                struct ir_value *slices, const struct ir_type *type)
-{
-    struct ir_dim dims[IR_MAX_RANK];
-    int64_t order[IR_MAX_RANK];
-    int rank = 0;
-
-    for (int r = 0; r < indexing->row_rank + indexing->operand_rank; r++) {
-        int d = r < indexing->row_rank ? indexing->row_in_slices[r]
-                                       : indexing->window_in_slices[r - indexing->row_rank];
-
-        if (d >= 0) {
-            order[d] = rank;
-            dims[rank++] = type->dims[d];
-        }
-    }
-    return ir_transpose(b, ir_reshape(b, slices, rank, dims), (struct ir_ints){rank, order});
-}
-
 static struct ir_value *gather_rows(struct ir_builder *b, const struct indexing *indexing,
                                     const struct ir_op *op)
 {
     const struct ir_type *type = op->results[0]->type;
-    struct ir_value *starts[IR_MAX_RANK];
-    struct ir_dim slice[IR_MAX_RANK], rows = {0};
-    int64_t dims[IR_MAX_RANK];
-    int count = 0;
+    struct lookup lookup = {0};
 
+    for (int j = 0; j < type->rank; j++)
+        lookup.moves[j] = -1;
     for (int d = 0; d < indexing->operand_rank; d++) {
-        slice[d] = slice_dim(indexing, type, d);
-        if (!indexing_moves(indexing, d))
-            continue;
+        const int in_slices = indexing->window_in_slices[d];
 
-        struct ir_value *start = indexing_starts(b, indexing, d);
-
-        if (indexing->start_component[d] >= 0) {
-            start = ir_min(b, start, index_value(b, room(b, indexing, op, d)));
-            start = ir_max(b, start, ir_index(b, 0));
+        if (in_slices >= 0) {
+            lookup.moves[in_slices] = d;
+            lookup.in_window[in_slices] = true;
+        } else if (indexing->batching_row[d] >= 0) {
+            lookup.moves[indexing->row_in_slices[indexing->batching_row[d]]] = d;
         }
-        if (count == 0)
-            rows = index_dim(index_product(b, start->type->rank, start->type->dims));
-        starts[count] = ir_reshape(b, start, 1, &rows);
-        dims[count++] = d;
+        if (indexing->start_component[d] >= 0) {
+            lookup.indices[lookup.count] = indexing_starts(b, indexing, d);
+            lookup.indexed[lookup.count++] = d;
+        }
     }
-
-    struct ir_value *slices =
-        ir_row_gather(b, op->operands[0], starts, (struct ir_ints){count, dims}, slice);
-
-    return arrange(b, indexing, slices, type);
+    return lookup_build(b, op->operands[0], &lookup, type);
 }
 
 void lower_gather(struct ir_builder *b, struct ir_op *op)

@@ -33,12 +33,28 @@ static inline bool indexing_moves(const struct indexing *indexing, int dimension
     return indexing->start_component[dimension] >= 0 || indexing->batching_row[dimension] >= 0;
 }
 
-/* The slices' starts in an operand dimension that moves, as i64s with the row dimensions. */
+/* The slices' starts in an operand dimension that moves: i32, ui32 or i64, with the row dimensions.
+ */
 struct ir_value *indexing_starts(struct ir_builder *b, const struct indexing *indexing,
                                  int dimension);
 /* The same where there is just one row. */
 struct index indexing_only_start(struct ir_builder *b, const struct indexing *indexing,
                                  int dimension);
 bool indexing_has_one_row(const struct indexing *indexing);
+
+/* A vtpu.gather that is yet to be built. builder.h says what these mean. */
+struct lookup {
+    int count;
+    struct ir_value *indices[IR_MAX_RANK];
+    int64_t indexed[IR_MAX_RANK];
+    int64_t moves[IR_MAX_RANK];
+    bool
+        in_window[IR_MAX_RANK]; /* for each of the result's dimensions: it is not one of the rows */
+};
+
+/* A row dimension that moves is a batch. Where a batch is too small to go by itself, it is indexed.
+ */
+struct ir_value *lookup_build(struct ir_builder *b, struct ir_value *x, struct lookup *lookup,
+                              const struct ir_type *type);
 
 #endif

@@ -73,4 +73,5 @@ static void lower_op(struct ir_builder *b, struct ir_op *op, void *context)
 void lower_to_core(struct ir_module *module)
 {
     ir_rewrite(module->main->body, lower_op, NULL);
+    lower_searches(module);
 }

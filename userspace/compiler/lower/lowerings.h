@@ -24,6 +24,9 @@ lowering lower_broadcast_in_dim, lower_transpose, lower_reverse, lower_slice, lo
 lowering lower_reduce, lower_reduce_window, lower_select_and_scatter, lower_convolution,
     lower_gather, lower_scatter;
 
+/* Replaces the loops that are binary searches, once their ops are lowered. */
+void lower_searches(struct ir_module *module);
+
 /* Replaces a reduce that is an argmax or an argmin, and says whether it was one. */
 bool lower_argmax(struct ir_builder *b, struct ir_op *op);
 

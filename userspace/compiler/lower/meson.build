@@ -14,6 +14,7 @@ library_sources += files(
   'reduce.c',
   'reduce_window.c',
   'scatter.c',
+  'search.c',
   'select_and_scatter.c',
   'sliding.c',
 )

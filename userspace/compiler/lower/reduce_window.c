@@ -2,12 +2,13 @@
 /*
  * reduce_window: a reduce over a view that has a dimension for the window's places and one for
  * the elements within it. Running totals, which frameworks write as a window as long as the input,
- * would take quadratic time that way and become a scan.
+ * would take quadratic time that way. They become a vtpu.scan, or for a combiner that the chip
+ * lacks, a tree of elementwise ops.
  */
 #include "compiler/lower/lowerings.h"
 #include "compiler/lower/sliding.h"
 
-/* Up to this length, one pass over all the windows is quicker than a scan's many passes. */
+/* Up to this length, one pass over all the windows is quicker than a tree's many passes. */
 #define LONGEST_DIRECT_TOTAL 32
 
 struct scan {
@@ -46,6 +47,21 @@ static bool init_may_repeat(const struct ir_op *op)
            ir_dense_real(constant, 0) == (combiner == IR_MULTIPLY);
 }
 
+/* The type in which the chip can scan with this region, or 0. */
+static enum vtpu_type scanned_type(const struct ir_op *op)
+{
+    const enum ir_opcode combiner = ir_region_combiner(op->regions[0]);
+    const enum vtpu_type element = op->results[0]->type->element;
+
+    if (op->result_count != 1 || !ir_element_is(element, IR_TYPES_INTEGER | IR_TYPES_FLOAT) ||
+        (combiner != IR_ADD && combiner != IR_MULTIPLY && combiner != IR_MINIMUM &&
+         combiner != IR_MAXIMUM))
+        return 0;
+    if (ir_element_bytes(element) >= 4)
+        return element;
+    return ir_element_is(element, IR_TYPES_FLOAT) ? VTPU_F32 : VTPU_S32;
+}
+
 static bool find_scan(struct ir_builder *b, struct ir_op *op, const struct sliding *slidings,
                       struct scan *scan)
 {
@@ -67,8 +83,8 @@ static bool find_scan(struct ir_builder *b, struct ir_op *op, const struct slidi
         if (scan->backwards && !reaches_in(b, sliding, high, low))
             return false;
     }
-    return scan->dimension >= 0 && x->type->dims[scan->dimension].bound > LONGEST_DIRECT_TOTAL &&
-           init_may_repeat(op);
+    return scan->dimension >= 0 && init_may_repeat(op) &&
+           (scanned_type(op) || x->type->dims[scan->dimension].bound > LONGEST_DIRECT_TOTAL);
 }
 
 /*
@@ -130,7 +146,19 @@ static struct ir_value **build_scan(struct ir_builder *b, const struct scan *sca
     return values;
 }
 
-static void reduce_by_scan(struct ir_builder *b, const struct ir_op *op, const struct scan *scan,
+static struct ir_value *scan_on_chip(struct ir_builder *b, const struct ir_op *op,
+                                     const struct scan *scan, struct ir_value *x,
+                                     struct ir_value *init)
+{
+    const struct ir_type *type = op->results[0]->type;
+
+    x = ir_convert(b, x, scanned_type(op));
+    init = ir_convert(b, init, scanned_type(op));
+    x = ir_scan(b, ir_region_combiner(scan->region), x, init, scan->dimension, scan->backwards);
+    return ir_convert(b, array_crop(b, x, type->dims), type->element);
+}
+
+static void reduce_by_tree(struct ir_builder *b, const struct ir_op *op, const struct scan *scan,
                            struct ir_value **inputs, struct ir_value **inits,
                            struct ir_value **results)
 {
@@ -194,10 +222,12 @@ void sliding_reduce(struct ir_builder *b, struct ir_op *op, const struct sliding
 
     for (int i = 0; i < 2 * count; i++)
         operands[i] = ir_convert(b, op->operands[i], op->results[i % count]->type->element);
-    if (find_scan(b, op, slidings, &scan))
-        reduce_by_scan(b, op, &scan, operands, operands + count, out_results);
-    else
+    if (!find_scan(b, op, slidings, &scan))
         reduce_directly(b, op, slidings, operands, operands + count, out_results);
+    else if (scanned_type(op))
+        out_results[0] = scan_on_chip(b, op, &scan, operands[0], operands[1]);
+    else
+        reduce_by_tree(b, op, &scan, operands, operands + count, out_results);
 }
 
 void lower_reduce_window(struct ir_builder *b, struct ir_op *op)

@@ -23,7 +23,6 @@ struct scatter {
 /* The updates as [rows, slice...], and where each row goes. */
 struct rows {
     struct ir_dim count;
-    struct ir_value *inside;
     int start_count;
     struct ir_value *starts[IR_MAX_RANK];
     int64_t dims[IR_MAX_RANK];
@@ -139,40 +138,33 @@ static void make_rows(struct ir_builder *b, struct scatter *scatter, struct rows
     for (int r = 0; r < indexing->row_rank; r++)
         leading[r] = r;
     rows->count = index_dim(index_product(b, grid->rank, grid->dims));
-    rows->inside = ir_splat(b, ir_scalar_int(b, VTPU_PRED, 1),
-                            ir_tensor_type(b->module, VTPU_PRED, 1, &rows->count));
     rows->start_count = 0;
     for (int d = 0; d < indexing->operand_rank; d++) {
+        const struct index size = array_size(scatter->targets[0], d);
         int in_slices = indexing->window_in_slices[d];
-        struct ir_value *start = ir_index(b, 0);
+        struct ir_value *start;
 
         rows->slice[d] =
             in_slices < 0 ? ir_static_dim(1) : scatter->updates[0]->type->dims[in_slices];
-        if (indexing_moves(indexing, d)) {
+        if (indexing_moves(indexing, d))
             start = ir_broadcast(b, indexing_starts(b, indexing, d), grid,
                                  (struct ir_ints){indexing->row_rank, leading});
-            start = ir_reshape(b, start, 1, &rows->count);
-            rows->starts[rows->start_count] = start;
-            rows->dims[rows->start_count++] = d;
-        } else if (in_slices >= 0) {
+        else if (in_slices < 0 && size.min == 0)
+            start = ir_zeros(b, grid); /* Even 0 may be out of range. */
+        else
             continue;
-        }
-
-        struct index size = array_size(scatter->targets[0], d);
-        struct ir_value *last = index_value(b, index_sub(b, size, index_of_dim(rows->slice[d])));
-
-        rows->inside = ir_and(b, rows->inside, ir_compare(b, IR_GE, start, ir_index(b, 0)));
-        rows->inside = ir_and(b, rows->inside, ir_compare(b, IR_LE, start, last));
+        /* One that wraps was out of range, and stays so. */
+        if (start->type->element == VTPU_U32)
+            start = ir_convert(b, start, size.max <= INT32_MAX ? VTPU_S32 : VTPU_S64);
+        rows->starts[rows->start_count] = ir_reshape(b, start, 1, &rows->count);
+        rows->dims[rows->start_count++] = d;
     }
-    for (int k = 0; k < rows->start_count; k++)
-        rows->starts[k] = ir_select(b, rows->inside, rows->starts[k], ir_index(b, 0));
     arrange_updates(b, scatter, rows);
 }
 
-static void scatter_rows(struct ir_builder *b, struct scatter *scatter, struct rows *rows,
+static void scatter_rows(struct ir_builder *b, struct scatter *scatter, const struct rows *rows,
                          enum ir_opcode combiner)
 {
-    rows->starts[0] = ir_select(b, rows->inside, rows->starts[0], ir_index(b, -1));
     for (int i = 0; i < scatter->count; i++)
         scatter->targets[i] =
             ir_row_scatter(b, scatter->targets[i], scatter->updates[i], rows->starts,
@@ -191,7 +183,7 @@ static void scatter_unique_rows(struct ir_builder *b, struct scatter *scatter, s
     scatter_rows(b, scatter, rows, OVERWRITE);
 }
 
-/* A row that is outside has starts of 0, and writes back what it read there. */
+/* A row that is outside writes back what is at the nearest place inside. */
 static void scatter_rows_in_loop(struct ir_builder *b, struct scatter *scatter,
                                  const struct rows *rows, struct index has_elements)
 {
@@ -199,13 +191,21 @@ static void scatter_rows_in_loop(struct ir_builder *b, struct scatter *scatter,
     struct ir_value **current = IR_NEW(b->module, struct ir_value *, count);
     struct index trips = index_mul(b, index_of_dim(rows->count), has_elements);
     struct counted_loop loop = loop_begin(b, trips, count, scatter->targets);
-    struct ir_value *inside = array_at(b, rows->inside, 0, loop.counter);
+    struct ir_value *inside = ir_scalar_int(b, VTPU_PRED, 1);
     struct ir_window place;
 
     ir_window_whole(&place, scatter->targets[0]->type);
     memcpy(place.sizes, rows->slice, (size_t)place.rank * sizeof(*place.sizes));
-    for (int k = 0; k < rows->start_count; k++)
-        place.starts[rows->dims[k]].value = array_at(b, rows->starts[k], 0, loop.counter);
+    for (int k = 0; k < rows->start_count; k++) {
+        const int d = (int)rows->dims[k];
+        struct index start = index_of_scalar(b, array_at(b, rows->starts[k], 0, loop.counter));
+        struct index last =
+            index_sub(b, array_size(loop.values[0], d), index_of_dim(rows->slice[d]));
+        struct index nearest = index_clamp(b, start, last);
+
+        inside = ir_and(b, inside, index_pred(b, index_compare(b, IR_EQ, start, nearest)));
+        place.starts[d] = index_offset(nearest);
+    }
     for (int i = 0; i < count; i++) {
         current[i] = ir_window(b, loop.values[i], &place);
         scatter->updates[i] = array_at(b, scatter->updates[i], 0, loop.counter);

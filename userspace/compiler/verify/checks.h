@@ -30,7 +30,8 @@ op_verifier verify_after_all, verify_send, verify_recv, verify_process_id, verif
     verify_all_gather, verify_reduce_scatter, verify_all_to_all, verify_collective_permute,
     verify_collective_broadcast;
 op_verifier verify_window, verify_update, verify_undefined, verify_row_gather, verify_row_scatter,
-    verify_size, verify_check, verify_seed, verify_exchange;
+    verify_scan, verify_sort_runs, verify_merge_runs, verify_search, verify_size, verify_check,
+    verify_seed, verify_exchange;
 
 /* Fails with the op's location and name, and the message, unless the condition holds. */
 #define REQUIRE(op, condition, ...)                          \

@@ -52,38 +52,92 @@ void verify_undefined(const struct ir_op *op)
     expect_known_sizes(op, 0);
 }
 
-/* The indices follow the op's `arrays` operands. Returns the shape of its rows. */
-static struct shape verify_rows(const struct ir_op *op, int arrays)
+/* The indices follow the op's `arrays` operands. `shape` takes on their static sizes. */
+static void verify_indices(const struct ir_op *op, int arrays, struct shape *shape)
 {
     REQUIRE(op, op->operand_count > arrays, "it needs indices");
-
-    int rank = operand_type(op, 0)->rank;
-    struct shape indices = any_shape(op, 1);
-    struct shape rows = any_shape(op, 1 + rank);
-
     expect_count(op, IR_ATTR_DIMS, op->operand_count - arrays);
-    expect_dimensions(op, IR_ATTR_DIMS, rank, &(uint64_t){0});
-    for (int i = arrays; i < op->operand_count; i++)
-        expect_operand(op, i, VTPU_S64, &indices);
-    rows.dims[0] = indices.dims[0];
-    return rows;
+    expect_dimensions(op, IR_ATTR_DIMS, operand_type(op, 0)->rank, &(uint64_t){0});
+    for (int i = arrays; i < op->operand_count; i++) {
+        enum vtpu_type element = operand_type(op, i)->element;
+
+        expect_operand(op, i, element == VTPU_S32 || element == VTPU_U32 ? element : VTPU_S64,
+                       shape);
+    }
 }
 
 void verify_row_gather(const struct ir_op *op)
 {
-    struct shape rows = verify_rows(op, 1);
+    struct shape result = shape_of(result_type(op, 0));
+    struct ir_ints rows = expect_dimensions(op, IR_ATTR_ROWS, result.rank, &(uint64_t){0});
+    struct ir_ints moves = expect_count(op, IR_ATTR_MOVES, result.rank);
+    struct shape indices = any_shape(op, rows.count);
 
-    expect_result(op, 0, operand_type(op, 0)->element, &rows);
+    for (int r = 0; r < rows.count; r++)
+        indices.dims[r] = result.dims[rows.at[r]];
+    verify_indices(op, 1, &indices);
+    for (int j = 0; j < moves.count; j++)
+        REQUIRE(op, moves.at[j] >= -1 && moves.at[j] < operand_type(op, 0)->rank,
+                "moves holds %" PRId64, moves.at[j]);
+    expect_result(op, 0, operand_type(op, 0)->element, &result);
 }
 
 void verify_row_scatter(const struct ir_op *op)
 {
-    struct shape rows = verify_rows(op, 2);
+    struct shape indices = any_shape(op, 1);
 
+    verify_indices(op, 2, &indices);
+
+    struct shape rows = any_shape(op, 1 + operand_type(op, 0)->rank);
+
+    rows.dims[0] = indices.dims[0];
     expect_operand(op, 1, operand_type(op, 0)->element, &rows);
     expect_types(op, "the results", 1, op->results, 1, op->operands);
     if (op->region_count)
         expect_reducer(op, 0, 1);
+}
+
+void verify_scan(const struct ir_op *op)
+{
+    expect_dimension(op, IR_ATTR_DIMENSION, operand_type(op, 0)->rank);
+    expect_scalar_operand(op, 1, operand_type(op, 0)->element);
+    expect_types(op, "the results", 1, op->results, 1, op->operands);
+    expect_reducer(op, 0, 1);
+}
+
+/* Returns the operand's shape. */
+static struct shape verify_runs(const struct ir_op *op, enum vtpu_type element)
+{
+    struct shape shape = shape_of(operand_type(op, 0));
+
+    REQUIRE(op, shape.rank > 0 && ir_int(op, IR_ATTR_RUN) > 0, "it has no runs");
+    expect_operand(op, 0, element, &shape);
+    return shape;
+}
+
+void verify_sort_runs(const struct ir_op *op)
+{
+    struct shape shape = verify_runs(op, VTPU_S32);
+
+    shape.dims[shape.rank - 1] = ANY_DIM;
+    shape.dims[shape.rank++] = ANY_DIM;
+    expect_result(op, 0, VTPU_S64, &shape);
+}
+
+void verify_merge_runs(const struct ir_op *op)
+{
+    verify_runs(op, VTPU_S64);
+    expect_types(op, "the results", 1, op->results, 1, op->operands);
+}
+
+void verify_search(const struct ir_op *op)
+{
+    struct shape queries = shape_of(operand_type(op, 0)), table = any_shape(op, 1);
+    enum vtpu_type element = operand_type(op, 0)->element == VTPU_S32 ? VTPU_S32 : VTPU_S64;
+
+    expect_operand(op, 0, element, &queries);
+    expect_operand(op, 1, element, &table);
+    expect_result(op, 0, VTPU_S32, &queries);
 }
 
 void verify_size(const struct ir_op *op)
