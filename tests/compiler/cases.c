@@ -1,17 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Text in, text out. The file that is named holds cases of this form:
- *
- *     // ==== name
- *     // passes: fold remove_dead_code      (or no such line, to read and print)
- *     the program
- *     // ---- gives                         (or: // ---- fails: part of the message)
- *     the program as it is then printed
+ * Runs a file of cases (see case_file.h) whose programs are StableHLO.
  *
  * With a folder of artifacts (see make-artifacts) the programs must also compile, between them
  * hold every op in the table, and give the same code as their artifacts do.
  */
-#include "testing.h"
+#include "case_file.h"
 
 #include <glob.h>
 
@@ -22,19 +16,6 @@
 #include "compiler/text/stablehlo.h"
 #include "compiler/verify/verify.h"
 #include "program/executable.h"
-
-#define MAX_CASES 256
-
-struct text_case {
-    const char *name;
-    const char *passes;
-    const char *input;
-    const char *output; /* Or part of the message. */
-    bool fails;
-
-    struct arena arena;
-    const char *printed;
-};
 
 static const char *artifacts;
 static int artifacts_seen;
@@ -205,21 +186,12 @@ static void check_artifacts(const struct text_case *c)
 static void run_case(void **state)
 {
     struct text_case *c = *state;
-    vtpu_status *status = arena_try(&c->arena, transform, c);
 
-    if (!c->fails) {
-        expect_ok(status);
-        if (strcmp(c->printed, c->output) != 0) {
-            printf("It gives:\n%s", c->printed);
-            fail();
-        }
+    check_case(c, transform);
+    if (!c->fails)
         expect_reads_back(c->printed);
-        if (artifacts)
-            check_artifacts(c);
-    } else if (!status || !strstr(vtpu_status_message(status), c->output)) {
-        fail_msg("expected \"%s\", got \"%s\"", c->output, vtpu_status_message(status));
-    }
-    vtpu_status_free(status);
+    if (!c->fails && artifacts)
+        check_artifacts(c);
     arena_release(&c->arena);
 }
 
@@ -232,64 +204,17 @@ static void the_cases_hold_every_op(void **state)
     assert_true(artifacts_seen > 0);
 }
 
-/* Ends the text at the marker, and returns what follows it; or NULL. */
-static char *split(char *text, const char *marker)
-{
-    char *at = strstr(text, marker);
-
-    if (!at)
-        return NULL;
-    *at = '\0';
-    return at + strlen(marker);
-}
-
-static bool parse_case(char *text, struct text_case *c)
-{
-    static const char passes[] = "// passes: ";
-    char *input = split(text, "\n");
-    char *ending = input ? split(input, "// ---- ") : NULL;
-
-    if (!ending)
-        return false;
-    c->name = text;
-    c->passes = "";
-    if (strncmp(input, passes, strlen(passes)) == 0) {
-        c->passes = input + strlen(passes);
-        input = split(input, "\n");
-    }
-    c->input = input;
-    c->output = split(ending, "\n");
-    c->fails = strcmp(ending, "gives") != 0;
-    if (c->fails)
-        c->output = split(ending, "fails: ");
-    return c->output;
-}
-
 int main(int argc, char **argv)
 {
-    static struct text_case cases[MAX_CASES];
     static struct CMUnitTest tests[MAX_CASES + 1];
-    static char *contents;
-    FILE *file = argc > 1 ? fopen(argv[1], "r") : NULL;
-    size_t count = 0;
+    size_t count = argc > 1 ? read_cases(argv[1], run_case, tests) : 0;
 
-    artifacts = argc > 2 ? argv[2] : NULL;
-    if (!file || getdelim(&contents, &(size_t){0}, '\0', file) < 0) {
+    if (!count) {
         fprintf(stderr, "usage: %s FILE [ARTIFACTS]\n", argv[0]);
         return 2;
     }
-    fclose(file);
-    for (char *next = split(contents, "\n// ==== "); next; count++) {
-        char *text = next;
-
-        next = split(text, "\n// ==== ");
-        if (count == MAX_CASES || !parse_case(text, &cases[count])) {
-            fprintf(stderr, "%s: cannot take the case %s\n", argv[1], text);
-            return 2;
-        }
-        tests[count] = (struct CMUnitTest){text, run_case, .initial_state = &cases[count]};
-    }
+    artifacts = argc > 2 ? argv[2] : NULL;
     if (artifacts)
         tests[count++] = (struct CMUnitTest)cmocka_unit_test(the_cases_hold_every_op);
-    return !count || _cmocka_run_group_tests(argv[1], tests, count, NULL, NULL);
+    return _cmocka_run_group_tests(argv[1], tests, count, NULL, NULL);
 }

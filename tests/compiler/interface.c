@@ -267,7 +267,7 @@ static void note_pass(void *log, const char *pass, const char *text)
 static void the_module_is_shown_after_each_pass(void **state)
 {
     vtpu_compile_options options = bounded();
-    char log[1024];
+    char log[2048];
 
     options.after_pass = note_pass;
     options.context = fmemopen(log, sizeof(log), "w");
@@ -276,6 +276,8 @@ static void the_module_is_shown_after_each_pass(void **state)
     expect_within(log, "inline_calls: flatten_tuples: ");
     expect_within(log, "remove_dead_code: dynamic:size ");
     expect_within(log, "lower:size ");
+    expect_within(log, "ports:size stripes:size parts:size copies:size fusion:size slots:size ");
+    expect_within(log, "homes:size kernels: simplify: dead_code: vmem: registers: encode: ");
 }
 
 static void tuples_are_flattened_and_tokens_left_out(void **state)

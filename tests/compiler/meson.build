@@ -11,6 +11,7 @@ compiler_case_files = files(
 )
 text_cases = executable(
   'compiler-cases',
+  'case_file.c',
   'cases.c',
   dependencies: [cmocka, libvtpu_internal],
   build_by_default: false,
@@ -19,6 +20,27 @@ test('compiler-ops', text_cases, args: [files('cases/ops.mlir'), meson.current_s
 foreach name : ['errors', 'forms', 'partition', 'passes', 'requests', 'spellings']
   test('compiler-' + name, text_cases, args: files('cases' / name + '.mlir'))
 endforeach
+
+kernel_cases = executable(
+  'kernel-cases',
+  'case_file.c',
+  'kernel_cases.c',
+  dependencies: [cmocka, libvtpu_internal],
+  build_by_default: false,
+)
+foreach name : ['errors', 'forms', 'passes']
+  test('compiler-kernel-' + name, kernel_cases, args: files('kernels' / name + '.kir'))
+endforeach
+test('compiler-kernel-round-trip', kernel_cases, args: ['--compile', files('cases/ops.mlir')])
+test(
+  'compiler-kernel-property',
+  executable(
+    'kernel-property',
+    'kernel_property.c',
+    dependencies: [cmocka, libvtpu_internal],
+    build_by_default: false,
+  ),
+)
 
 foreach name, library : {
   'interface': libvtpu,
