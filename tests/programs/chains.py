@@ -68,5 +68,59 @@ def argmax_cases() -> Iterator[Case]:
         yield Case(f"argmax of {type_of(x)} by {beats} and {sooner}", program, runs)
 
 
+# The product is needed after its epilogue too, and so is a value from the middle of that.
+EPILOGUE = """func.func @main(%a: T[BATCH,ROWS,DEPTH], %b: T[BATCH,DEPTH,COLUMNS], %bias: T[COLUMNS],
+    %turned: T[BATCH,COLUMNS,ROWS]) -> (T[SHAPE], pred[SHAPE], T[SHAPE]) {
+  %c = stablehlo.dot_general %a, %b, batching_dims = [0] x [0], contracting_dims = [2] x [1]
+      : (T[BATCH,ROWS,DEPTH], T[BATCH,DEPTH,COLUMNS]) -> T[SHAPE]
+  %biases = stablehlo.broadcast_in_dim %bias, dims = [2] : (T[COLUMNS]) -> T[SHAPE]
+  %sum = stablehlo.add %c, %biases : T[SHAPE]
+  %row = stablehlo.iota dim = 1 : T[SHAPE]
+  %more = stablehlo.compare GT, %sum, %row : (T[SHAPE], T[SHAPE]) -> pred[SHAPE]
+  %other = stablehlo.transpose %turned, dims = [0, 2, 1] : (T[BATCH,COLUMNS,ROWS]) -> T[SHAPE]
+  %r = stablehlo.select %more, %sum, %other : pred[SHAPE], T[SHAPE]
+  return %r, %more, %c : T[SHAPE], pred[SHAPE], T[SHAPE]
+}"""
+
+
+def epilogue_cases() -> Iterator[Case]:
+    sizes = [(1, 700, 20, 530), (1, 3, 90, 2100), (3, 130, 400, 70), (300, 5, 4, 6), (1, 9, 0, 9)]
+    for (batch, rows, depth, columns), element in product(sizes, ("f32", "f16", "s32")):
+        a, b = data(element, batch, rows, depth, top=2), data(element, batch, depth, columns, top=2)
+        bias, turned = data(element, columns), data(element, batch, columns, rows)
+        c = (a.astype("f8") @ b.astype("f8")).astype(a.dtype)
+        more = c + bias > np.arange(rows)[:, None]
+        run = Run([a, b, bias, turned], [np.where(more, c + bias, turned.swapaxes(1, 2)), more, c])
+        words = {"BATCH": batch, "ROWS": rows, "DEPTH": depth, "COLUMNS": columns}
+        program = filled(EPILOGUE, **words, SHAPE=c.shape, T=element)
+        yield Case(f"epilogue of {type_of(a)} by {type_of(b)}", program, [run])
+
+
+def long_case(shape: tuple[int, ...], inputs: int, length: int, reach: int) -> Case:
+    """Each op takes a new constant or a value from up to `reach` back, and some are results."""
+    kind = f"u32[{','.join(map(str, shape))}]"
+    values = [data("u32", *shape, top=1 << 30) for _ in range(inputs)]
+    lines, ops = [], {"add": np.add, "xor": np.bitwise_xor, "subtract": np.subtract}
+    for i in range(inputs, inputs + length):
+        name, other = RANDOM.choice(list(ops)), max(0, i - 1 - int(RANDOM.integers(reach)))
+        operand, value = f"%v{other}", values[other]
+        if i % 3 == 0:
+            operand, value = f"%c{i}", np.uint32(RANDOM.integers(1 << 32))
+            lines.append(f"{operand} = stablehlo.constant dense<{value}> : {kind}")
+        lines.append(f"%v{i} = stablehlo.{name} %v{i - 1}, {operand} : {kind}")
+        values.append(ops[name](values[-1], value))
+    kept = range(len(values) - 1, inputs, -7)
+    kinds = ", ".join([kind] * len(kept))
+    arguments = ", ".join(f"%v{i}: {kind}" for i in range(inputs))
+    lines.append(f"return {', '.join(f'%v{i}' for i in kept)} : {kinds}")
+    program = f"func.func @main({arguments}) -> ({kinds}) {{\n" + "\n".join(lines) + "\n}"
+    run = Run(values[:inputs], [values[i] for i in kept])
+    return Case(f"{length} ops on {inputs} of {kind}", program, [run])
+
+
 def all_cases() -> Iterator[Case]:
     yield from argmax_cases()
+    yield from epilogue_cases()
+    for shape in (100,), (3, 9, 130), (40, 600):
+        yield long_case(shape, 2, 400, 3)
+        yield long_case(shape, 60, 250, 150)

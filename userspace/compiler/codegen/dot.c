@@ -18,7 +18,7 @@
  * Next in the life of a launch: userspace/runtime/arrays/transfer.c.
  */
 #include "compiler/codegen/chunks.h"
-#include "compiler/codegen/space.h"
+#include "compiler/codegen/epilogue.h"
 #include "compiler/codegen/tree.h"
 #include "compiler/codegen/vector.h"
 
@@ -61,6 +61,7 @@ struct staged {
 struct product {
     struct emitter *e;
     struct space space;
+    struct epilogue epilogue;
     enum vtpu_isa_type type;
     bool streams;
     bool in_lanes; /* each streamed sum is VTPU_ISA_LANES chains, which are kept in `lanes` */
@@ -147,7 +148,7 @@ static void build_space(struct product *p, struct ir_op *op)
         (side == a_side ? &p->a : &p->b)->walk =
             space_walk(space, view_of(p->e, array), type_of(array), dims[side]);
     }
-    p->c.walk = space_walk(space, view_of(p->e, op->results[0]), type_of(op->results[0]), dims[2]);
+    epilogue_begin(&p->epilogue, space, dims[2], op);
     space_simplify(space);
 }
 
@@ -242,7 +243,7 @@ static void choose_blocks(struct product *p)
 static void stage(struct product *p, struct staged *block, const char *name, int64_t rows,
                   int64_t columns, int64_t moved_columns, int64_t padding, int64_t copies)
 {
-    bool converts = block->walk->type != p->type;
+    bool converts = block->walk && block->walk->type != p->type;
     int64_t bytes = (converts ? columns : moved_columns) * bytes_of(p->type);
 
     block->stride = align_up(bytes, ARRAY_ALIGNMENT) + padding;
@@ -471,22 +472,13 @@ static void multiply(struct product *p, struct kir_value n)
     tree_end(&tree);
 }
 
-static void store_c(struct product *p, struct kir_value n)
+static void store_c(struct product *p)
 {
-    enum vtpu_isa_type type = p->c.walk->type;
     struct kir_value m;
     struct block c;
     struct loop stack = begin_stack(p, KIR_INT(0), &m, &c);
 
-    if (type != p->type) {
-        struct block narrow = {p->c.moved, KIR_INT(p->c.moved_stride), 1};
-
-        emit_convert(p->e, (struct extent){m, n}, type, narrow, p->type, c);
-        c = narrow;
-    }
-    space_store(
-        &p->space, GROUP(M) | GROUP(N), p->c.walk,
-        &(struct packing){c.address, .units = {[M] = c.stride, [N] = KIR_INT(bytes_of(type))}});
+    epilogue_emit(&p->epilogue, GROUP(M), GROUP(N), p->type, c.address, p->c.stride);
     emit_loop_end(p->e, &stack);
 }
 
@@ -521,6 +513,6 @@ void emit_dot(struct emitter *e, struct ir_op *op)
     struct kir_value n = kir_named(space_elements(&p.space, GROUP(N)), "n");
 
     multiply(&p, n);
-    store_c(&p, n);
+    store_c(&p);
     emit_loop_end(e, &chunks);
 }

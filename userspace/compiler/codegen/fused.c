@@ -59,7 +59,7 @@ static void add_op(struct fused *fused, struct ir_op *op)
 {
     struct fused_value *operands[3] = {0};
 
-    for (int i = 0; i < op->operand_count; i++)
+    for (int i = 0; is_map(op) && i < op->operand_count; i++)
         operands[i] = fused_read(fused, op->operands[i]);
 
     struct fused_value *result = add_value(fused, op->results[0]);
@@ -68,7 +68,7 @@ static void add_op(struct fused *fused, struct ir_op *op)
     memcpy(result->operands, operands, sizeof(operands));
     if (op->code == IR_IOTA)
         result->source = iota_walk(fused, op);
-    if (plan_is_stored(fused->space->e->plan, result->value))
+    if (is_scalar(result->value) || plan_is_stored(fused->space->e->plan, result->value))
         result->target = walk_of(fused, result->value);
 }
 
@@ -80,7 +80,7 @@ void fused_begin(struct fused *fused, struct space *space, const int *dims, stru
     for (struct ir_op *op = plan_op(plan, kernel)->first_member; op;
          op = plan_op(plan, op)->next_member)
         add_op(fused, op);
-    if (is_map(kernel))
+    if (is_map(kernel) || kernel->code == IR_DOT_GENERAL)
         add_op(fused, kernel);
 }
 
@@ -109,7 +109,7 @@ void fused_link(struct fused *fused, struct chain *chain)
             operands[j] = v->operands[j]->link;
         if (v->source)
             v->link = v->is_computed ? chain_iota(chain, v->source) : chain_load(chain, v->source);
-        else
+        else if (is_map(v->value->op))
             v->link = link_of_op(&chain->links, v->value->op, operands);
         if (v->target)
             chain_store(chain, v->link, v->target);

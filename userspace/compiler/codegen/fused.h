@@ -23,7 +23,8 @@ struct fused {
     struct walk *written_to;
 };
 
-/* Adds the kernel's members, and itself if it is a map, to a space that has its dimensions. */
+/* Adds the kernel's members, and itself if it is a map or a product, to a space that has its
+ * dimensions. The caller gives a product its link. */
 void fused_begin(struct fused *fused, struct space *space, const int *dims, struct ir_op *kernel);
 /* Says that the kernel itself will read the value. */
 struct fused_value *fused_read(struct fused *fused, struct ir_value *value);

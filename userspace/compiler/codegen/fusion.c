@@ -3,11 +3,13 @@
  * Groups ops into kernels. Going backwards, an elementwise op joins the earliest kernel that reads
  * it, if that reads it only element by element. It is stored as well if others read it later. So
  * nothing is computed twice, and since an op only ever moves later, no cycle can form.
+ *
+ * One product may join a map likewise. The map then runs on each of its blocks, as its epilogue.
  */
 #include "compiler/codegen/plan.h"
 
 enum {
-    MOST_MEMBERS = 128,
+    MOST_MEMBERS = 256,
     /* Below these, waking another core costs more than it saves. */
     LARGE_ELEMENT_OPS = 1 << 17,
     LARGE_PRODUCT_FLOPS = 1 << 22,
@@ -53,8 +55,25 @@ bool reads_by_element(const struct ir_op *op, int operand)
            (op->code == IR_REDUCE && operand < op->result_count);
 }
 
-static struct ir_op *kernel_for(struct plan *plan, struct ir_op *op)
+/* A product that ran after its operand's array had been overwritten would need a copy of that. */
+static struct ir_op *kernel_for_product(struct plan *plan, struct ir_op *op, int64_t next_overwrite)
 {
+    const struct value_plan *v = plan_value(plan, op->results[0]);
+    struct ir_op *reader = v->first_reader;
+
+    if (!reader || v->read_indirectly || !is_map(reader) || is_copy(reader) ||
+        plan_op(plan, reader)->product || plan_op(plan, reader)->position > next_overwrite)
+        return op;
+    plan_op(plan, reader)->product = op;
+    plan_home_of(plan, reader->results[0])->batch_rank =
+        plan_home_of(plan, op->results[0])->batch_rank;
+    return reader;
+}
+
+static struct ir_op *kernel_for(struct plan *plan, struct ir_op *op, int64_t next_overwrite)
+{
+    if (op->code == IR_DOT_GENERAL)
+        return kernel_for_product(plan, op, next_overwrite);
     if (!is_map(op) || is_copy(op))
         return op;
 
@@ -120,6 +139,8 @@ static bool weigh(struct plan *plan, const struct ir_op *op)
 
 static void fuse(struct plan *plan, const struct ir_region *region)
 {
+    int64_t next_overwrite = INT64_MAX;
+
     for (struct ir_op *op = region->last; op; op = op->prev) {
         struct op_plan *o = plan_op(plan, op);
 
@@ -127,7 +148,9 @@ static void fuse(struct plan *plan, const struct ir_region *region)
             for (int i = 0; i < op->region_count; i++)
                 fuse(plan, op->regions[i]);
 
-        o->kernel = kernel_for(plan, op);
+        o->kernel = kernel_for(plan, op, next_overwrite);
+        if (has_control(op) || op->code == IR_UPDATE || op->code == IR_ROW_SCATTER)
+            next_overwrite = o->position;
         if (o->kernel != op) {
             struct op_plan *kernel = plan_op(plan, o->kernel);
 
@@ -157,7 +180,8 @@ static void weigh_region(struct plan *plan, const struct ir_region *region)
                 weigh_region(plan, op->regions[i]);
         if (o->stripes)
             plan->repeats = 1;
-        o->is_large = o->stripes || weigh(plan, op);
+        o->is_large =
+            o->stripes || weigh(plan, op) || (o->product && plan_op(plan, o->product)->is_large);
         o->flops = plan->program->flops - flops;
     }
 }

@@ -72,6 +72,10 @@ void emit_map(struct emitter *e, struct ir_op *op)
         emit_copy(e, result->type, view_of(e, result), view_of(e, op->operands[0]));
         return;
     }
+    if (plan_op(e->plan, op)->product) {
+        emit_dot(e, plan_op(e->plan, op)->product);
+        return;
+    }
     add_dims(&space, e, result->type);
     fused_begin(&fused, &space, NULL, op);
     emit_blocks(&fused);

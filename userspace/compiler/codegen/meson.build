@@ -9,6 +9,7 @@ library_sources += files(
   'dot.c',
   'edges.c',
   'emitter.c',
+  'epilogue.c',
   'exchange.c',
   'fused.c',
   'fusion.c',

@@ -78,6 +78,7 @@ struct op_plan {
     struct ir_op *kernel;  /* the op that it runs with, which is itself unless it is fused */
     struct ir_op *first_member, *next_member; /* a kernel's fused ops, in order */
     int member_count;
+    struct ir_op *product; /* of a map: the member whose epilogue it is, or NULL */
     bool is_large;   /* it is worth sharing between cores */
     int64_t stripes; /* of a loop over those, how many */
     double flops;    /* its part of the program's */

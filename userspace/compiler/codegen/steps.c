@@ -83,6 +83,8 @@ static void write_shapes(struct text *out, int count, struct ir_value *const *va
 /* What a step makes, after what it takes if that is of another size. */
 static uint32_t add_shapes(struct step_recorder *r, const struct ir_op *op)
 {
+    if (plan_op(r->plan, op)->product)
+        op = plan_op(r->plan, op)->product;
     r->shape.length = 0;
     text_add(&r->shape, "");
     if (op->code == IR_DOT_GENERAL || op->code == IR_REDUCE) {
@@ -181,6 +183,8 @@ static enum vtpu_step_kind kind_of(struct plan *plan, const struct ir_op *op)
         return 0;
     if (plan_op(plan, op)->stripes)
         return VTPU_STEP_STRIPES;
+    if (plan_op(plan, op)->product)
+        return VTPU_STEP_PRODUCT;
     if (is_map(op))
         return is_copy(op) ? VTPU_STEP_COPY : VTPU_STEP_MAP;
     return kinds[op->code];
