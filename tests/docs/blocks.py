@@ -85,6 +85,7 @@ BLOCKS: dict[str, list[Check]] = {
         CoveredBy("tests/jax/run", "vtpu-vm --chips 4 -- vtpu exec"),
     ],
     "docs/jax.md#failures-and-the-vtpu-package": [Python()],
+    "docs/kernel-ir.md#the-kernel-ir": [Console()],
     "docs/pods.md#from-the-command-line": [Console()],
     "docs/pods.md#mesh-and-layout-strings": [Skip("a grammar")],
     "docs/pods.md#from-c": [C("mesh.c")],

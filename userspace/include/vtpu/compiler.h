@@ -144,7 +144,10 @@ typedef struct vtpu_compile_options {
     uint32_t replicas;
     uint32_t partitions;
 
-    /* These run on the calling thread. Their strings last until they return. */
+    /*
+     * These run on the calling thread. Their strings last until they return.
+     * From the pass "kernels" on, the text is the kernel IR, and after "encode" instructions.
+     */
     void (*warn)(void *context, const char *message);
     void (*after_pass)(void *context, const char *pass, const char *module_text);
     void *context;
