@@ -65,6 +65,19 @@ void vtpu_chip_write(struct vtpu_device *vdev, u32 reg, u32 value)
 	}
 }
 
+static void vtpu_chip_read_instructions(struct vtpu_device *vdev)
+{
+	u64 *words = vdev->instructions;
+	unsigned int i;
+
+	/* An older chip reads as 0 here, and counts each such read as a mistake. */
+	for (i = 0; i < ARRAY_SIZE(vdev->instructions); i++) {
+		words[i] = vtpu_chip_read64(vdev, VTPU_REG_INSTRUCTIONS + i * sizeof(*words));
+		if (!words[0])
+			break;
+	}
+}
+
 static int vtpu_chip_identify(struct vtpu_device *vdev)
 {
 	struct drm_vtpu_chip_info *info = &vdev->info;
@@ -75,7 +88,7 @@ static int vtpu_chip_identify(struct vtpu_device *vdev)
 		return dev_err_probe(vdev->drm.dev, -ENODEV, "not a vtpu chip of version %u\n",
 				     VTPU_HW_VERSION);
 
-	info->features = DRM_VTPU_FEATURE_REFUSAL;
+	info->features = DRM_VTPU_FEATURE_REFUSAL | DRM_VTPU_FEATURE_INSTRUCTIONS;
 	info->hbm_size = vtpu_chip_read64(vdev, VTPU_REG_HBM_SIZE);
 	info->vmem_size = vtpu_chip_read(vdev, VTPU_REG_VMEM_SIZE);
 	info->va_start = VTPU_HW_PAGE_SIZE;
@@ -86,6 +99,7 @@ static int vtpu_chip_identify(struct vtpu_device *vdev)
 	info->y = vtpu_chip_read(vdev, VTPU_REG_CHIP_Y);
 	info->torus_width = vtpu_chip_read(vdev, VTPU_REG_POD_WIDTH);
 	info->torus_height = vtpu_chip_read(vdev, VTPU_REG_POD_HEIGHT);
+	vtpu_chip_read_instructions(vdev);
 
 	if (!info->hbm_size || !IS_ALIGNED(info->hbm_size, VTPU_HW_LARGE_PAGE_SIZE) ||
 	    !info->cores || info->cores > VTPU_HW_MAX_CORES ||

@@ -45,6 +45,9 @@ struct vtpu_device {
 	/** @info: What the chip says it is. */
 	struct drm_vtpu_chip_info info;
 
+	/** @instructions: What the chip says it can run. The driver only passes this on. */
+	u64 instructions[VTPU_HW_INSTRUCTIONS_SIZE / sizeof(u64)];
+
 	/** @chip: Registers and commands. */
 	struct vtpu_chip chip;
 

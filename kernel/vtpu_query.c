@@ -69,6 +69,9 @@ int vtpu_query_ioctl(struct drm_device *drm, void *data, struct drm_file *file)
 		return vtpu_query_system(client, args);
 	case DRM_VTPU_QUERY_REFUSAL:
 		return vtpu_query_refusal(client, args);
+	case DRM_VTPU_QUERY_INSTRUCTIONS:
+		return vtpu_query_answer(args, client->vdev->instructions,
+					 sizeof(client->vdev->instructions));
 	default:
 		return -EINVAL;
 	}

@@ -24,6 +24,9 @@ static bool in_array(uint64_t offset, uint64_t first, uint64_t stride, unsigned 
     return true;
 }
 
+_Static_assert(sizeof units_instruction_set == VTPU_HW_INSTRUCTIONS_SIZE,
+               "a driver reads it whole");
+
 /* The 64-bit register at an offset that is aligned to 8, or NULL. */
 static const void *wide_register(const struct vtpu_chip *chip, uint64_t offset)
 {
@@ -60,6 +63,8 @@ static const void *wide_register(const struct vtpu_chip *chip, uint64_t offset)
         return &counters->links[link].rx_bytes;
     if (IN_ARRAY(offset, VTPU_REG_LINK_TX_PACKETS, VTPU_HW_LINKS, &link))
         return &counters->links[link].tx_packets;
+    if (offset - VTPU_REG_INSTRUCTIONS < sizeof units_instruction_set)
+        return (const uint8_t *)&units_instruction_set + (offset - VTPU_REG_INSTRUCTIONS);
     if (offset >= VTPU_REG_DUMP && offset - VTPU_REG_DUMP < sizeof chip->dump)
         return (const uint8_t *)&chip->dump + (offset - VTPU_REG_DUMP);
     return NULL;

@@ -39,6 +39,18 @@ foreach name, suites : {
   )
 endforeach
 
+test(
+  'runtime-older-chip',
+  executable(
+    'runtime-older-chip',
+    'older_chip.c',
+    dependencies: [runtime_fixture, libvtpu_internal],
+    link_args: '-Wl,--wrap=transport_open',
+    build_by_default: false,
+  ),
+  suite: ['host', 'guest'],
+)
+
 # Wrapping the allocator takes the archive.
 test(
   'runtime-shortage',

@@ -32,11 +32,21 @@ TEST(each_chip_describes_itself)
         EXPECT_EQ(chip_counter(index, "hbm_size"), chip.hbm_size);
         EXPECT_EQ(chip_counter(index, "cores"), chip.cores);
         EXPECT_EQ(VTPU_ISA_VMEM_SIZE, chip.vmem_size);
-        EXPECT_EQ(DRM_VTPU_FEATURE_REFUSAL, chip.features);
+        EXPECT_EQ(DRM_VTPU_FEATURE_REFUSAL | DRM_VTPU_FEATURE_INSTRUCTIONS, chip.features);
         EXPECT_EQ(PAGE, chip.va_start);
         EXPECT_EQ(1ULL << 48, chip.va_end);
         EXPECT_EQ(0, chip.pad);
     }
+}
+
+TEST_F(query, the_chip_lists_its_instructions)
+{
+    struct vtpu_isa_set set;
+    ASSERT_EQ(0, query(CLIENT, DRM_VTPU_QUERY_INSTRUCTIONS, &set, sizeof set));
+    EXPECT_EQ(2, set.tables[VTPU_TABLE_INSTRUCTIONS][0] & 3);
+    EXPECT_EQ(1, set.tables[VTPU_TABLE_INSTRUCTIONS][1] >> VTPU_OP_HALT % 64 & 1);
+    EXPECT_EQ(1, set.tables[VTPU_TABLE_VECTOR_OPS][0] >> VTPU_VOP_ERFC & 1);
+    EXPECT_EQ(0, set.tables[VTPU_ISA_SET_TABLES - 1][0]);
 }
 
 TEST_F(query, the_limits_are_the_documented_ones)
@@ -117,7 +127,7 @@ TEST_F(query, refusals)
     const struct client *client = CLIENT;
     uintptr_t room = (uintptr_t)against_a_guard_page(128);
     EXPECT_EQ(0, CALL(client, QUERY, query, DRM_VTPU_QUERY_SYSTEM, 128, room));
-    EXPECT_EQ(-EINVAL, CALL(client, QUERY, query, DRM_VTPU_QUERY_REFUSAL + 1, 128, room));
+    EXPECT_EQ(-EINVAL, CALL(client, QUERY, query, DRM_VTPU_QUERY_INSTRUCTIONS + 1, 128, room));
     EXPECT_EQ(-EFAULT, CALL(client, QUERY, query, DRM_VTPU_QUERY_SYSTEM, 129, room));
     EXPECT_EQ(-EFAULT, CALL(client, QUERY, query, DRM_VTPU_QUERY_SYSTEM, 128, BAD_POINTER));
 }

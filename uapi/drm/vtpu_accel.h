@@ -113,6 +113,12 @@ enum drm_vtpu_query_type {
 
 	/** @DRM_VTPU_QUERY_REFUSAL: &struct drm_vtpu_refusal. Needs DRM_VTPU_FEATURE_REFUSAL. */
 	DRM_VTPU_QUERY_REFUSAL = 4,
+
+	/**
+	 * @DRM_VTPU_QUERY_INSTRUCTIONS: The struct vtpu_isa_set of vtpu/isa.h, as the chip gives
+	 * it. It never changes. Needs DRM_VTPU_FEATURE_INSTRUCTIONS.
+	 */
+	DRM_VTPU_QUERY_INSTRUCTIONS = 5,
 };
 
 /**
@@ -134,6 +140,8 @@ struct drm_vtpu_query {
 
 /* The driver answers DRM_VTPU_QUERY_REFUSAL. */
 #define DRM_VTPU_FEATURE_REFUSAL	0x1u
+/* The driver answers DRM_VTPU_QUERY_INSTRUCTIONS. */
+#define DRM_VTPU_FEATURE_INSTRUCTIONS	0x2u
 
 /**
  * struct drm_vtpu_chip_info - What the chip is, and where it sits in its pod.

@@ -110,6 +110,10 @@
 #define VTPU_REG_CORE_STATE(core) (0x200 + (core)*8)    /* R: enum vtpu_hw_core_state */
 #define VTPU_REG_CORE_PROGRESS(core) (0x204 + (core)*8) /* R: grows while it runs programs */
 
+/* R 64: isa.h's struct vtpu_isa_set. Its first word is 0 only on a chip that lacks it. */
+#define VTPU_REG_INSTRUCTIONS 0x400
+#define VTPU_HW_INSTRUCTIONS_SIZE 256
+
 /* R: 0 if there is no such context, VTPU_HW_CONTEXT_OPEN, or why it closed: enum vtpu_hw_close. */
 #define VTPU_REG_CONTEXT_STATE(context) (0x1000 + (context)*4)
 #define VTPU_HW_CONTEXT_OPEN 0x100

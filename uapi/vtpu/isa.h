@@ -101,21 +101,19 @@
  *                   terms 2i and 2i + 1 are added, an odd last one is kept, and so on until one.
  *   sum_columns     is reduce_columns likewise, with each column summed pairwise
  *   chain           runs a list of links, VTPU_ISA_LINKS, on each element of a block that has
- *                   `planes` as well. Its words are one for each link, and then all their arguments.
- *   scan            gives the running add, mul, min or max of each row, or each column if `down` is
- *                   1, for numbers of 32 or 64 bits. A line starts from the element at `initial`,
- *                   or if `resume` is not 0, from where a scan of as many lines left `totals`.
- *                   A total of f32 is an f64. A sum of f64 keeps the sum of its rounding errors
- *                   beside it, and gives the two added, where that is neither 0 nor a NaN.
- *   sort            makes an item, the s64 key << 32 | (u32)(first + column), of each s32 in a
- *                   block. It gives each row's `kept` least, in order and adjacent, with equal keys
- *                   as they came; then the greatest s64, if the row is shorter. `spare` is room
- *                   for two rows of items. It faults if that, `to` and the source overlap.
- *   merge           gives the `count` least of two rising runs of s64, in order
- *   search          gives an s32 for each of `count` queries, which like the table are s32 or s64.
- *                   From low = 0 and high = `length`, each of `steps` takes the middle, rounded
- *                   down. That becomes high if the query is less than the table's element there, or
- *                   equal and `inclusive` is not 0, and otherwise low. The result is high.
+ *                   `planes` as well. Its words are one for each link, and then all their
+ * arguments. scan            gives the running add, mul, min or max of each row, or each column if
+ * `down` is 1, for numbers of 32 or 64 bits. A line starts from the element at `initial`, or if
+ * `resume` is not 0, from where a scan of as many lines left `totals`. A total of f32 is an f64. A
+ * sum of f64 keeps the sum of its rounding errors beside it, and gives the two added, where that is
+ * neither 0 nor a NaN. sort            makes an item, the s64 key << 32 | (u32)(first + column), of
+ * each s32 in a block. It gives each row's `kept` least, in order and adjacent, with equal keys as
+ * they came; then the greatest s64, if the row is shorter. `spare` is room for two rows of items.
+ * It faults if that, `to` and the source overlap. merge           gives the `count` least of two
+ * rising runs of s64, in order search          gives an s32 for each of `count` queries, which like
+ * the table are s32 or s64. From low = 0 and high = `length`, each of `steps` takes the middle,
+ * rounded down. That becomes high if the query is less than the table's element there, or equal and
+ * `inclusive` is not 0, and otherwise low. The result is high.
  *
  * Matrix. c[m, n] = (accumulate ? c : 0) + a[m, k] * b[k, n], in VMEM, for f32, f64, s32 and s64.
  * Each element is one chain of fused multiply-adds in the order of k. Rows of c and a are `stride`
@@ -480,6 +478,25 @@ enum vtpu_isa_axis {
     VTPU_AXIS_ROWS = 1,
     VTPU_AXIS_COLUMNS = 2,
     VTPU_AXIS_NONE = 3, /* in a chain only: the window repeats along the dimension */
+};
+
+enum vtpu_isa_table {
+    VTPU_TABLE_INSTRUCTIONS = 0,
+    VTPU_TABLE_TYPES = 1,
+    VTPU_TABLE_VECTOR_OPS = 2,
+    VTPU_TABLE_LINKS = 3,
+    VTPU_TABLE_ALGEBRA_OPS = 4,
+};
+
+#define VTPU_ISA_SET_TABLES 8
+#define VTPU_ISA_SET_NUMBERS 256
+
+/*
+ * Which rows of the tables above a chip has: bit n % 64 of tables[table][n / 64] for the number n.
+ * So what is added to the instruction set is added as a row. A chip too old to say gives zeros.
+ */
+struct vtpu_isa_set {
+    __u64 tables[VTPU_ISA_SET_TABLES][VTPU_ISA_SET_NUMBERS / 64];
 };
 
 struct vtpu_isa_stamp {

@@ -8,6 +8,7 @@ library_sources += files(
   'executable.c',
   'launch.c',
   'layout.c',
+  'needs.c',
   'leaves.c',
   'saved_read.c',
   'saved_write.c',

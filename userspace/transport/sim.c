@@ -18,11 +18,13 @@ union answer {
     struct drm_vtpu_limits limits;
     struct drm_vtpu_usage usage;
     struct drm_vtpu_system_info system;
+    struct vtpu_isa_set instructions;
 };
 
 static struct drm_vtpu_chip_info describe_chip(const struct sim_member *member)
 {
     return (struct drm_vtpu_chip_info){
+        .features = DRM_VTPU_FEATURE_INSTRUCTIONS,
         .hbm_size = member->sim->hbm_size,
         .vmem_size = sim_chip_read(member, VTPU_REG_VMEM_SIZE),
         .va_start = SIM_VA_START,
@@ -35,6 +37,14 @@ static struct drm_vtpu_chip_info describe_chip(const struct sim_member *member)
         .torus_width = sim_chip_read(member, VTPU_REG_POD_WIDTH),
         .torus_height = sim_chip_read(member, VTPU_REG_POD_HEIGHT),
     };
+}
+
+static void describe_instructions(const struct sim_member *member, struct vtpu_isa_set *out_set)
+{
+    for (size_t at = 0; at < sizeof *out_set; at += sizeof(uint64_t)) {
+        const uint64_t word = vtpu_chip_read(member->chip, VTPU_REG_INSTRUCTIONS + at, sizeof word);
+        memcpy((uint8_t *)out_set + at, &word, sizeof word);
+    }
 }
 
 static struct drm_vtpu_limits describe_limits(const struct sim *sim)
@@ -96,6 +106,8 @@ static int sim_query(struct transport *transport, uint32_t chip, enum drm_vtpu_q
         answer.usage = describe_usage(member);
     else if (type == DRM_VTPU_QUERY_SYSTEM)
         answer.system = describe_system(member);
+    else if (type == DRM_VTPU_QUERY_INSTRUCTIONS)
+        describe_instructions(member, &answer.instructions);
     else
         return -EINVAL;
 

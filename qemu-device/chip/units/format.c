@@ -30,6 +30,18 @@ static const struct format formats[] = {
 #undef X
 };
 
+#define BIT_IN_WORD(word, number) | (uint64_t)((number) / 64 == (word)) << (number) % 64
+#define IN_WORD_0(name, number, ...) BIT_IN_WORD(0, number)
+#define IN_WORD_1(name, number, ...) BIT_IN_WORD(1, number)
+#define IN_WORD_2(name, number, ...) BIT_IN_WORD(2, number)
+#define IN_WORD_3(name, number, ...) BIT_IN_WORD(3, number)
+#define TABLE(name)                                                                    \
+    [VTPU_TABLE_##name] = {0 VTPU_ISA_##name(IN_WORD_0), 0 VTPU_ISA_##name(IN_WORD_1), \
+                           0 VTPU_ISA_##name(IN_WORD_2), 0 VTPU_ISA_##name(IN_WORD_3)}
+
+const struct vtpu_isa_set units_instruction_set = {
+    {TABLE(INSTRUCTIONS), TABLE(TYPES), TABLE(VECTOR_OPS), TABLE(LINKS), TABLE(ALGEBRA_OPS)}};
+
 int format_check_header(uint32_t header, const struct format **out_format)
 {
     const unsigned opcode = VTPU_ISA_OPCODE(header), count = VTPU_ISA_OPERANDS(header);

@@ -56,6 +56,9 @@ struct unit_event {
     uint64_t fault_address;
 };
 
+/* Every row of the tables in isa.h. */
+extern const struct vtpu_isa_set units_instruction_set;
+
 /* A host core does about this much work in a microsecond, give or take a factor of ten. */
 #define UNIT_WORK_PER_MICROSECOND 1024
 

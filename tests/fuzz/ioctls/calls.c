@@ -63,7 +63,7 @@ static struct drm_vtpu_job_id some_job(struct caller *caller)
 static void query(struct caller *caller)
 {
     call(caller, DRM_IOCTL_VTPU_QUERY,
-         &(struct drm_vtpu_query){below(caller, 5), below(caller, 128),
+         &(struct drm_vtpu_query){below(caller, 7), below(caller, 128),
                                   (uintptr_t)caller->worker->scratch});
 }
 

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "runtime/execution/client.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "program/needs.h"
 #include "runtime/execution/queue.h"
 #include "runtime/execution/system.h"
 #include "runtime/memory/kinds.h"
@@ -117,6 +119,17 @@ static void init(vtpu_client *client, const vtpu_client_options *options,
     STAILQ_INIT(&client->callbacks);
 }
 
+static int ask_for_instructions(struct chip *chip)
+{
+    int error = TRANSPORT(chip->client, query, chip->index, DRM_VTPU_QUERY_INSTRUCTIONS,
+                          &chip->instructions, sizeof(chip->instructions));
+
+    chip->has_old_driver = error == -EINVAL;
+    if (chip->has_old_driver || !chip->instructions.tables[VTPU_TABLE_INSTRUCTIONS][0])
+        chip->instructions = needs_met_by_silent_chips();
+    return chip->has_old_driver ? 0 : error;
+}
+
 static vtpu_status *init_chip(vtpu_client *client, uint32_t index)
 {
     struct chip *chip = &client->chips[index];
@@ -130,6 +143,8 @@ static vtpu_status *init_chip(vtpu_client *client, uint32_t index)
 
     if (!error)
         error = TRANSPORT(client, query, index, DRM_VTPU_QUERY_USAGE, &usage, sizeof(usage));
+    if (!error)
+        error = ask_for_instructions(chip);
     if (error)
         return driver_error(chip, error, "describe the chip");
     chip->resets = usage.resets;

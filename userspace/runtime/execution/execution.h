@@ -53,9 +53,11 @@ struct chip {
     vtpu_client *client;
     uint32_t index;
     struct drm_vtpu_chip_info info;
-    uint32_t resets;  /* the driver's count, as of the client's last initialisation */
-    uint32_t replugs; /* how often the chip was found unplugged, which ends all its queues */
-    bool gone;        /* The chip was found unplugged, and has not been reopened. */
+    struct vtpu_isa_set instructions; /* that are known to be there */
+    bool has_old_driver; /* It cannot ask the chip, which may have more instructions. */
+    uint32_t resets;     /* the driver's count, as of the client's last initialisation */
+    uint32_t replugs;    /* how often the chip was found unplugged, which ends all its queues */
+    bool gone;           /* The chip was found unplugged, and has not been reopened. */
     struct address_space memory;
 };
 

@@ -7,6 +7,7 @@
 
 #include <vtpu/launch.h>
 
+#include "program/needs.h"
 #include "runtime/arguments.h"
 #include "runtime/arrays/array.h"
 #include "runtime/arrays/transfer.h"
@@ -62,10 +63,36 @@ void resident_release(struct resident *resident)
     }
 }
 
+/* A launch may choose any of the client's chips, so each must have what the code needs. */
+static vtpu_status *check_needs(const vtpu_client *client, const struct program *code)
+{
+    for (const struct chip *chip = client->chips; chip < client->chips + client->chip_count;
+         chip++) {
+        struct need need;
+
+        if (!needs_find_unmet(code->code, code->code_words, &chip->instructions, &need))
+            continue;
+        if (chip->has_old_driver)
+            return status_new(
+                VTPU_FAILED_PRECONDITION,
+                "the program needs the %s '%s', and the driver is too old to say "
+                "whether chip %u has it; upgrade the driver to this library's version",
+                need.kind, need.name, chip->index);
+        return status_new(VTPU_FAILED_PRECONDITION,
+                          "chip %u lacks the %s '%s', which the program needs; upgrade vtpu's QEMU "
+                          "or vtpu-server to this library's version",
+                          chip->index, need.kind, need.name);
+    }
+    return NULL;
+}
+
 vtpu_status *program_create(vtpu_client *client, vtpu_executable *executable,
                             vtpu_program **out_program)
 {
     const struct program *code = &executable->contents.program;
+
+    RETURN_IF_FAILED(check_needs(client, code));
+
     vtpu_program *program = calloc(1, sizeof(*program) + code->result_count * sizeof(uint64_t));
     struct resident *results = calloc(executable->contents.result_count + 1, sizeof(*results));
     vtpu_status *status = program && results ? NULL : status_out_of_memory();
