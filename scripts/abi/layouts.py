@@ -27,6 +27,8 @@ GROWING = re.compile(
 IOCTL_SIZE_SHIFT, IOCTL_SIZE_MASK = 16, 0x3FFF
 # A macro with parameters is known by its values. The long one has bits for every field.
 FIRST_ARGUMENTS = ("1", "0x123456789abcdLL")
+# The tables of the instruction set whose rows say what operands a number takes.
+OPERAND_TABLES = ("INSTRUCTIONS", "VECTOR_OPS", "LINKS", "ALGEBRA_OPS")
 
 Entry = Any  # of the debugging information
 
@@ -133,6 +135,17 @@ def read_macros(includes: str, flags: list[str]) -> tuple[list[str], list[Fact]]
     return expressions, strings
 
 
+def operand_facts(includes: str, flags: list[str]) -> Iterator[Fact]:
+    """Each row from its name on, with its lists of operands written out."""
+    source = includes + "#define ROW(name, number, ...) @name: __VA_ARGS__\n"
+    for table in OPERAND_TABLES:
+        source += f"#ifdef VTPU_ISA_{table}\n@@{table} VTPU_ISA_{table}(ROW)\n#endif\n"
+    for rows in run_compiler(source, [*flags, "-E", "-P"]).stdout.split("@@")[1:]:
+        table, *others = (" ".join(row.split()) for row in rows.split("@"))
+        for name, row in (other.split(": ", 1) for other in others):
+            yield Fact(f"VTPU_ISA_{table} {name}", row)
+
+
 def compile_probe(includes: str, expressions: list[str], flags: list[str]) -> bytes:
     """Makes each expression an enumerator on its own line, and drops those that are no integer."""
     lines = [f"enum {{ probe_{index} = {text} }};" for index, text in enumerate(expressions)]
@@ -153,6 +166,7 @@ def compile_probe(includes: str, expressions: list[str], flags: list[str]) -> by
 def facts_of(headers: list[Path], flags: list[str]) -> dict[str, Fact]:
     includes = "".join(f'#include "{header}"\n' for header in headers)
     expressions, facts = read_macros(includes, flags)
+    facts += operand_facts(includes, flags)
     probe = ELFFile(io.BytesIO(compile_probe(includes, expressions, flags)))
     for entry in next(probe.get_dwarf_info().iter_CUs()).get_top_DIE().iter_children():
         name = attribute(entry, "name") or ""

@@ -70,6 +70,7 @@ def test_each_break_fails_and_is_named() -> None:
         ("for 32", (UAPI, r"(struct drm_vtpu_wait \{.*?)\};", r"\1 long more; };")),
         ("VTPU_REG_VERSION", ("uapi/vtpu/hw.h", r"(VTPU_REG_VERSION) 0x004", r"\1 0xffc")),
         ("VTPU_ISA_REG(1)", ("uapi/vtpu/isa.h", r"\(number\) << 1 \| 1", "(number) << 2 | 1")),
+        ("INSTRUCTIONS DMA", ("uapi/vtpu/isa.h", "to_axis, to_step", "to_step, to_axis")),
         ("VTPU_BACKEND_SIM", (CLIENT, "VTPU_BACKEND_SIM = 2", "VTPU_BACKEND_SIM = 7")),
         ("VTPU_TERMINATE_STATUS", (CLIENT, r"#define VTPU_TERMINATE_STATUS 42", "")),
         ("options.chips", (CLIENT, r"uint32_t chips;", "float chips;"), grown),
