@@ -23,15 +23,26 @@ enum {
 struct bench {
     struct rig rig;
     uint64_t multiply; // multiplies for ever, and counts the products in w[1]
+    uint64_t iterate;  // the logistic map for ever, which counts its steps there too
+    uint64_t endless;  // one of those two
     bool by_abort;
     uint64_t job;
     double woke;
 };
 
+static void count_and_repeat(struct code *code, uint64_t start)
+{
+    emit_load(code, REG(4), ARGUMENT, 8);
+    EMIT(code, ADD, REG(4), REG(4), IMM(1));
+    emit_store(code, REG(4), ARGUMENT, 8);
+    EMIT(code, JUMP, code_offset(code, start));
+}
+
 static void bench_open(struct bench *bench)
 {
     enum {
         F32 = 4,
+        F32_ONE = 0x3f800000,
         C = 0,
         A = C + M * N * F32,
         B = A + M * K * F32
@@ -42,17 +53,19 @@ static void bench_open(struct bench *bench)
     bench->multiply = code_here(code);
     EMIT(code, MATMUL, IMM(VTPU_ISA_F32), IMM(1), IMM(M), IMM(N), IMM(K), IMM(C), IMM(N * F32),
          IMM(A), IMM(K * F32), IMM(B), IMM(K * VTPU_ISA_PANEL * F32));
-    emit_load(code, REG(4), ARGUMENT, 8);
-    EMIT(code, ADD, REG(4), REG(4), IMM(1));
-    emit_store(code, REG(4), ARGUMENT, 8);
-    EMIT(code, JUMP, code_offset(code, bench->multiply));
+    count_and_repeat(code, bench->multiply);
+
+    bench->iterate = code_here(code);
+    EMIT(code, SCALAR, REG(6), IMM(VTPU_VOP_SUB), IMM(VTPU_ISA_F32), IMM(F32_ONE), REG(5));
+    EMIT(code, SCALAR, REG(5), IMM(VTPU_VOP_MUL), IMM(VTPU_ISA_F32), REG(5), REG(6));
+    count_and_repeat(code, bench->iterate);
 }
 
-static void start_multiplying(struct bench *bench)
+static void start_endless(struct bench *bench, uint64_t code)
 {
     struct rig *rig = &bench->rig;
     bench->job =
-        submit_with(&rig->queue, (struct drm_vtpu_submit){.code = bench->multiply,
+        submit_with(&rig->queue, (struct drm_vtpu_submit){.code = code,
                                                           .argument = rig->data.address,
                                                           .cores = rig->client.chip.cores});
     REQUIRE(rig_advances(rig, 0));
@@ -71,7 +84,7 @@ static double time_cancel(void *state)
     struct bench *bench = state;
     struct rig *rig = &bench->rig;
     struct task waiter;
-    start_multiplying(bench);
+    start_endless(bench, bench->endless);
     task_start(&waiter, await_the_end, bench);
     REQUIRE(task_sleeps(&waiter));
 
@@ -90,7 +103,7 @@ static double time_recovery(void *state)
 {
     struct bench *bench = state;
     struct chip_paths paths = chip_paths(0);
-    start_multiplying(bench);
+    start_endless(bench, bench->multiply);
 
     // The clock starts before the last beat, so the figure errs on the long side.
     uint64_t beat = chip_counter(0, "heartbeat");
@@ -140,8 +153,9 @@ static void open_with_buffers(struct rig *rig, unsigned count)
         buffer_bind(&rig->client, bo_create(&rig->client, PAGE, 0), 0);
 }
 
-static bool bench_cancel(struct bench *bench, const char *name, bool by_abort)
+static bool bench_cancel(struct bench *bench, const char *name, uint64_t endless, bool by_abort)
 {
+    bench->endless = endless;
     bench->by_abort = by_abort;
     return bench_run(
         &(struct bench_case){.name = name,
@@ -165,7 +179,7 @@ static bool bench_neighbour(struct bench *bench)
 {
     struct rig rig;
     rig_open(&rig, 0);
-    start_multiplying(bench);
+    start_endless(bench, bench->multiply);
     bool ok = bench_run(
         &(struct bench_case){.name = "a short job beside an endless matmul",
                              .subject = {"from submit to waking", time_round_trip, .state = &rig},
@@ -195,8 +209,9 @@ int main(void)
     struct bench bench;
     bench_open(&bench);
 
-    bool ok = bench_cancel(&bench, "a close in mid-matmul", false) &&
-              bench_cancel(&bench, "an abort in mid-matmul", true) && bench_recovery(&bench) &&
-              bench_neighbour(&bench) && bench_submit();
+    bool ok = bench_cancel(&bench, "a close in mid-matmul", bench.multiply, false) &&
+              bench_cancel(&bench, "an abort in mid-matmul", bench.multiply, true) &&
+              bench_cancel(&bench, "an abort in a tight scalar loop", bench.iterate, true) &&
+              bench_recovery(&bench) && bench_neighbour(&bench) && bench_submit();
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
