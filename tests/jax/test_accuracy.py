@@ -32,6 +32,14 @@ def test_eigh_of_a_size_that_jax_would_divide():
     assert_as_good_as_lapack("eigh", np.float32, 260)
 
 
+def test_eigh_of_a_matrix_that_does_not_fit_vmem(normal):
+    a = normal(1070, 1070)
+    a = a + a.T
+    w, v = map(widen, jnp.linalg.eigh(a))
+    np.testing.assert_allclose(v.T @ v, np.eye(len(a)), atol=2e-6)
+    np.testing.assert_allclose(a @ v, v * w, atol=1e-6 * abs(w).max())
+
+
 def test_many_small_eigenproblems(normal):
     a = normal(500, 7, 7)
     a = a + a.mT

@@ -9,7 +9,8 @@ from cases import Array, Case, Run, one_op, op_cases
 from linear_algebra import RANDOM, adjoint, epsilon, normal, only_triangle
 
 SHAPES = [(2, 40, 17), (1, 1, 1), (3, 4, 9), (1, 5, 1), (2, 3, 0), (0, 2, 2)]
-PANELLED_SHAPES = [(2, 70, 70), (1, 64, 64), (1, 33, 80), (1, 90, 33), (2, 1, 40)]
+PANELLED_SHAPES = [(1, 250, 250), (2, 96, 96), (2, 100, 280), (2, 230, 133), (2, 1, 40)]
+SHAPES_IN_LANES = [(37, 6, 6), (5, 20, 9)]
 
 
 def call(target: str, config: str = "") -> str:
@@ -79,6 +80,34 @@ def rectangular(element: str) -> Iterator[Case]:
         [tall[0][0], tall[0][1][:, :5]],
         [tall[0][0], tall[0][1][:, :0]],
     )
+
+
+def in_lanes(element: str) -> Iterator[Case]:
+    cases = partial(op_cases, tolerance=200 * epsilon(element))
+    matrices = [normal(element, *shape) for shape in SHAPES_IN_LANES]
+    yield from cases(f"QR of small {element}", call("Qr"), qr, *([a] for a in matrices))
+    yield from cases(f"LU of small {element}", call("LuDecomposition"), lu, *([a] for a in matrices))
+    yield from cases(
+        f"product of reflections of small {element}",
+        call("ProductOfElementaryHouseholderReflectors"),
+        householder_product,
+        *map(qr, matrices),
+    )
+
+
+def columns_longer_than_vmem() -> Case:
+    """It is the bound that decides."""
+    program = """func.func @main(%a: M) -> (M, M, M, s32[1,<=2], s32[1,<=400000]) {
+      %qr:2 = stablehlo.custom_call @Qr(%a) : (M) -> (M, c128[1,<=2])
+      %q = stablehlo.custom_call @ProductOfElementaryHouseholderReflectors(%qr#0, %qr#1)
+        : (M, c128[1,<=2]) -> M
+      %lu:3 = stablehlo.custom_call @LuDecomposition(%a)
+        : (M) -> (M, s32[1,<=2], s32[1,<=400000])
+      return %qr#0, %q, %lu#0, %lu#1, %lu#2 : M, M, M, s32[1,<=2], s32[1,<=400000]
+    }""".replace("M", "c128[1,<=400000,2]")
+    matrices = [normal("c128", 1, rows, 2) for rows in (5000, 2)]
+    runs = [Run([a], [qr(a)[0], np.linalg.qr(a)[0], *lu(a)]) for a in matrices]
+    return Case("columns longer than VMEM", program, runs, tolerance=200 * epsilon("c128"))
 
 
 def eigh(element: str, lower: bool, size: str, sizes: list[int]) -> Case:
@@ -175,6 +204,7 @@ def refusals() -> Iterator[Case]:
 def all_cases() -> Iterator[Case]:
     for element in ("f32", "c128"):
         yield from rectangular(element)
+        yield from in_lanes(element)
         yield from exact_eigenpairs(element)
     yield eigh("f32", True, "33", [33])
     yield eigh("c128", False, "6", [6])
@@ -182,5 +212,7 @@ def all_cases() -> Iterator[Case]:
     yield eigh("f64", False, "<=70", [70, 35, 34, 7, 2, 1, 0])
     yield eigh("c64", True, "<=40", [40, 33, 3, 1, 0])
     yield eigh("f32", True, "<=4", [4, 3, 2, 1, 0])
+    yield eigh("c128", False, "<=720", [145])
+    yield columns_longer_than_vmem()
     yield padded_eigh()
     yield from refusals()

@@ -28,7 +28,8 @@ def fft(kind: str, lengths: tuple[int, ...], x: Array) -> Array:
 
 
 def transforms() -> Iterator[Case]:
-    # One factor, several, a prime above the largest factor, and such a prime times others.
+    # One factor, several, a prime above the largest factor, such a prime times others, and lengths
+    # that are taken as a matrix.
     lengths = [
         (1,),
         (2,),
@@ -39,8 +40,11 @@ def transforms() -> Iterator[Case]:
         (257,),
         (2 * 263,),
         (8192,),
+        (2 * 3 * 5 * 7 * 11,),
+        (3**7,),
         (5, 6),
         (3, 4, 9),
+        (20, 36),
     ]
     for number, (kind, length) in enumerate(product(("FFT", "IFFT", "RFFT", "IRFFT"), lengths)):
         real, whole = ("f64", "c128") if number % 3 == 0 else ("f32", "c64")
@@ -48,7 +52,7 @@ def transforms() -> Iterator[Case]:
         size = float(np.prod(length)) ** (-0.5 if kind[0] == "I" else 0.5)
         batches: list[tuple[int, ...]] = [(2,) * (number % 2)]
         if length in ((100,), (257,)):
-            batches = [(2,), (3,), (0,)]
+            batches = [(2,), (37,), (0,)]
         yield from op_cases(
             f"{kind} of length {length} in {real}",
             f"fft {{fft_type = #stablehlo<fft_type {kind}>, {ints('fft_length', length)}}}",
@@ -81,7 +85,8 @@ def solves() -> Iterator[Case]:
     for number, (left, lower, form) in enumerate(product(flags, flags, forms)):
         element, unit = ("f32", "c64", "c128", "f64")[number % 4], number % 5 == 0
         runs = []
-        for batch, n, m in ((2, 70, 3), (1, 1, 1), (3, 32, 5), (2, 0, 2))[: 4 if number % 3 else 1]:
+        shapes = [(2, 70, 3), (1, 1, 1), (11, 32, 5), (2, 0, 2), (1, 290, 100)]
+        for batch, n, m in shapes[: 5 if number % 3 else 1] if number % 6 else [(9, 6, 7)]:
             a = normal(element, batch, n, n) / max(n, 4) + 2 * np.eye(n, dtype=np.float32)
             b = normal(element, batch, *((n, m) if left else (m, n)))
             runs.append([only_triangle(a, lower), b])
@@ -104,7 +109,7 @@ def cholesky(lower: bool, a: Array) -> Array:
 def factors() -> Iterator[Case]:
     for element, lower in (("f32", True), ("f64", False), ("c64", False), ("c128", True)):
         runs = []
-        for batch, n in ((2, 75), (1, 1), (3, 32), (1, 33), (2, 0)):
+        for batch, n in ((2, 75), (1, 1), (9, 32), (1, 33), (2, 0), (1, 250)):
             x = normal(element, batch, n, n)
             a = x @ adjoint(x) / max(n, 1) + np.eye(n, dtype=np.float32)
             runs.append([only_triangle((a + adjoint(a)) / 2, lower)])
@@ -122,6 +127,16 @@ def factors() -> Iterator[Case]:
         [np.array([[[1, 2], [2, 1]], [[4, 2], [2, 10]]], np.float32)],
         tolerance=1e-6,
     )
+    for batch, n in ((21, 5), (2, 300)):
+        a = np.stack([np.eye(n, dtype=np.float32)] * batch)
+        expected = a.copy()
+        a[1, n // 2, n // 2], expected[1] = -1, np.nan
+        yield from op_cases(
+            f"cholesky of {batch} matrices of size {n}, of which one has a negative pivot",
+            "cholesky {lower = true}",
+            lambda _, expected=expected: expected,
+            [a],
+        )
 
 
 def normalisations() -> Iterator[Case]:

@@ -191,6 +191,7 @@ enum vtpu_step_kind {
     VTPU_STEP_SCAN = 13, /* running totals */
     VTPU_STEP_SORT = 14,
     VTPU_STEP_SEARCH = 15,
+    VTPU_STEP_ALGEBRA = 16, /* transforms, or a part of a factorisation */
 };
 
 /* The cores share its work. */

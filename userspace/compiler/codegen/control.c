@@ -4,6 +4,7 @@
  * the same scalars, so they take the same branches. They share out the blocks of a large kernel,
  * and leave a small one, or a loop of nothing but small ones, to the first core.
  */
+#include "compiler/codegen/algebra.h"
 #include "compiler/codegen/steps.h"
 
 static void emit_region(struct emitter *e, struct ir_region *region);
@@ -195,15 +196,11 @@ static void emit_kernel(struct emitter *e, struct ir_op *op,
 static void emit_op(struct emitter *e, struct ir_op *op)
 {
     static void (*const kernels[IR_OPCODE_COUNT])(struct emitter *, struct ir_op *) = {
-        [IR_UPDATE] = emit_update,
-        [IR_REDUCE] = emit_reduce,
-        [IR_DOT_GENERAL] = emit_dot,
-        [IR_ROW_GATHER] = emit_gather,
-        [IR_ROW_SCATTER] = emit_scatter,
-        [IR_EXCHANGE] = emit_exchange,
-        [IR_SCAN] = emit_scan,
-        [IR_SORT_RUNS] = emit_sort_runs,
-        [IR_MERGE_RUNS] = emit_merge_runs,
+        [IR_UPDATE] = emit_update,       [IR_REDUCE] = emit_reduce,
+        [IR_DOT_GENERAL] = emit_dot,     [IR_ROW_GATHER] = emit_gather,
+        [IR_ROW_SCATTER] = emit_scatter, [IR_EXCHANGE] = emit_exchange,
+        [IR_ALGEBRA] = emit_algebra,     [IR_SCAN] = emit_scan,
+        [IR_SORT_RUNS] = emit_sort_runs, [IR_MERGE_RUNS] = emit_merge_runs,
         [IR_SEARCH] = emit_search,
     };
 

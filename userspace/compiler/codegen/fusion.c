@@ -6,6 +6,7 @@
  *
  * One product may join a map likewise. The map then runs on each of its blocks, as its epilogue.
  */
+#include "compiler/codegen/algebra.h"
 #include "compiler/codegen/plan.h"
 
 enum {
@@ -114,6 +115,9 @@ static bool weigh(struct plan *plan, const struct ir_op *op)
         work = elements(op->operands[0]);
         plan->program->flops += work * op->result_count * plan->repeats;
         return is_array(op->results[0]) && work * steps >= LARGE_ELEMENT_OPS;
+    case IR_ALGEBRA:
+        plan->program->flops += algebra_flops(op) * plan->repeats;
+        return algebra_is_large(op);
     case IR_UPDATE:
         return elements(op->operands[1]) * steps >= LARGE_ELEMENT_OPS;
     case IR_ROW_GATHER:

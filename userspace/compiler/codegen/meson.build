@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 library_sources += files(
+  'algebra.c',
   'chain.c',
   'chunks.c',
   'codegen.c',

@@ -175,8 +175,9 @@ static enum vtpu_step_kind kind_of(struct plan *plan, const struct ir_op *op)
         [IR_SEND] = VTPU_STEP_TRANSFER,       [IR_RECV] = VTPU_STEP_TRANSFER,
         [IR_OUTFEED] = VTPU_STEP_TRANSFER,    [IR_INFEED] = VTPU_STEP_TRANSFER,
         [IR_WHILE] = VTPU_STEP_LOOP,          [IR_CASE] = VTPU_STEP_BRANCH,
-        [IR_SCAN] = VTPU_STEP_SCAN,           [IR_SORT_RUNS] = VTPU_STEP_SORT,
-        [IR_MERGE_RUNS] = VTPU_STEP_SORT,     [IR_SEARCH] = VTPU_STEP_SEARCH,
+        [IR_ALGEBRA] = VTPU_STEP_ALGEBRA,     [IR_SCAN] = VTPU_STEP_SCAN,
+        [IR_SORT_RUNS] = VTPU_STEP_SORT,      [IR_MERGE_RUNS] = VTPU_STEP_SORT,
+        [IR_SEARCH] = VTPU_STEP_SEARCH,
     };
 
     if (plan_op(plan, op)->kernel != op || (op->code == IR_UPDATE && is_scalar(op->operands[1])))

@@ -4,14 +4,20 @@
  * vectors starts with a 1 on the diagonal and is kept below it. R is kept on and above the
  * diagonal.
  *
- * Reflections are applied one at a time only within a panel of a few vectors. The rest of the
- * matrix gets all of a panel's at once, by matrix products, which is quicker and rounds it less
- * often.
+ * The algebra unit factors a panel of vectors, and then applies all of its reflections to the rest,
+ * which the cores share in strips. Vectors that are too long for VMEM go one at a time.
  */
 #include "compiler/expand/householder.h"
 
-/* For matrix_long_product(). Nearly parallel vectors magnify its errors, so this is short. */
-#define RUN 32
+#include "compiler/expand/routines.h"
+
+enum {
+    WHOLE = 96,
+    PANEL = 48,
+    STRIP = 48,
+    /* Short vectors make up for it in number. */
+    LEAST_STRIP_ELEMENTS = 4096,
+};
 
 static struct ir_value *with_first(struct ir_builder *b, struct ir_value *x, struct ir_value *first)
 {
@@ -46,130 +52,124 @@ struct reflection householder_choose(struct ir_builder *b, struct ir_value *x)
     return (struct reflection){with_first(b, v, ir_int_like(b, v, 1)), found[1], found[0]};
 }
 
-/* Applies one reflection to a block of x. */
-static struct ir_value *reflect(struct ir_builder *b, struct ir_value *x, struct span rows,
-                                struct span columns, struct ir_value *v, struct ir_value *tau)
+/* Applies the one reflection that `vectors` and `taus` hold, whatever its length. */
+static struct ir_value *reflect_once(struct ir_builder *b, struct ir_value *x,
+                                     struct ir_value *vectors, struct ir_value *taus, int options)
 {
-    struct ir_value *block = matrix_block(b, x, rows, columns);
-    struct ir_value *shares = matrix_times_vector(b, block, ir_unary(b, IR_CONJ, v), COLUMNS);
+    const struct index zero = index_constant(0);
+    struct ir_value *v = array_at(b, vectors, ROWS, zero), *tau = array_at(b, taus, 1, zero);
+    struct ir_value *head = ir_index(b, (options & VTPU_ALGEBRA_BELOW) != 0), *shares;
 
+    v = FORMULA(b, "(v, head, i) i > head ? v : like(i == head, v)", v, head,
+                matrix_indices(b, v, 1));
+    tau = options & VTPU_ALGEBRA_BACKWARD ? tau : ir_unary(b, IR_CONJ, tau);
+    shares = matrix_times_vector(b, x, ir_unary(b, IR_CONJ, v), COLUMNS);
     shares = ir_mul(b, shares, matrix_spread(b, tau, shares));
-    return matrix_eliminate(b, x, rows.start, columns.start, shares, v);
+    shares = ir_broadcast(b, shares, x->type, IR_INTS(BATCH, ROWS));
+    v = ir_broadcast(b, v, x->type, IR_INTS(BATCH, COLUMNS));
+    return FORMULA(b, "(x, share, v) x - share * v", x, shares, v);
 }
 
-/*
- * Applies the product of a few reflections, or its adjoint, to a block of x. That product is
- * I - V T V', where T is triangular, and follows from the products of the vectors with each other.
- */
-static struct ir_value *reflect_at_once(struct ir_builder *b, struct ir_value *x, struct span rows,
-                                        struct span columns, struct ir_value *vectors,
-                                        struct ir_value *taus, bool adjoint)
+/* What the `reflect` routine does. There is one reflection if the vectors are too long for it. */
+static struct ir_value *reflect(struct ir_builder *b, struct ir_value *x, struct ir_value *vectors,
+                                struct ir_value *taus, int options)
 {
-    struct ir_value *block = matrix_block(b, x, rows, columns), *t, *shares;
-    struct ir_value *across = matrix_transpose(b, ir_unary(b, IR_CONJ, vectors));
-    struct ir_value *overlaps = matrix_long_product(b, vectors, across, RUN);
+    struct ir_algebra call = {VTPU_AOP_REFLECT, options, 1, {x, vectors, taus}};
+    int64_t most = routine_most_lines(x, taus->type->dims[1].bound);
+    int64_t strip = STRIP * (1 + LEAST_STRIP_ELEMENTS / (STRIP * x->type->dims[COLUMNS].bound));
 
-    taus = ir_broadcast(b, taus, overlaps->type, IR_INTS(BATCH, ROWS));
-    t = ir_mul(b, taus, matrix_identity(b, overlaps));
-    t = matrix_substitute(b, ir_mul(b, taus, overlaps), t, true);
-    if (adjoint)
-        t = matrix_transpose(b, ir_unary(b, IR_CONJ, t));
-    shares = matrix_product(b, matrix_long_product(b, block, across, RUN), t);
-    block = matrix_less_product(b, block, shares, vectors);
-    return matrix_set_block(b, x, rows.start, columns.start, block);
+    if (most == 0)
+        return reflect_once(b, x, vectors, taus, options);
+    call.blocks[ALGEBRA_LINES] = strip < most ? strip : most;
+    routine_run(b, &call);
+    return call.matrices[0];
 }
 
 struct ir_value *householder_multiply(struct ir_builder *b, struct ir_value *x, bool is_identity,
-                                      struct ir_value *vectors, struct ir_value *taus)
+                                      struct ir_value *vectors, struct ir_value *taus, bool below)
 {
-    struct index count = array_size(taus, 1), height = array_size(x, ROWS), start, size;
-    bool is_blocked = height.max > MATRIX_BLOCK;
-    struct index step = index_constant(is_blocked ? MATRIX_BLOCK : 1);
-    struct index steps = index_steps(b, count, step);
+    const int options = VTPU_ALGEBRA_BACKWARD | (below ? VTPU_ALGEBRA_BELOW : 0);
+    struct index count = array_size(taus, 1), size, steps;
     struct counted_loop loop;
     struct span block, rows, columns;
 
     if (count.max == 0)
         return x;
-    /* From the last reflection to the first, each of which touches only a corner of the identity.
-     */
+    vectors = matrix_part(b, vectors, ROWS, span_before(count));
+    size = index_constant(routine_panel_size(vectors, is_identity ? WHOLE : 3 * WHOLE, PANEL));
+    if (size.max >= count.max)
+        return reflect(b, x, vectors, taus, options);
+
+    /* From the last panel to the first, each of which touches only a corner of the identity. */
+    size = index_max(b, size, index_constant(1));
+    steps = index_steps(b, count, size);
     loop = loop_begin(b, steps, 1, &x);
-    start = index_mul(b, index_sub(b, index_plus(b, steps, -1), loop.counter), step);
-    start = index_narrow(start, 0, count.max - 1);
-    rows = span_from(b, is_identity ? start : index_constant(0), height);
-    columns = span_from(b, start, array_size(x, COLUMNS));
-    vectors = matrix_part(b, vectors, COLUMNS, columns);
-    if (is_blocked) {
-        size = index_min(b, index_sub(b, count, start), step);
-        block = (struct span){start, index_narrow(size, 1, MATRIX_BLOCK)};
-        vectors = matrix_part(b, vectors, ROWS, block);
-        x = reflect_at_once(b, loop.values[0], rows, columns, vectors,
-                            matrix_part(b, taus, 1, block), false);
-    } else {
-        vectors = array_at(b, vectors, ROWS, start);
-        x = reflect(b, loop.values[0], rows, columns, vectors, array_at(b, taus, 1, start));
-    }
-    loop.values[0] = x;
+    block.start = index_mul(b, index_sub(b, index_plus(b, steps, -1), loop.counter), size);
+    block.start = index_narrow(block.start, 0, count.max - 1);
+    block.size = index_narrow(index_min(b, index_sub(b, count, block.start), size), 1, size.max);
+    rows = span_from(b, is_identity ? block.start : index_constant(0), array_size(x, ROWS));
+    columns = span_from(b, block.start, array_size(x, COLUMNS));
+    vectors = matrix_block(b, vectors, block, columns);
+    taus = matrix_part(b, taus, 1, block);
+    x = reflect(b, matrix_block(b, loop.values[0], rows, columns), vectors, taus, options);
+    loop.values[0] = matrix_set_block(b, loop.values[0], rows.start, columns.start, x);
     return loop_end(b, &loop)[0];
 }
 
-/* The vectors of the reflections that the rows of `packed` hold, without R. */
-static struct ir_value *unpack(struct ir_builder *b, struct ir_value *packed)
+/* Gives a panel's packed factors and its taus. It is one vector if those are too long for VMEM. */
+static void factor_panel(struct ir_builder *b, struct ir_value *panel, struct index steps,
+                         struct ir_value **out)
 {
-    struct ir_value *i = matrix_indices(b, packed, ROWS);
+    struct ir_algebra call = {VTPU_AOP_QR, 0, 2, {panel}};
 
-    return FORMULA(b, "(x, i, j) j > i ? x : like(i == j, x)", packed, i,
-                   matrix_indices(b, packed, COLUMNS));
+    call.matrices[1] = routine_vector(b, panel, panel->type->element, steps);
+    if (routine_most_lines(panel, 1) > 0) {
+        routine_run(b, &call);
+        memcpy(out, call.matrices, 2 * sizeof(*out));
+        return;
+    }
+
+    struct reflection h = householder_choose(b, array_at(b, panel, ROWS, index_constant(0)));
+
+    h.v = with_first(b, h.v, matrix_spread(b, h.beta, h.v));
+    out[0] = ir_broadcast(b, h.v, panel->type, IR_INTS(BATCH, COLUMNS));
+    out[1] = matrix_spread(b, h.tau, call.matrices[1]);
 }
 
-/* `values` are a panel and all the taus. `block` says which reflections the panel makes. */
-static struct ir_value **factor_panel(struct ir_builder *b, struct ir_value *const *values,
-                                      struct span block)
+static struct ir_value **factor_in_panels(struct ir_builder *b, struct ir_value *a,
+                                          struct index steps, int64_t size)
 {
-    struct counted_loop loop = loop_begin(b, block.size, 2, values);
-    struct ir_value *panel = loop.values[0], *packed;
-    struct index k = loop.counter;
-    struct span columns = span_from(b, k, array_size(panel, COLUMNS));
-    struct reflection h = householder_choose(b, matrix_row(b, panel, k, columns));
+    struct ir_value *taus = routine_vector(b, a, a->type->element, steps), *found[2];
+    struct counted_loop loop;
+    struct span block = span_loop_begin(b, steps, size, 2, IR_VALUES(a, taus), &loop);
+    struct span columns = span_from(b, block.start, array_size(a, COLUMNS));
+    struct span later = span_beyond(b, block, array_size(a, ROWS));
 
-    packed = with_first(b, h.v, matrix_spread(b, h.beta, h.v));
-    panel = matrix_set_row(b, panel, k, k, packed);
-    if (panel->type->dims[ROWS].bound > 1) {
-        struct span rows = span_after(b, k, array_size(panel, ROWS));
+    factor_panel(b, matrix_block(b, loop.values[0], block, columns), block.size, found);
+    a = matrix_set_block(b, loop.values[0], block.start, block.start, found[0]);
+    if (later.size.max > 0) {
+        struct ir_value *rest =
+            reflect(b, matrix_block(b, a, later, columns), found[0], found[1], 0);
 
-        panel = reflect(b, panel, rows, columns, h.v, ir_unary(b, IR_CONJ, h.tau));
+        a = matrix_set_block(b, a, later.start, block.start, rest);
     }
-    loop.values[0] = panel;
-    loop.values[1] = array_set_at(b, loop.values[1], 1, index_add(b, block.start, k), h.tau);
+    loop.values[0] = a;
+    loop.values[1] =
+        array_set_slice(b, loop.values[1], 1, block.start, index_constant(1), found[1]);
     return loop_end(b, &loop);
 }
 
 void expand_qr(struct ir_builder *b, struct ir_op *op)
 {
-    struct ir_value *a = matrix_transpose(b, matrix_batch(b, op->operands[0])), *panel, **found;
+    struct ir_value *a = matrix_transpose(b, matrix_batch(b, op->operands[0])), *found[2];
     const struct ir_type *result = op->results[1]->type;
-    const struct ir_dim dims[] = {a->type->dims[BATCH], result->dims[result->rank - 1]};
-    struct ir_value *taus = ir_undefined(b, ir_tensor_type(b->module, a->type->element, 2, dims));
-    struct index height = array_size(a, ROWS);
-    struct counted_loop loop;
-    struct span block = span_loop_begin(b, index_of_dim(dims[1]), 2, IR_VALUES(a, taus), &loop);
-    struct span columns = span_from(b, block.start, array_size(a, COLUMNS));
-    /* A wide matrix has more vectors than reflections, and its last panel is filled with those. */
-    struct span rows = span_from(b, block.start, height);
+    struct index steps = index_of_dim(result->dims[result->rank - 1]);
+    int64_t size = routine_panel_size(a, WHOLE, PANEL);
 
-    rows.size = index_min(b, rows.size, index_constant(MATRIX_BLOCK));
-    panel = matrix_block(b, loop.values[0], rows, columns);
-    found = factor_panel(b, IR_VALUES(panel, loop.values[1]), block);
-    a = matrix_set_block(b, loop.values[0], block.start, block.start, found[0]);
-    if (height.max > MATRIX_BLOCK) {
-        struct span later = span_beyond(b, rows, height);
-
-        panel = unpack(b, matrix_part(b, found[0], ROWS, span_before(block.size)));
-        a = reflect_at_once(b, a, later, columns, panel, matrix_part(b, found[1], 1, block), true);
-    }
-    loop.values[0] = a;
-    loop.values[1] = found[1];
-    found = loop_end(b, &loop);
+    if (size >= a->type->dims[ROWS].bound)
+        factor_panel(b, a, steps, found);
+    else
+        memcpy(found, factor_in_panels(b, a, steps, size ? size : 1), sizeof(found));
     expand_finish(b, op, IR_VALUES(matrix_transpose(b, found[0]), found[1]));
 }
 
@@ -180,8 +180,7 @@ void expand_householder_product(struct ir_builder *b, struct ir_op *op)
     const struct ir_dim dims[] = {a->type->dims[BATCH], given->dims[given->rank - 1]};
     struct ir_value *taus =
         ir_reshape(b, ir_convert(b, op->operands[1], a->type->element), 2, dims);
-    struct ir_value *q = matrix_identity(b, a);
+    struct ir_value *q = householder_multiply(b, matrix_identity(b, a), true, a, taus, false);
 
-    q = householder_multiply(b, q, true, unpack(b, a), taus);
     expand_finish(b, op, IR_VALUES(matrix_transpose(b, q)));
 }

@@ -20,10 +20,10 @@ struct reflection householder_choose(struct ir_builder *b, struct ir_value *x);
 
 /*
  * Multiplies each row of x by the product of the reflections that `taus` and the rows of `vectors`
- * give. Row k of `vectors` has zeros before its element k. It saves time to know that x is the
- * identity.
+ * give. Vector k has a 1 as its element k, or k + 1 if it is `below` the diagonal, and its row
+ * holds what follows that. It saves time to know that x is the identity.
  */
 struct ir_value *householder_multiply(struct ir_builder *b, struct ir_value *x, bool is_identity,
-                                      struct ir_value *vectors, struct ir_value *taus);
+                                      struct ir_value *vectors, struct ir_value *taus, bool below);
 
 #endif

@@ -3,128 +3,145 @@
  * LU factors by Gaussian elimination with partial pivoting. The results are both factors in one
  * matrix, the row that each step swapped in, and the permutation that those swaps add up to.
  *
- * Elimination goes a column at a time only within a panel of a few columns, and one matrix product
- * then applies the panel to the rest. A panel is kept transposed, so that its long side is
- * adjacent.
+ * The algebra unit factors a panel of columns. Its swaps are then made in the rest of the matrix,
+ * and one matrix product applies it to all that is right of it.
  */
-#include "compiler/expand/matrices.h"
+#include "compiler/expand/routines.h"
+#include "compiler/expand/triangular.h"
 
-/* What the loops carry. Only the inner one has the panel. */
+enum {
+    WHOLE = 240,
+    PANEL = 96,
+};
+
 enum {
     FACTORS,
     SWAPS,
     ORDER,
-    PANEL,
+    RESULTS,
 };
 
-/* For each panel, the first place from k on that has the largest element of its row k. */
-static struct ir_value *choose_pivot(struct ir_builder *b, struct ir_value *panel, struct index k)
+/* For a panel of one column, which is too long for VMEM. */
+static void factor_long_column(struct ir_builder *b, struct ir_value *panel, struct ir_value **out)
 {
-    struct span rest = span_from(b, k, array_size(panel, COLUMNS));
-    struct ir_value *sizes = array_at(b, matrix_part(b, panel, COLUMNS, rest), ROWS, k);
-    struct ir_value *largest, *places, *none = ir_index(b, panel->type->dims[COLUMNS].bound);
+    struct ir_value *x = array_at(b, panel, COLUMNS, index_constant(0));
+    struct ir_value *i = matrix_indices(b, x, 1), *none = ir_index(b, x->type->dims[1].bound);
+    struct ir_value *sizes =
+        FORMULA(b, is_complex(x) ? "(z) abs(real(z)) + abs(imag(z))" : "(x) abs(x)", x);
+    struct ir_value *largest = matrix_spread(b, matrix_largest(b, sizes), sizes), *place;
 
-    sizes = FORMULA(b, is_complex(panel) ? "(z) abs(real(z)) + abs(imag(z))" : "(x) abs(x)", sizes);
-    largest = matrix_spread(b, matrix_largest(b, sizes), sizes);
-    places = FORMULA(b, "(x, largest, none, i) x == largest | x != x ? i : none", sizes, largest,
-                     none, matrix_indices(b, sizes, 1));
-    places = ir_reduce(b, IR_MINIMUM, places, none, IR_INTS(1));
-    return ir_add(b, places, index_value(b, k));
-}
-
-/* Swaps row or column k of each matrix with the one that `others` has for it. */
-static struct ir_value *swap(struct ir_builder *b, struct ir_value *x, int dimension,
-                             struct index k, struct ir_value *others)
-{
-    struct ir_dim line[] = {ir_static_dim(1), x->type->dims[ROWS], x->type->dims[COLUMNS]};
-    const struct ir_ints dims = IR_INTS(BATCH, dimension);
-    struct ir_value *theirs[] = {matrix_indices(b, others, BATCH), others};
-    struct ir_value *mine[] = {theirs[0], ir_splat(b, index_value(b, k), others->type)};
-    struct ir_value *coming, *going;
-
-    line[dimension] = ir_static_dim(1);
-    coming = ir_row_gather(b, x, theirs, dims, line);
-    going = ir_row_gather(b, x, mine, dims, line);
-    x = ir_row_scatter(b, x, going, theirs, dims, IR_OPCODE_COUNT);
-    return ir_row_scatter(b, x, coming, mine, dims, IR_OPCODE_COUNT);
-}
-
-static struct ir_value *eliminate(struct ir_builder *b, struct ir_value *panel, struct index k)
-{
-    struct span after = span_after(b, k, array_size(panel, COLUMNS)), later;
-    struct ir_value *scales = matrix_block(b, panel, (struct span){k, index_constant(1)}, after);
-
+    place = FORMULA(b, "(x, largest, none, i) x == largest | x != x ? i : none", sizes, largest,
+                    none, i);
+    place = ir_reduce(b, IR_MINIMUM, place, none, IR_INTS(1));
+    out[SWAPS] = array_slice(b, matrix_spread(b, place, x), 1, index_constant(0), ir_static_dim(1),
+                             index_constant(1));
+    out[ORDER] =
+        FORMULA(b, "(i, place) i == 0 ? place : i == place ? 0 : i", i, matrix_spread(b, place, x));
+    panel = matrix_take_rows(b, panel, out[ORDER]);
+    i = matrix_indices(b, panel, ROWS);
     /* A pivot of 0 has only zeros after it. */
-    scales = FORMULA(b, "(x, pivot) pivot == 0 ? x : x / pivot", scales,
-                     matrix_spread(b, matrix_pivot(b, panel, k), scales));
-    panel = matrix_set_block(b, panel, k, after.start, scales);
-    if (panel->type->dims[ROWS].bound == 1)
-        return panel;
-    later = span_after(b, k, array_size(panel, ROWS));
-    return matrix_eliminate(b, panel, later.start, after.start, matrix_column(b, panel, later, k),
-                            array_at(b, scales, ROWS, index_constant(0)));
+    out[FACTORS] = FORMULA(b, "(x, i, pivot) i == 0 | pivot == 0 ? x : x / pivot", panel, i,
+                           matrix_spread(b, matrix_pivot(b, panel, index_constant(0)), panel));
 }
 
-/* Factors a block of columns from the diagonal down, and swaps whole rows as it goes. */
-static void factor_panel(struct ir_builder *b, struct ir_value **values, struct span block)
+/* The swaps and the order are of some integer type. */
+static void factor_panel(struct ir_builder *b, struct ir_value *panel, struct index steps,
+                         struct ir_value **out)
 {
-    struct span rows = span_from(b, block.start, array_size(values[FACTORS], ROWS));
-    struct ir_value *panel = matrix_transpose(b, matrix_block(b, values[FACTORS], rows, block));
-    struct counted_loop loop = loop_begin(
-        b, block.size, PANEL + 1, IR_VALUES(values[FACTORS], values[SWAPS], values[ORDER], panel));
-    struct ir_value **now = loop.values, *chosen = choose_pivot(b, now[PANEL], loop.counter);
-    struct index row = index_add(b, block.start, loop.counter);
+    enum vtpu_type real = ir_real_element(panel->type->element);
+    struct ir_algebra call = {VTPU_AOP_LU, 0, RESULTS, {matrix_transpose(b, panel)}};
 
-    now[PANEL] = swap(b, now[PANEL], COLUMNS, loop.counter, chosen);
-    if (rows.size.max > 1)
-        now[PANEL] = eliminate(b, now[PANEL], loop.counter);
-    chosen = ir_add(b, chosen, index_value(b, block.start));
-    now[FACTORS] = swap(b, now[FACTORS], ROWS, row, chosen);
-    now[SWAPS] = array_set_at(b, now[SWAPS], 1, row, chosen);
-    now[ORDER] = swap(b, now[ORDER], ROWS, row, chosen);
-    now = loop_end(b, &loop);
-    panel = matrix_transpose(b, now[PANEL]);
-    values[FACTORS] = matrix_set_block(b, now[FACTORS], block.start, block.start, panel);
-    values[SWAPS] = now[SWAPS];
-    values[ORDER] = now[ORDER];
+    call.matrices[SWAPS] = routine_vector(b, panel, real, steps);
+    call.matrices[ORDER] = routine_vector(b, panel, real, array_size(panel, ROWS));
+    routine_run(b, &call);
+    out[FACTORS] = matrix_transpose(b, call.matrices[FACTORS]);
+    for (int i = SWAPS; i <= ORDER; i++)
+        out[i] = ir_bitcast(b, call.matrices[i], real == VTPU_F32 ? VTPU_S32 : VTPU_S64);
+}
+
+/* x[i, places[i, j]], for vectors. */
+static struct ir_value *take_elements(struct ir_builder *b, struct ir_value *x,
+                                      struct ir_value *places)
+{
+    const struct ir_dim dims[] = {x->type->dims[BATCH], x->type->dims[1], ir_static_dim(1)};
+
+    x = matrix_take_rows(b, ir_reshape(b, x, 3, dims), places);
+    return ir_reshape(b, x, 2, places->type->dims);
+}
+
+/* Only the rows of the block, and those that it swapped with, have moved. */
+static struct ir_value *swap_rows(struct ir_builder *b, struct ir_value *a, struct span block,
+                                  struct ir_value *swaps, struct ir_value *order)
+{
+    struct ir_value *start = index_value(b, block.start);
+    struct ir_value *top =
+        matrix_take_rows(b, a, matrix_part(b, order, 1, span_before(block.size)));
+    struct ir_value *moved = take_elements(b, order, ir_sub(b, swaps, start));
+
+    a = matrix_put_rows(b, a, swaps, matrix_take_rows(b, a, moved));
+    return array_set_slice(b, a, ROWS, block.start, index_constant(1), top);
 }
 
 /* Applies a block of columns that has been factored to all that is right of it. */
-static struct ir_value *apply_panel(struct ir_builder *b, struct ir_value *a, struct span block)
+static struct ir_value *apply_panel(struct ir_builder *b, struct ir_value *a, struct span block,
+                                    struct ir_value *panel)
 {
     struct span right = span_beyond(b, block, array_size(a, COLUMNS));
     struct span below = span_beyond(b, block, array_size(a, ROWS));
-    struct ir_value *upper, *rest;
+    struct ir_value *lower = matrix_part(b, panel, ROWS, span_before(block.size)), *upper, *rest;
 
     if (right.size.max == 0)
         return a;
     upper = matrix_block(b, a, block, right);
-    upper = matrix_substitute(b, matrix_block(b, a, block, block), upper, true);
+    upper = triangular_substitute(b, lower, upper, VTPU_ALGEBRA_UNIT_DIAGONAL);
     a = matrix_set_block(b, a, block.start, right.start, upper);
     if (below.size.max == 0)
         return a;
-    rest = matrix_block(b, a, below, right);
-    rest = matrix_less_product(b, rest, matrix_block(b, a, below, block), upper);
+    lower = matrix_part(b, panel, ROWS, (struct span){block.size, below.size});
+    rest = matrix_less_product(b, matrix_block(b, a, below, right), lower, upper);
     return matrix_set_block(b, a, below.start, right.start, rest);
+}
+
+/* A size of 0 is for columns that are too long for VMEM. */
+static struct ir_value **factor_in_panels(struct ir_builder *b, struct ir_value **values,
+                                          int64_t size)
+{
+    struct counted_loop loop;
+    struct span block =
+        span_loop_begin(b, array_size(values[SWAPS], 1), size ? size : 1, RESULTS, values, &loop);
+    struct span rows = span_from(b, block.start, array_size(values[FACTORS], ROWS));
+    struct ir_value **now = loop.values, *found[RESULTS], *a = now[FACTORS];
+
+    if (size)
+        factor_panel(b, matrix_block(b, a, rows, block), block.size, found);
+    else
+        factor_long_column(b, matrix_block(b, a, rows, block), found);
+    for (int i = SWAPS; i <= ORDER; i++) {
+        found[i] = ir_convert(b, found[i], VTPU_S64);
+        found[i] = ir_add(b, found[i], index_value(b, block.start));
+    }
+    now[SWAPS] = array_set_slice(b, now[SWAPS], 1, block.start, index_constant(1), found[SWAPS]);
+    now[ORDER] = array_set_slice(b, now[ORDER], 1, block.start, index_constant(1),
+                                 take_elements(b, now[ORDER], found[ORDER]));
+    a = swap_rows(b, a, block, found[SWAPS], found[ORDER]);
+    a = matrix_set_block(b, a, block.start, block.start, found[FACTORS]);
+    now[FACTORS] = apply_panel(b, a, block, found[FACTORS]);
+    return loop_end(b, &loop);
 }
 
 void expand_lu(struct ir_builder *b, struct ir_op *op)
 {
-    struct ir_value *a = matrix_batch(b, op->operands[0]), *values[PANEL] = {[FACTORS] = a};
+    struct ir_value *a = matrix_batch(b, op->operands[0]), *values[RESULTS] = {[FACTORS] = a};
     const struct ir_type *result = op->results[SWAPS]->type;
-    const struct ir_dim steps[] = {a->type->dims[BATCH], result->dims[result->rank - 1]};
-    const struct ir_dim order[] = {a->type->dims[BATCH], a->type->dims[ROWS], ir_static_dim(1)};
-    struct counted_loop loop;
-    struct span block;
+    struct index steps = index_of_dim(result->dims[result->rank - 1]);
+    int64_t size = routine_panel_size(matrix_transpose(b, a), WHOLE, PANEL);
 
-    values[SWAPS] = ir_undefined(b, ir_tensor_type(b->module, VTPU_S64, 2, steps));
-    values[ORDER] = ir_iota(b, ir_tensor_type(b->module, VTPU_S32, 3, order), ROWS);
-    if (steps[1].bound == 0) {
+    if (steps.max > 0 && size >= a->type->dims[COLUMNS].bound) {
+        factor_panel(b, a, steps, values);
         expand_finish(b, op, values);
         return;
     }
-    block = span_loop_begin(b, index_of_dim(steps[1]), PANEL, values, &loop);
-    factor_panel(b, loop.values, block);
-    loop.values[FACTORS] = apply_panel(b, loop.values[FACTORS], block);
-    expand_finish(b, op, loop_end(b, &loop));
+    values[SWAPS] = routine_vector(b, a, VTPU_S64, steps);
+    values[ORDER] = ir_iota(b, ir_tensor_type(b->module, VTPU_S32, 2, a->type->dims), ROWS);
+    expand_finish(b, op, steps.max > 0 ? factor_in_panels(b, values, size) : values);
 }

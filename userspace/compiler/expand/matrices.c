@@ -25,15 +25,15 @@ struct span span_before(struct index i)
     return (struct span){index_constant(0), i};
 }
 
-struct span span_loop_begin(struct ir_builder *b, struct index n, int count,
+struct span span_loop_begin(struct ir_builder *b, struct index n, int64_t most, int count,
                             struct ir_value *const *inits, struct counted_loop *out_loop)
 {
-    struct index block = index_constant(MATRIX_BLOCK), start, size;
+    struct index block = index_constant(most), start, size;
 
     *out_loop = loop_begin(b, index_steps(b, n, block), count, inits);
     start = index_mul(b, out_loop->counter, block);
     size = index_min(b, index_sub(b, n, start), block);
-    return (struct span){start, index_narrow(size, 1, MATRIX_BLOCK)};
+    return (struct span){start, index_narrow(size, 1, most)};
 }
 
 struct ir_value *matrix_batch(struct ir_builder *b, struct ir_value *x)
@@ -63,27 +63,12 @@ struct ir_value *matrix_pivot(struct ir_builder *b, struct ir_value *x, struct i
     return array_at(b, array_at(b, x, COLUMNS, i), ROWS, i);
 }
 
-struct ir_value *matrix_column(struct ir_builder *b, struct ir_value *x, struct span rows,
-                               struct index j)
-{
-    return array_at(b, matrix_part(b, x, ROWS, rows), COLUMNS, j);
-}
-
 static void place_at(struct ir_window *window, const struct ir_value *x, struct index top,
                      struct index left)
 {
     ir_window_whole(window, x->type);
     window->starts[ROWS] = index_offset(top);
     window->starts[COLUMNS] = index_offset(left);
-}
-
-struct ir_value *matrix_set_column(struct ir_builder *b, struct ir_value *x, struct index row,
-                                   struct index j, struct ir_value *values)
-{
-    struct ir_window window;
-
-    place_at(&window, x, row, j);
-    return ir_update(b, x, values, &window);
 }
 
 struct ir_value *matrix_set_block(struct ir_builder *b, struct ir_value *x, struct index top,
@@ -111,13 +96,35 @@ struct ir_value *matrix_set_row(struct ir_builder *b, struct ir_value *x, struct
     return ir_update(b, x, values, &window);
 }
 
-struct ir_value *matrix_set_element(struct ir_builder *b, struct ir_value *x, struct index i,
-                                    struct index j, struct ir_value *each)
+/* For each of the places, which matrix it is in and then the place, as two flat lists. */
+static void list_places(struct ir_builder *b, struct ir_value *places, struct ir_value **out_lists)
 {
-    struct ir_window window;
+    out_lists[0] = array_merge(b, matrix_indices(b, places, BATCH), 0, 2);
+    out_lists[1] = ir_reshape(b, places, 1, out_lists[0]->type->dims);
+}
 
-    place_at(&window, x, i, j);
-    return ir_update(b, x, each, &window);
+struct ir_value *matrix_take_rows(struct ir_builder *b, struct ir_value *x, struct ir_value *places)
+{
+    const struct ir_dim row[] = {ir_static_dim(1), ir_static_dim(1), x->type->dims[COLUMNS]};
+    const struct ir_dim dims[] = {x->type->dims[BATCH], places->type->dims[1], row[COLUMNS]};
+    struct ir_value *lists[2];
+
+    list_places(b, places, lists);
+    return ir_reshape(b, ir_row_gather(b, x, lists, IR_INTS(BATCH, ROWS), row), 3, dims);
+}
+
+struct ir_value *matrix_put_rows(struct ir_builder *b, struct ir_value *x, struct ir_value *places,
+                                 struct ir_value *rows)
+{
+    struct ir_value *lists[2];
+
+    list_places(b, places, lists);
+
+    const struct ir_dim dims[] = {lists[0]->type->dims[0], ir_static_dim(1), ir_static_dim(1),
+                                  x->type->dims[COLUMNS]};
+
+    return ir_row_scatter(b, x, ir_reshape(b, rows, 4, dims), lists, IR_INTS(BATCH, ROWS),
+                          IR_OPCODE_COUNT);
 }
 
 struct ir_value *matrix_lengthen(struct ir_builder *b, struct ir_value *x, struct ir_dim n,
@@ -195,90 +202,14 @@ struct ir_value *matrix_times_vector(struct ir_builder *b, struct ir_value *x,
 
 struct ir_value *matrix_product(struct ir_builder *b, struct ir_value *left, struct ir_value *right)
 {
-    int rank = left->type->rank;
-    const struct ir_ints batch = {rank - 2, (const int64_t[]){0, 1}};
-    const struct ir_dot_dims dims = {batch, batch, IR_INTS(rank - 1), IR_INTS(rank - 2)};
+    const struct ir_dot_dims dims = {IR_INTS(BATCH), IR_INTS(BATCH), IR_INTS(COLUMNS),
+                                     IR_INTS(ROWS)};
 
     return ir_dot(b, left, right, dims, left->type->element);
-}
-
-/* The first `count` runs along a dimension, as a second dimension of the batch. */
-static struct ir_value *cut_into_runs(struct ir_builder *b, struct ir_value *x, int dimension,
-                                      struct index count, int run)
-{
-    const struct index one = index_constant(1);
-    struct ir_window window;
-
-    window_begin(&window, 3);
-    window_append(&window, x->type->dims[BATCH], BATCH, one);
-    window_append(&window, index_dim(count), dimension, index_constant(run));
-    for (int d = ROWS; d <= COLUMNS; d++)
-        window_append(&window, d == dimension ? ir_static_dim(run) : x->type->dims[d], d, one);
-    return ir_window(b, x, &window);
-}
-
-struct ir_value *matrix_long_product(struct ir_builder *b, struct ir_value *left,
-                                     struct ir_value *right, int run)
-{
-    struct index length = array_size(left, COLUMNS), step = index_constant(run), count;
-    struct ir_value *runs, *last;
-    struct span rest;
-
-    if (length.max <= run)
-        return matrix_product(b, left, right);
-    count = index_div(b, length, step);
-    runs = cut_into_runs(b, left, COLUMNS, count, run);
-    runs = matrix_product(b, runs, cut_into_runs(b, right, ROWS, count, run));
-    runs = ir_reduce(b, IR_ADD, runs, ir_int_like(b, runs, 0), IR_INTS(1));
-    rest.start = index_mul(b, count, step);
-    rest.size = index_rem(b, length, step);
-    last = matrix_part(b, left, COLUMNS, rest);
-    return ir_add(b, runs, matrix_product(b, last, matrix_part(b, right, ROWS, rest)));
-}
-
-struct ir_value *matrix_eliminate(struct ir_builder *b, struct ir_value *x, struct index top,
-                                  struct index left, struct ir_value *column, struct ir_value *row)
-{
-    struct ir_window window;
-    struct ir_value *block;
-
-    place_at(&window, x, top, left);
-    window.sizes[ROWS] = column->type->dims[1];
-    window.sizes[COLUMNS] = row->type->dims[1];
-    if (window.sizes[ROWS].bound == 0 || window.sizes[COLUMNS].bound == 0)
-        return x;
-    block = ir_window(b, x, &window);
-    column = ir_broadcast(b, column, block->type, IR_INTS(BATCH, ROWS));
-    row = ir_broadcast(b, row, block->type, IR_INTS(BATCH, COLUMNS));
-    return ir_update(b, x, FORMULA(b, "(x, column, row) x - column * row", block, column, row),
-                     &window);
 }
 
 struct ir_value *matrix_less_product(struct ir_builder *b, struct ir_value *x,
                                      struct ir_value *left, struct ir_value *right)
 {
     return ir_sub(b, x, matrix_product(b, left, right));
-}
-
-struct ir_value *matrix_substitute(struct ir_builder *b, struct ir_value *a, struct ir_value *x,
-                                   bool unit_diagonal)
-{
-    struct index n = array_size(x, ROWS);
-    struct counted_loop loop = loop_begin(b, n, 1, &x);
-    struct ir_value *row = array_at(b, loop.values[0], ROWS, loop.counter);
-
-    if (!unit_diagonal) {
-        struct ir_value *pivot = matrix_pivot(b, a, loop.counter);
-
-        row = ir_div(b, row, matrix_spread(b, pivot, row));
-        loop.values[0] = array_set_at(b, loop.values[0], ROWS, loop.counter, row);
-    }
-    if (n.max > 1) {
-        struct span below = span_after(b, loop.counter, n);
-        struct ir_value *column = matrix_column(b, a, below, loop.counter);
-
-        loop.values[0] =
-            matrix_eliminate(b, loop.values[0], below.start, index_constant(0), column, row);
-    }
-    return loop_end(b, &loop)[0];
 }

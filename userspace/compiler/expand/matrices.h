@@ -11,9 +11,6 @@ enum {
     COLUMNS
 };
 
-/* How many rows or columns a blocked method takes at a time. */
-#define MATRIX_BLOCK 32
-
 struct span {
     struct index start, size;
 };
@@ -24,8 +21,8 @@ struct span span_after(struct ir_builder *b, struct index i, struct index size);
 /* Of `size` positions, those after a block that has at least one. */
 struct span span_beyond(struct ir_builder *b, struct span block, struct index size);
 struct span span_before(struct index i);
-/* Starts a loop over the blocks of n positions, as loop_begin() does, and gives the one in hand. */
-struct span span_loop_begin(struct ir_builder *b, struct index n, int count,
+/* Starts a loop over n positions, `most` at a time, as loop_begin() does. Gives those in hand. */
+struct span span_loop_begin(struct ir_builder *b, struct index n, int64_t most, int count,
                             struct ir_value *const *inits, struct counted_loop *out_loop);
 
 /* Any array of matrices as one batch, in f32 or wider. */
@@ -39,18 +36,16 @@ struct ir_value *matrix_set_block(struct ir_builder *b, struct ir_value *x, stru
                                   struct index left, struct ir_value *block);
 /* Each matrix's element (i, i). */
 struct ir_value *matrix_pivot(struct ir_builder *b, struct ir_value *x, struct index i);
-/* Part of column j, as [batch, rows]; and x with `values` there, from `row` down. */
-struct ir_value *matrix_column(struct ir_builder *b, struct ir_value *x, struct span rows,
-                               struct index j);
-struct ir_value *matrix_set_column(struct ir_builder *b, struct ir_value *x, struct index row,
-                                   struct index j, struct ir_value *values);
-/* The same for part of row i. */
+/* Part of row i, as [batch, columns]; and x with `values` there, from `column` on. */
 struct ir_value *matrix_row(struct ir_builder *b, struct ir_value *x, struct index i,
                             struct span columns);
 struct ir_value *matrix_set_row(struct ir_builder *b, struct ir_value *x, struct index i,
                                 struct index column, struct ir_value *values);
-struct ir_value *matrix_set_element(struct ir_builder *b, struct ir_value *x, struct index i,
-                                    struct index j, struct ir_value *each);
+/* The rows at these places, which are i64[batch, count]; and x with `rows` put there, in order. */
+struct ir_value *matrix_take_rows(struct ir_builder *b, struct ir_value *x,
+                                  struct ir_value *places);
+struct ir_value *matrix_put_rows(struct ir_builder *b, struct ir_value *x, struct ir_value *places,
+                                 struct ir_value *rows);
 /* Vectors or square matrices with their sides made up to n by `fill`. */
 struct ir_value *matrix_lengthen(struct ir_builder *b, struct ir_value *x, struct ir_dim n,
                                  double fill);
@@ -75,22 +70,9 @@ struct ir_value *matrix_scale(struct ir_builder *b, struct ir_value *x, struct i
 /* Sums the products of each matrix with its vector, which lies along `dimension`. */
 struct ir_value *matrix_times_vector(struct ir_builder *b, struct ir_value *x,
                                      struct ir_value *vector, int dimension);
-/* The batch may have one dimension or two. */
 struct ir_value *matrix_product(struct ir_builder *b, struct ir_value *left,
                                 struct ir_value *right);
-/*
- * The same for a batch of one dimension, with each sum taken in runs of `run` terms. Roundings all
- * lean one way in a long run of like terms, such as the rows of a matrix of low rank give.
- */
-struct ir_value *matrix_long_product(struct ir_builder *b, struct ir_value *left,
-                                     struct ir_value *right, int run);
-/* Takes a column times a row from the block of x whose corner is (top, left). */
-struct ir_value *matrix_eliminate(struct ir_builder *b, struct ir_value *x, struct index top,
-                                  struct index left, struct ir_value *column, struct ir_value *row);
 struct ir_value *matrix_less_product(struct ir_builder *b, struct ir_value *x,
                                      struct ir_value *left, struct ir_value *right);
-/* Solves a y = x for y, a row at a time, reading only a's lower triangle. */
-struct ir_value *matrix_substitute(struct ir_builder *b, struct ir_value *a, struct ir_value *x,
-                                   bool unit_diagonal);
 
 #endif

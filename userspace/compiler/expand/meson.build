@@ -15,6 +15,8 @@ library_sources += files(
   'random.c',
   'ranking.c',
   'real_functions.c',
+  'reduction.c',
+  'routines.c',
   'secular.c',
   'sort.c',
   'triangular.c',

@@ -12,7 +12,11 @@
  */
 #define SPARE_DIAGONAL 0x1p48
 
-/* In no order. */
+/* The eigenpairs of a matrix of up to so many rows come in ascending order, and others in none. */
+#define TRIDIAGONAL_LEAF 32
+/* The algebra unit can find one root of a secular equation with this many poles. */
+#define TRIDIAGONAL_MOST_ROWS (1 << 17)
+
 struct eigenpairs {
     struct ir_value *values;  /* [batch, n] */
     struct ir_value *vectors; /* [batch, n, n], a row for each value */

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 library_sources += files(
+  'algebra.c',
   'attributes.c',
   'builder.c',
   'clone.c',

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The rules of the compiler's own ops. */
+#include "compiler/ir/algebra.h"
 #include "compiler/verify/checks.h"
 
 static void expect_indices_from(const struct ir_op *op, int first)
@@ -166,4 +167,36 @@ void verify_exchange(const struct ir_op *op)
 {
     expect_indices_from(op, 1);
     expect_types(op, "the results", 1, op->results, 1, op->operands);
+}
+
+/* The chip checks that the matrices' sizes suit the routine. */
+void verify_algebra(const struct ir_op *op)
+{
+    REQUIRE(op, op->result_count >= 1 && op->result_count <= op->operand_count,
+            "it needs a result, and an operand for each");
+    REQUIRE(op, ir_algebra_routine(op), "the chip has no such routine");
+
+    const struct ir_type *first = result_type(op, 0);
+    struct ir_ints planes = ir_ints(op, IR_ATTR_PLANES);
+    struct ir_ints dims = expect_count(op, IR_ATTR_DIMS, ALGEBRA_ROLES);
+    int64_t count = 0;
+
+    expect_types(op, "the results", op->result_count, op->results, op->result_count, op->operands);
+    expect_positive(op, IR_ATTR_BLOCK, first->rank);
+    for (int i = 0; i < dims.count; i++)
+        REQUIRE(op, dims.at[i] >= -1 && dims.at[i] < first->rank, "dims holds %" PRId64,
+                dims.at[i]);
+    for (int i = 0; i < planes.count; i++) {
+        REQUIRE(op, planes.at[i] == 1 || planes.at[i] == 2, "planes holds %" PRId64, planes.at[i]);
+        count += planes.at[i];
+    }
+    REQUIRE(op, count == op->operand_count && planes.count <= ALGEBRA_MOST_MATRICES,
+            "expected an operand for each plane of at most %d matrices", ALGEBRA_MOST_MATRICES);
+    for (int i = 0; i < op->operand_count; i++) {
+        const struct ir_type *type = operand_type(op, i);
+
+        REQUIRE(op,
+                type->element == first->element && (type->rank == 1 || type->rank == first->rank),
+                "operand %d is %s", i, type_text(op, type));
+    }
 }
