@@ -96,6 +96,63 @@ def epilogue_cases() -> Iterator[Case]:
         yield Case(f"epilogue of {type_of(a)} by {type_of(b)}", program, [run])
 
 
+# Each turn's two arrays are made by one kernel, each from both, and end up in each other's place.
+SIBLINGS = """func.func @main(%x: s32[SHAPE], %y: s32[SHAPE]) -> (s32[SHAPE], s32[SHAPE]) {
+  %zero = stablehlo.constant dense<0> : s32[]
+  %w:3 = stablehlo.while(%i = %zero, %a = %x, %b = %y) : s32[], s32[SHAPE], s32[SHAPE]
+  cond {
+    %three = stablehlo.constant dense<3> : s32[]
+    %more = stablehlo.compare LT, %i, %three : (s32[], s32[]) -> pred[]
+    stablehlo.return %more : pred[]
+  } do {
+    %one = stablehlo.constant dense<1> : s32[]
+    %j = stablehlo.add %i, %one : s32[]
+    %product = stablehlo.multiply %a, %b : s32[SHAPE]
+    %quotient = stablehlo.divide %product, %b : s32[SHAPE]
+    %first = stablehlo.add %quotient, %product : s32[SHAPE]
+    %second = stablehlo.add %a, %b : s32[SHAPE]
+    stablehlo.return %j, %second, %first : s32[], s32[SHAPE], s32[SHAPE]
+  }
+  return %w#1, %w#2 : s32[SHAPE], s32[SHAPE]
+}"""
+
+# The difference is read on both sides of a reduction, and the iota is too.
+CENTRED = """func.func @main(%x: s32[SHAPE]) -> s32[SHAPE] {
+  %zero = stablehlo.constant dense<0> : s32[]
+  %place = stablehlo.iota dim = COUNTED : s32[SHAPE]
+  %sum = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [AXES]
+      : (s32[SHAPE], s32[]) -> s32[KEPT]
+  %sums = stablehlo.broadcast_in_dim %sum, dims = [OTHERS] : (s32[KEPT]) -> s32[SHAPE]
+  %off = stablehlo.subtract %x, %sums : s32[SHAPE]
+  %mixed = stablehlo.xor %off, %place : s32[SHAPE]
+  %top = stablehlo.reduce(%mixed init: %zero) applies stablehlo.minimum across dimensions = [AXES]
+      : (s32[SHAPE], s32[]) -> s32[KEPT]
+  %tops = stablehlo.broadcast_in_dim %top, dims = [OTHERS] : (s32[KEPT]) -> s32[SHAPE]
+  %moved = stablehlo.add %tops, %place : s32[SHAPE]
+  %r = stablehlo.multiply %off, %moved : s32[SHAPE]
+  return %r : s32[SHAPE]
+}"""
+
+
+def layout_cases() -> Iterator[Case]:
+    """Arrays whose last dimension is short have another across their tiles."""
+    for shape in (70,), (50, 300), (9000, 5):
+        x, y = a, b = data("s32", *shape) + 1, data("s32", *shape) + 1
+        for _ in range(3):
+            a, b = a + b, a + a * b
+        yield Case(f"siblings of {shape}", filled(SIBLINGS, SHAPE=shape), [Run([x, y], [a, b])])
+
+    shapes = [((20001, 7), (1,)), ((9000, 20), (0,)), ((9, 130, 12, 11), (0, 2, 3))]
+    shapes += [((3, 2500, 20), (2,)), ((600, 300), (1,)), ((20, 30, 14, 64), (0, 1, 2))]
+    for (shape, axes), counted in product(shapes, (0, 1)):
+        x, others = data("s32", *shape), tuple(d for d in range(len(shape)) if d not in axes)
+        off, place = x - x.sum(axes, np.int32, keepdims=True), np.indices(shape, np.int32)[counted]
+        result = off * ((off ^ place).min(axes, keepdims=True, initial=0) + place)
+        words = {"AXES": axes, "OTHERS": others, "KEPT": tuple(shape[d] for d in others)}
+        program = filled(CENTRED, **words, SHAPE=shape, COUNTED=counted)
+        yield Case(f"centred {shape} on {axes}, counting {counted}", program, [Run([x], [result])])
+
+
 def long_case(shape: tuple[int, ...], inputs: int, length: int, reach: int) -> Case:
     """Each op takes a new constant or a value from up to `reach` back, and some are results."""
     kind = f"u32[{','.join(map(str, shape))}]"
@@ -121,6 +178,7 @@ def long_case(shape: tuple[int, ...], inputs: int, length: int, reach: int) -> C
 def all_cases() -> Iterator[Case]:
     yield from argmax_cases()
     yield from epilogue_cases()
+    yield from layout_cases()
     for shape in (100,), (3, 9, 130), (40, 600):
         yield long_case(shape, 2, 400, 3)
         yield long_case(shape, 60, 250, 150)

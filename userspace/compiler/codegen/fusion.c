@@ -4,13 +4,18 @@
  * it, if that reads it only element by element. It is stored as well if others read it later. So
  * nothing is computed twice, and since an op only ever moves later, no cycle can form.
  *
+ * A map that no kernel takes in that way joins a later one that reads the same arrays, as the
+ * several results of an optimiser's step do.
+ *
  * One product may join a map likewise. The map then runs on each of its blocks, as its epilogue.
  */
 #include "compiler/codegen/algebra.h"
 #include "compiler/codegen/plan.h"
+#include "compiler/tune/uses.h"
 
 enum {
     MOST_MEMBERS = 256,
+    SIBLING_DEPTH = 3, /* how many maps back to look for what two have in common */
     /* Below these, waking another core costs more than it saves. */
     LARGE_ELEMENT_OPS = 1 << 17,
     LARGE_PRODUCT_FLOPS = 1 << 22,
@@ -31,9 +36,9 @@ static int64_t number_ops(struct plan *plan, const struct ir_region *region, int
 static void note_reader(struct plan *plan, struct ir_value *value, struct ir_op *reader,
                         bool indirectly)
 {
-    if (!is_array(value) || !value->op)
+    if (!is_array(value))
         return;
-    for (; reader->parent != value->op->parent; reader = reader->parent->parent)
+    for (; reader->parent != region_of(value); reader = reader->parent->parent)
         indirectly = true;
 
     struct value_plan *v = plan_value(plan, value);
@@ -71,6 +76,35 @@ static struct ir_op *kernel_for_product(struct plan *plan, struct ir_op *op, int
     return reader;
 }
 
+static bool has_room(struct plan *plan, const struct ir_op *kernel)
+{
+    /* A copy runs where it stands for a reason, and other copies may have run by then. */
+    return !is_copy(kernel) && plan_op(plan, kernel)->member_count < MOST_MEMBERS;
+}
+
+/* A map that runs before `deadline`, and reads by element something that `op` is made from. */
+static struct ir_op *find_sibling(struct plan *plan, const struct ir_op *op, int64_t deadline,
+                                  int depth)
+{
+    for (int i = 0; i < op->operand_count; i++) {
+        const struct ir_value *operand = op->operands[i];
+        const struct value_plan *v = plan_value(plan, operand);
+        struct ir_op *sibling = v->first_reader;
+
+        if (!v->root || is_small_part(v->root, operand))
+            continue;
+        if (sibling && is_map(sibling) && !v->read_indirectly && has_room(plan, sibling) &&
+            !plan_op(plan, sibling)->product && sibling->parent == op->parent &&
+            plan_op(plan, sibling)->position < deadline)
+            return sibling;
+        if (depth > 0 && operand->op && is_map(operand->op) && !is_copy(operand->op) &&
+            operand->op->parent == op->parent &&
+            (sibling = find_sibling(plan, operand->op, deadline, depth - 1)))
+            return sibling;
+    }
+    return NULL;
+}
+
 static struct ir_op *kernel_for(struct plan *plan, struct ir_op *op, int64_t next_overwrite)
 {
     if (op->code == IR_DOT_GENERAL)
@@ -78,15 +112,22 @@ static struct ir_op *kernel_for(struct plan *plan, struct ir_op *op, int64_t nex
     if (!is_map(op) || is_copy(op))
         return op;
 
-    const struct value_plan *v = plan_value(plan, op->results[0]);
+    struct value_plan *v = plan_value(plan, op->results[0]);
     struct ir_op *reader = v->first_reader;
 
-    /* A copy runs where it stands for a reason, and other copies may have run by then. */
-    if (!reader || v->read_indirectly || is_copy(reader) ||
-        plan_op(plan, reader)->member_count >= MOST_MEMBERS)
+    if (!reader)
         return op;
     /* Every core runs all of a kernel that makes scalars, so that must store nothing. */
-    return v->read_later && is_scalar(reader->results[0]) ? op : reader;
+    if (!v->read_indirectly && has_room(plan, reader) &&
+        !(v->read_later && is_scalar(reader->results[0])))
+        return reader;
+
+    const int64_t needed = plan_op(plan, reader)->position;
+    struct ir_op *sibling =
+        find_sibling(plan, op, needed < next_overwrite ? needed : next_overwrite, SIBLING_DEPTH);
+
+    v->read_later |= sibling != NULL;
+    return sibling ? sibling : op;
 }
 
 static double elements(const struct ir_value *value)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The kernels that make an array element by element: copies, chains of ops, and updates. */
 #include "compiler/codegen/fused.h"
+#include "compiler/codegen/nesting.h"
 
 enum {
     COPY_BLOCK = 32 << 10,
@@ -18,6 +19,10 @@ static void add_dims(struct space *space, struct emitter *e, const struct ir_typ
 
 static struct loop begin_blocks(struct space *space, int64_t elements)
 {
+    int order[SPACE_MOST_DIMS];
+
+    order_in_memory(space, ALL_GROUPS, order);
+    order_space(space, order);
     space_simplify(space);
     space_favour_walks(space, ALL_GROUPS, elements, VTPU_ISA_MAX_DIMS);
     space_grow(space, ALL_GROUPS, elements, VTPU_ISA_MAX_DIMS);

@@ -13,7 +13,6 @@ enum {
     /* More results than these make several blocks, of rows or of columns. */
     FEW_ROWS = 16,
     FEW_COLUMNS = 512,
-    SHORTEST_FOLDED_ROW = 16,
 };
 
 bool reduces_by_instruction(const struct ir_op *op)
@@ -22,22 +21,6 @@ bool reduces_by_instruction(const struct ir_op *op)
 
     return op->result_count == 1 && code != IR_OPCODE_COUNT &&
            ir_opcode_is(code, IR_FLAG_COMMUTATIVE);
-}
-
-/* Shorter rows are folded faster down columns, even if that takes a transpose. */
-bool reduces_along_rows(const struct ir_op *op)
-{
-    const struct ir_type *type = op->operands[0]->type;
-    struct ir_ints reduced = ir_ints(op, IR_ATTR_DIMENSIONS);
-    int64_t length = 1, all = 1;
-    bool trailing = true;
-
-    for (int d = type->rank - 1; d >= 0 && all < SHORTEST_FOLDED_ROW; d--) {
-        trailing &= ir_ints_find(reduced, d) >= 0 || type->dims[d].bound == 1;
-        all *= type->dims[d].bound;
-        length = trailing ? all : length;
-    }
-    return length >= SHORTEST_FOLDED_ROW && reduces_by_instruction(op);
 }
 
 enum vtpu_type reduction_total_type(const struct ir_op *op, int index)
@@ -57,8 +40,13 @@ static bool is_worth_cutting(const struct ir_op *op)
     int64_t elements = ir_element_count(op->operands[0]->type);
     int64_t results = ir_element_count(op->results[0]->type);
 
+    struct ir_ints reduced = ir_ints(op, IR_ATTR_DIMENSIONS);
+    /* Of more dimensions, a layout may put any last. */
+    bool has_rows = reduced.count == 1 && reduced.at[0] == op->operands[0]->type->rank - 1 &&
+                    reduces_by_instruction(op);
+
     return elements >= LEAST_ELEMENTS && op->operands[0]->type->rank < IR_MAX_RANK &&
-           results <= (reduces_along_rows(op) ? FEW_ROWS : FEW_COLUMNS);
+           results <= (has_rows ? FEW_ROWS : FEW_COLUMNS);
 }
 
 static void cut(struct plan *plan, struct ir_op *op)

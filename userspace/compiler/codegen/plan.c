@@ -147,6 +147,9 @@ bool plan_view(struct plan *plan, struct ir_value *value)
         v->view = home->geometry && !ir_is_flat_outside(type)
                       ? view_laid_out(plan->arena, home->place, type->rank, home->geometry)
                       : view_dense(plan->arena, home->place, type, ir_element_bytes(type->element));
+        if (home->innermost && home->place.kind == PLACE_VMEM && !home->needs_dense &&
+            !home->irregular)
+            v->view = view_turned(plan->arena, home->place, type, home->innermost - 1);
         v->view.is_vast =
             ir_is_static(type) &&
             ir_element_count(type) * ir_element_bytes(type->element) >= VAST_ARRAY_SIZE;

@@ -44,6 +44,7 @@ struct home {
     bool read_only;
     bool needs_dense; /* a reshape reads across its rows */
     int batch_rank;   /* so many first dimensions are a product's batches */
+    int innermost;    /* in VMEM: one more than a dimension that is best laid out last, or 0 */
     bool irregular;   /* its arrays differ in their bounds */
     struct lifetime *lifetimes, *last_lifetime;
 };
@@ -79,10 +80,10 @@ struct op_plan {
     struct ir_op *first_member, *next_member; /* a kernel's fused ops, in order */
     int member_count;
     struct ir_op *product; /* of a map: the member whose epilogue it is, or NULL */
-    bool is_large;   /* it is worth sharing between cores */
-    int64_t stripes; /* of a loop over those, how many */
-    double flops;    /* its part of the program's */
-    int parts;       /* of a reduce that gives a result for each part, how many */
+    bool is_large;         /* it is worth sharing between cores */
+    int64_t stripes;       /* of a loop over those, how many */
+    double flops;          /* its part of the program's */
+    int parts;             /* of a reduce that gives a result for each part, how many */
     port_list ports;
     size_t transfer;
 };
@@ -110,6 +111,7 @@ struct op_plan *plan_op(struct plan *plan, const struct ir_op *op);
 /* The steps, in order. */
 void plan_ports(struct plan *plan);
 void plan_stripes(struct plan *plan);
+void plan_repeats(struct plan *plan);
 void plan_parts(struct plan *plan);
 void plan_copies(struct plan *plan);
 void plan_fusion(struct plan *plan);
@@ -174,9 +176,8 @@ bool is_view(const struct ir_op *op);
 bool is_map(const struct ir_op *op);
 /* Whether it takes that operand one element at a time, so that its producer could run with it. */
 bool reads_by_element(const struct ir_op *op, int operand);
-/* How a reduce is done: by one vector op or by its region, along rows or down columns, in what. */
+/* How a reduce is done: by one vector op or by its region, and in what type. */
 bool reduces_by_instruction(const struct ir_op *op);
-bool reduces_along_rows(const struct ir_op *op);
 enum vtpu_type reduction_total_type(const struct ir_op *op, int index);
 bool plan_is_striped(struct plan *plan, const struct ir_region *region);
 bool is_loop_condition(const struct ir_region *region);

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "compiler/codegen/fused.h"
+#include "compiler/codegen/nesting.h"
 #include "compiler/codegen/tree.h"
 #include "compiler/codegen/vector.h"
 #include "compiler/ir/rewrite.h"
@@ -19,6 +20,8 @@ enum {
 };
 
 enum {
+    /* Shorter rows are folded faster down columns, even if that takes a transposition. */
+    SHORTEST_FOLDED_ROW = 16,
     KEPT_COLUMNS = 256,
     /* A region goes over a block several times, so that must stay in the host's caches. */
     LONGEST_REGION_BLOCK = 8192,
@@ -45,30 +48,61 @@ struct reduction {
     bool has_one_block;        /* to fold, which is never empty. It then needs no tree. */
 };
 
+/*
+ * Rows are folded if the elements that lie closest are reduced, and are enough. Otherwise the kept
+ * dimensions make the columns. A region must meet the reduced dimensions in their own order.
+ */
+static void arrange_space(struct reduction *r, const bool *is_reduced)
+{
+    struct space *space = &r->space;
+    int in_memory[SPACE_MOST_DIMS], order[SPACE_MOST_DIMS], count = 0;
+    int64_t row = 1;
+
+    order_in_memory(space, GROUP(ROWS), in_memory);
+    for (int i = space->rank - 1; i >= 0 && row < SHORTEST_FOLDED_ROW; i--) {
+        if (!is_reduced[in_memory[i]] && space->dims[in_memory[i]].bound != 1)
+            break;
+        row *= space->dims[in_memory[i]].bound;
+    }
+
+    const bool along_rows = r->combiner && row >= SHORTEST_FOLDED_ROW;
+
+    r->reduced = GROUP(along_rows ? COLUMNS : ROWS);
+    r->kept = GROUP(along_rows ? ROWS : COLUMNS);
+    if (r->parts)
+        order[count++] = 0;
+    for (int group = ROWS; group <= COLUMNS; group++) {
+        const bool reduces = GROUP(group) == r->reduced;
+
+        for (int i = 0; i < space->rank; i++) {
+            const int d = reduces && !r->combiner ? i : in_memory[i];
+
+            if (space->dims[d].group != PARTS && is_reduced[d] == reduces) {
+                space->dims[d].group = group;
+                order[count++] = d;
+            }
+        }
+    }
+    order_space(space, order);
+}
+
 static void build_space(struct reduction *r)
 {
     struct emitter *e = r->e;
     const struct ir_type *type = r->op->operands[0]->type;
     struct ir_ints reduced = ir_ints(r->op, IR_ATTR_DIMENSIONS);
-    int reduced_group = reduces_along_rows(r->op) ? COLUMNS : ROWS;
-    int *input_dims = ARENA_NEW(e->arena, int, type->rank + 1), result_dims[IR_MAX_RANK], kept = 0;
+    int *input_dims = ARENA_NEW(e->arena, int, type->rank + 1), result_dims[IR_MAX_RANK + 1],
+        kept = 0;
+    bool is_reduced[IR_MAX_RANK + 1] = {0};
 
-    r->reduced = GROUP(reduced_group);
-    r->kept = GROUP(!reduced_group);
     space_begin(&r->space, e);
-    if (r->parts) {
-        input_dims[0] = -1;
-        result_dims[0] = kept++;
-        space_add(&r->space, PARTS, ir_static_dim(r->parts));
-    }
-    for (int group = ROWS; group <= COLUMNS; group++) {
-        for (int d = 0; d < type->rank; d++) {
-            if ((ir_ints_find(reduced, d) >= 0) != (group == reduced_group))
-                continue;
-            input_dims[r->space.rank] = d;
-            result_dims[r->space.rank] = group == reduced_group ? -1 : kept++;
-            space_add(&r->space, group, type->dims[d]);
-        }
+    for (int d = r->parts ? -1 : 0; d < type->rank; d++) {
+        const int at = r->space.rank;
+
+        is_reduced[at] = d >= 0 && ir_ints_find(reduced, d) >= 0;
+        input_dims[at] = d;
+        result_dims[at] = is_reduced[at] ? -1 : kept++;
+        space_add(&r->space, d < 0 ? PARTS : ROWS, d < 0 ? ir_static_dim(r->parts) : type->dims[d]);
     }
     fused_begin(&r->fused, &r->space, input_dims, r->op);
     for (int i = 0; i < r->count; i++) {
@@ -77,6 +111,7 @@ static void build_space(struct reduction *r)
         r->inputs[i] = fused_read(&r->fused, r->op->operands[i]);
         r->targets[i] = space_walk(&r->space, view_of(e, result), type_of(result), result_dims);
     }
+    arrange_space(r, is_reduced);
     space_simplify(&r->space);
 }
 

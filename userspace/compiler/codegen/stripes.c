@@ -15,6 +15,7 @@ enum {
     LEAST_ELEMENTS = 64 << 10,
     LEAST_STRIPES = 4,
     TILE_ROWS = 8,
+    TILE_COLUMNS = 128,
     MOST_ARRAYS = 256,
     LOADED_SIZE = 512 << 10,
 };
@@ -25,6 +26,7 @@ struct group {
     bool closed; /* something outside it has read from it, so it cannot run any later */
     bool reduces;
     bool rereads;               /* one of its ops needs the result of one of its reductions */
+    bool is_turned;             /* see lies_turned() */
     int array_count;            /* that its ops make */
     int depth;                  /* the least of its ops' */
     const struct ir_type *type; /* of any of its arrays, which agree that deep */
@@ -50,6 +52,7 @@ struct striping {
     int era;
     int64_t room; /* in VMEM, for more of the current loop's arrays from outside */
     LIST(struct group *) groups;
+    LIST(struct ir_op *) iotas; /* that stripes count for themselves */
 };
 
 /* The dimension at a depth, from 0. Returns -1 if there is none. */
@@ -251,8 +254,27 @@ static void find_escapes(struct striping *s, const struct ir_region *region)
     }
 }
 
+/*
+ * An array with short rows is laid out with those across its tiles. A stripe's own arrays then lie
+ * likewise, so that nothing is transposed.
+ */
+static bool lies_turned(const struct striping *s, const struct group *group)
+{
+    for (size_t k = 0; k < group->ops.count; k++) {
+        for (int i = 0; i < group->ops.at[k]->operand_count; i++) {
+            const struct ir_value *array = group->ops.at[k]->operands[i];
+            const struct home *home = plan_value(s->plan, array)->home;
+
+            if (home && home->geometry && ir_element_count(array->type) == group->most_elements)
+                return home->geometry->axes[row_dimension(array->type, group->depth - 1)] ==
+                       VTPU_AXIS_COLUMNS;
+        }
+    }
+    return false;
+}
+
 /* Settles the group's depth. Returns 0 if the group is better left alone. */
-static int64_t stripe_height(struct group *group)
+static int64_t stripe_height(const struct striping *s, struct group *group)
 {
     if (!group->rereads || group->most_elements < LEAST_ELEMENTS)
         return 0;
@@ -265,6 +287,9 @@ static int64_t stripe_height(struct group *group)
     double most = (VMEM_STRIPE_SIZE - LOADED_SIZE - 4 * MOST_ARRAYS * ARRAY_ALIGNMENT) / 2.0 /
                   (group->bytes / (double)rows);
 
+    group->is_turned = lies_turned(s, group);
+    if (group->is_turned && height >= TILE_COLUMNS)
+        height -= height % TILE_COLUMNS;
     height = height >= TILE_ROWS ? height - height % TILE_ROWS : height ? height : 1;
     height = (double)height < most ? height : (int64_t)most;
     height = height < last ? height : last;
@@ -276,12 +301,14 @@ struct stripe {
     int depth;
     struct ir_value *starts[IR_MAX_RANK];
     struct ir_dim height;
+    bool is_turned;
 };
 
 static struct stripe find_stripe(struct ir_builder *b, const struct group *group, int64_t height,
                                  struct ir_value *number)
 {
-    struct stripe stripe = {group->depth, .height = ir_static_dim(height)};
+    struct stripe stripe = {group->depth, .height = ir_static_dim(height),
+                            .is_turned = group->is_turned};
     int last = group->depth - 1;
     int64_t rows = size_at(group->type, last);
 
@@ -335,6 +362,27 @@ static void count_readers(struct striping *s, const struct group *group)
     }
 }
 
+static struct ir_value *iota_on_stripe(struct ir_builder *b, const struct ir_op *iota,
+                                       const struct ir_window *window)
+{
+    const enum vtpu_type element = iota->results[0]->type->element;
+    const int d = (int)ir_int(iota, IR_ATTR_IOTA_DIMENSION);
+    struct ir_value *start = window->starts[d].value;
+    const enum vtpu_type counted =
+        start && !ir_element_is(element, IR_TYPES_INTEGER) ? VTPU_S64 : element;
+    struct ir_value *part =
+        ir_iota(b, ir_tensor_type(b->module, counted, window->rank, window->sizes), d);
+
+    return start ? ir_convert(b, ir_add(b, part, ir_convert(b, start, counted)), element) : part;
+}
+
+static void lay_out(struct striping *s, const struct stripe *stripe, const struct ir_value *whole,
+                    const struct ir_value *part)
+{
+    if (stripe->is_turned)
+        plan_home_of(s->plan, part)->innermost = row_dimension(whole->type, stripe->depth - 1) + 1;
+}
+
 /* An array that several ops read is copied into VMEM once. A window may be a mere broadcast. */
 static struct ir_value *read_from_outside(struct striping *s, struct ir_builder *b,
                                           struct ir_value *array, const struct stripe *stripe)
@@ -345,11 +393,16 @@ static struct ir_value *read_from_outside(struct striping *s, struct ir_builder 
     if (member->loaded)
         return member->loaded;
     window_on_stripe(&window, array->type, stripe);
+    if (ir_defined_by(array, IR_IOTA)) {
+        LIST_PUSH(s->plan->arena, &s->iotas, array->op);
+        return iota_on_stripe(b, array->op, &window);
+    }
     member->loaded = ir_window(b, array, &window);
     if (member->readers > 1 && s->room >= bytes_in(member->loaded) &&
         !ir_defined_by(array, IR_WINDOW) && !ir_constant_of(array)) {
         s->room -= bytes_in(member->loaded);
         member->loaded = ir_build_value(b, IR_CONVERT, 1, &member->loaded, member->loaded->type);
+        lay_out(s, stripe, array, member->loaded);
     }
     return member->loaded;
 }
@@ -378,8 +431,10 @@ static void clone_for_stripe(struct striping *s, struct ir_builder *b, const str
 
     struct ir_op *clone = ir_clone_op(b, op, operands, types);
 
-    for (int i = 0; i < op->result_count; i++)
+    for (int i = 0; i < op->result_count; i++) {
         s->members[op->results[i]->id].stripe = clone->results[i];
+        lay_out(s, stripe, op->results[i], clone->results[i]);
+    }
 }
 
 static void build_loop(struct striping *s, const struct group *group, int64_t height)
@@ -446,7 +501,7 @@ void plan_stripes(struct plan *plan)
     find_escapes(&s, body);
     for (size_t i = 0; i < s.groups.count; i++) {
         struct group *group = s.groups.at[i];
-        int64_t height = group->merged_into ? 0 : stripe_height(group);
+        int64_t height = group->merged_into ? 0 : stripe_height(&s, group);
 
         if (height)
             build_loop(&s, group, height);
@@ -454,4 +509,10 @@ void plan_stripes(struct plan *plan)
     }
     if (changed)
         ir_resolve_region(body);
+    if (s.iotas.count)
+        ir_count_uses(body);
+    /* One may be listed several times, and must be erased only once. */
+    for (size_t i = 0; i < s.iotas.count; i++)
+        if (s.iotas.at[i]->results[0]->uses++ == 0)
+            ir_erase(s.iotas.at[i]);
 }

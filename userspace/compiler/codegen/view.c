@@ -74,6 +74,23 @@ struct view view_dense(struct arena *arena, struct place place, const struct ir_
     return (struct view){.place = place, .strides = strides};
 }
 
+struct view view_turned(struct arena *arena, struct place place, const struct ir_type *type,
+                        int innermost)
+{
+    struct stride *strides = ARENA_NEW(arena, struct stride, type->rank);
+    struct stride next = {VTPU_AXIS_BYTES, TERM(ir_element_bytes(type->element))};
+
+    for (int i = type->rank; i >= 0; i--) {
+        const int d = i == type->rank ? innermost : i;
+
+        if (i == innermost)
+            continue;
+        strides[d] = next;
+        next = scaled(arena, next, term_of_dim(arena, type->dims[d]));
+    }
+    return (struct view){.place = place, .strides = strides};
+}
+
 struct view view_laid_out(struct arena *arena, struct place place, int rank,
                           const struct geometry *geometry)
 {

@@ -70,6 +70,9 @@ struct view {
 /* Row-major at its real sizes, with elements `spacing` bytes apart. A spacing of 0 is a splat. */
 struct view view_dense(struct arena *arena, struct place place, const struct ir_type *type,
                        int64_t spacing);
+/* Dense too, but with that dimension last. */
+struct view view_turned(struct arena *arena, struct place place, const struct ir_type *type,
+                        int innermost);
 struct view view_laid_out(struct arena *arena, struct place place, int rank,
                           const struct geometry *geometry);
 struct view view_window(struct arena *arena, const struct view *base,

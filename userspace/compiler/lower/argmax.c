@@ -150,7 +150,7 @@ bool lower_argmax(struct ir_builder *b, struct ir_op *op)
         return false;
 
     struct ir_region *region = op->regions[0];
-    struct ir_value *x = op->operands[0], *iota = op->operands[1], *results[2];
+    struct ir_value *x = op->operands[0], *iota = op->operands[1], *results[2], *exact[2];
     const bool is_float = ir_element_is(x->type->element, IR_TYPES_FLOAT);
     const bool is_max = seeks(region, 1, is_float);
 
@@ -169,6 +169,7 @@ bool lower_argmax(struct ir_builder *b, struct ir_op *op)
     struct ir_value *first =
         fold_where(b, op, IR_MINIMUM, is_best, iota, ir_int_like(b, iota, none));
 
+    array_apply(b, region, IR_VALUES(op->operands[2], op->operands[3], best, first), results);
     /* Zeros of both signs tie, and the region says which is kept. Few programs use this result. */
     if (is_float) {
         struct ir_value *kept =
@@ -179,8 +180,9 @@ bool lower_argmax(struct ir_builder *b, struct ir_op *op)
 
         best = fold_where(b, op, combiner, is_kept, x,
                           ir_real_like(b, x, is_max ? -INFINITY : INFINITY));
+        array_apply(b, region, IR_VALUES(op->operands[2], op->operands[3], best, first), exact);
+        results[0] = exact[0];
     }
-    array_apply(b, region, IR_VALUES(op->operands[2], op->operands[3], best, first), results);
     ir_replace_op(op, results);
     return true;
 }
