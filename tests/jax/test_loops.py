@@ -2,6 +2,8 @@
 """Loops give what they give on the CPU, and a turn does no more work than it needs to."""
 
 import json
+import math
+import re
 import subprocess
 from pathlib import Path
 
@@ -27,6 +29,12 @@ def steps_of(function, *arguments):
 
 def in_loops(steps):
     return [step for step in steps if step["runs"] > 1 or not step["runs_known"]]
+
+
+def elements(step):
+    """In the largest array that the step makes, or the part that it updates."""
+    shapes = re.findall(r"\[(.*?)]", step["shapes"].split("->")[-1])
+    return max(math.prod(map(int, re.findall(r"\d+", shape))) for shape in shapes)
 
 
 def each_row(turn):
@@ -121,7 +129,7 @@ UPDATES = {
 def test_a_turn_goes_over_only_what_it_changes(name, normal):
     x = normal(ROWS, WIDTH)
     steps = in_loops(steps_of(UPDATES[name], x))
-    assert not [step for step in steps if step["bytes"] / step["runs"] > x.nbytes / 4]
+    assert not [step for step in steps if elements(step) > x.size / 4 and step["kind"] != "scatter"]
     assert_agrees(UPDATES[name], x)
 
 
@@ -131,6 +139,8 @@ def smoothed(u):
 
 STENCILS = {
     "inside": lambda u, _: (u.at[1:-1, 1:-1].set(smoothed(u)).at[0].add(1), _),
+    "rolled": lambda u, _: ((jnp.roll(u, 1, 0) + jnp.roll(u, -2, 1) + jnp.roll(u, 3, 1)) / 3, _),
+    "padded": lambda u, _: (jnp.pad(u[1:], ((0, 1), (0, 0))) - jnp.pad(u[:, :-2], ((0, 0), (1, 1))), _),
     "mirrored": lambda u, _: (u / 2 + u[::-1] / 4, _),
     "a wave": lambda u, before: (u[:, ::-1] - before / 2, u),
 }
@@ -143,7 +153,7 @@ def test_a_stencil_is_not_copied_back(name, normal):
 
     u = normal(ROWS, WIDTH)
     steps = in_loops(steps_of(run(10), u))
-    assert sum(step["runs"] for step in steps if step["bytes"] / step["runs"] > u.nbytes) == 10
+    assert sum(step["runs"] for step in steps if elements(step) > u.size / 2) == 10
     assert_agrees(run(10), u)
     assert_agrees(run(7), u)
 
@@ -168,7 +178,8 @@ def small_state(x):
     def turn(state, row):
         key, used = jax.random.split(state[0])
         turned = x[:2, :2] @ state[1] / 4 + jax.random.uniform(used, (2,))
-        best = jnp.argmax(jnp.stack([*turned, row[0]]))
+        best = jnp.argmax(jnp.cumsum(jnp.stack([*turned, row[0]]))[jnp.array([2, 0, 1])])
+        turned = turned.at[jnp.stack([best, best - 1])].add(x[jnp.stack([best, 999]), 2])
         return (key, turned / jnp.linalg.norm(turned)), (turned.astype("bfloat16").sum(), best)
 
     (key, state), (sums, bests) = lax.scan(turn, (jax.random.PRNGKey(0), x[0, :2]), x)

@@ -20,7 +20,8 @@ Values = dict[str, Any]
 Step = Callable[[Values], None]
 
 ROWS = 40
-SHAPES: list[Shape] = [(ROWS, 6), (ROWS, 6), (ROWS,), (ROWS, 2, 3), (6,), (2, 3), (3, 3), (2,), ()]
+GRID = (ROWS, 90)
+SHAPES: list[Shape] = [GRID, *[(ROWS, 6)] * 2, (ROWS,), (ROWS, 2, 3), (6,), (2, 3), (3, 3), (2,), ()]
 BINARY = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply, "xor": np.bitwise_xor}
 COMPARISONS = {"LT": np.less, "GE": np.greater_equal, "GT": np.greater, "NE": np.not_equal}
 
@@ -181,19 +182,36 @@ class Writer:
         x = self.chance.choice(found)
         return x if x.shape == shape else self.read(x, shape)
 
-    def joined(self, shape: Shape, depth: int) -> Value:
-        first = self.chance.randint(1, shape[0] - 1)
-        x = self.compute((first, *shape[1:]), depth)
+    def joined(self, shape: Shape, make: Callable[[Shape], Value]) -> Value:
+        """A concatenation or a pad, of parts from `make`."""
+        axis = self.chance.choice([d for d, size in enumerate(shape) if size > 1])
+        first = self.chance.choice([1, shape[axis] // 2, shape[axis] - 1])
+        rest = shape[axis] - first
+        x = make((*shape[:axis], first, *shape[axis + 1 :]))
         if self.chance.random() < 0.6:
-            y = self.compute((shape[0] - first, *shape[1:]), depth)
-            return self.op("concatenate {dimension = 0}", [x, y], shape, lambda *p: np.concatenate(p))
-        low, rest = self.chance.randint(0, shape[0] - first), [0] * (len(shape) - 1)
-        lows, highs = [low, *rest], [shape[0] - first - low, *rest]
+            y = make((*shape[:axis], rest, *shape[axis + 1 :]))
+            text = f"concatenate {{dimension = {axis}}}"
+            return self.op(text, [x, y], shape, lambda *parts: np.concatenate(parts, axis))
+        low = self.chance.randint(0, rest)
+        edges = [(low, rest - low) if d == axis else (0, 0) for d in range(len(shape))]
+        lows, highs = zip(*edges, strict=True)
         text = f"""pad {{{ints("edge_padding_low", lows)}, {ints("edge_padding_high", highs)},
-            {ints("interior_padding", [0, *rest])}}}"""
-        edges = list(zip(lows, highs, strict=True))
+            {ints("interior_padding", [0] * len(shape))}}}"""
         fill = self.compute((), 0)
         return self.op(text, [x, fill], shape, lambda x, c: np.pad(x, edges, constant_values=c))
+
+    def stencil(self, x: Value) -> Value:
+        def anywhere() -> list[Value]:
+            return [self.constant(self.chance.choice([0, 1, 99])) for _ in x.shape]
+
+        def part(shape: Shape) -> Value:
+            return self.slice(x, anywhere(), shape)
+
+        if self.chance.random() < 0.5:
+            inside = tuple(size - self.chance.choice([0, 2]) for size in x.shape)
+            return self.update(x, self.binary("add", part(inside), part(inside)), anywhere())
+        for_each = [self.joined(x.shape, part) for _ in range(3)]
+        return self.binary("subtract", self.binary("xor", *for_each[:2]), for_each[2])
 
     def product(self, shape: Shape, depth: int) -> Value:
         batch = self.chance.randint(0, min(1, len(shape)))
@@ -211,7 +229,7 @@ class Writer:
         """A formula, of at most that depth, in what is visible."""
         pick = self.chance.choice
         kinds = ["binary"] * 4 + ["slice", "slice", "sum", "product", "spread", "turn", "join"]
-        kind, depth = pick([*kinds, "iota", ""]) if depth else "", depth - 1
+        kind, depth = pick([*kinds, "iota", "gather", ""]) if depth else "", depth - 1
         axis = self.chance.randint(0, len(shape))
         if kind == "binary":
             x, y = self.compute(shape, depth), self.compute(shape, depth)
@@ -230,8 +248,15 @@ class Writer:
         if kind == "turn":
             text = f"transpose {{{ints('permutation', range(len(shape))[::-1])}}}"
             return self.op(text, [self.compute(shape[::-1], depth)], shape, np.transpose)
-        if kind == "join" and shape and shape[0] > 1:
-            return self.joined(shape, depth)
+        if kind == "join" and max(shape, default=1) > 1:
+            return self.joined(shape, lambda part: self.compute(part, depth))
+        if kind == "gather" and shape:
+            table, at = self.compute((5, *shape[1:]), depth), self.at_hand(shape[:1])
+            at = self.binary("remainder", at, self.constant(7, at.shape))
+            text = f"""gather {{{ints("slice_sizes", (1, *shape[1:]))}, dimension_numbers =
+                #stablehlo.gather<offset_dims = {list(range(1, len(shape)))},
+                collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>}}"""
+            return self.op(text, [table, at], shape, lambda table, at: table[at.clip(0, 4)])
         if kind == "iota" and axis < len(shape):
             text = f"iota {{iota_dimension = {axis}}}"
             return self.op(text, [], shape, lambda: np.indices(shape)[axis])
@@ -246,7 +271,9 @@ class Writer:
         pick = self.chance.choice
         kinds = ["update"] * 3 + ["row", "row", "rows", "select", "select", "flat", "back", "sum"]
         kind = pick(kinds if depth else kinds[:6])
-        if not x.shape or self.chance.random() < (0.1 if x.shape[0] == ROWS else 0.6):
+        if x.shape == GRID and self.chance.random() < 0.6:
+            result = self.stencil(x)
+        elif not x.shape or self.chance.random() < (0.1 if x.shape[0] == ROWS else 0.6):
             result = self.binary(pick(list(BINARY)), x, self.compute(x.shape, 2))
         elif kind == "update":
             sizes = (pick([1, 1, 2]), *(pick([1, size, size]) for size in x.shape[1:]))

@@ -244,8 +244,9 @@ void pipeline_tune(const struct pipeline *p)
         run_and_simplify(p, "batch_turns", batch_turns);
         if (run_and_simplify(p, "split_small_arrays", split_small_arrays))
             pipeline_run(p, "hoist_work", hoist_work);
-        run_and_simplify(p, "alternate_arrays", alternate_arrays);
     }
+    run_and_simplify(p, "cut_maps", cut_maps);
+    run_and_simplify(p, "alternate_arrays", alternate_arrays);
     pipeline_run(p, "order_updates", order_updates);
 }
 

@@ -15,9 +15,15 @@ static const struct {
     const char *name;
     void (*run)(struct plan *plan);
 } plan_passes[] = {
-    {"ports", plan_ports}, {"stripes", plan_stripes}, {"repeats", plan_repeats},
-    {"parts", plan_parts}, {"copies", plan_copies},   {"fusion", plan_fusion},
-    {"slots", plan_slots}, {"homes", plan_homes},
+    {"ports", plan_ports},
+    {"stripes", plan_stripes},
+    {"repeats", plan_repeats},
+    {"parts", plan_parts},
+    {"dense_parameters", plan_dense_parameters},
+    {"copies", plan_copies},
+    {"fusion", plan_fusion},
+    {"slots", plan_slots},
+    {"homes", plan_homes},
 };
 
 static const struct {

@@ -9,21 +9,6 @@
 
 static void emit_region(struct emitter *e, struct ir_region *region);
 
-/* Marks each loop and branch that holds a large kernel, and says whether the region holds one. */
-static bool find_large_work(struct plan *plan, const struct ir_region *region)
-{
-    bool found = false;
-
-    IR_FOR_EACH_OP (op, region) {
-        struct op_plan *o = plan_op(plan, op);
-
-        for (int i = 0; has_control(op) && i < op->region_count; i++)
-            o->is_large |= find_large_work(plan, op->regions[i]);
-        found |= o->is_large && o->kernel == op && !plan_is_idle(plan, op);
-    }
-    return found;
-}
-
 /* The results of a loop or a branch that are scalars, and that it has to give. */
 struct handed {
     int count;
@@ -265,7 +250,7 @@ void emit_program(struct emitter *e)
 {
     struct ir_region *body = e->plan->module->main->body;
 
-    e->alone = !find_large_work(e->plan, body);
+    e->alone = e->plan->has_no_large_work;
     /* It has no use for more cores than it asks for, but does no harm if it is given them. */
     if (e->alone) {
         kir_if(e->k, KIR_NE, kir_input(e->k, KIR_CORE), KIR_INT(0), 0, NULL);

@@ -403,6 +403,7 @@ static int by_cost(const void *x, const void *y)
 void plan_homes(struct plan *plan)
 {
     struct assignment a = {plan, ARENA_NEW(plan->arena, struct life, plan->module->value_count)};
+    size_t next = 0;
 
     find_lifetimes(&a, plan->module->main->body, 0);
     for (size_t i = 0; i < a.arrays.count; i++)
@@ -415,8 +416,12 @@ void plan_homes(struct plan *plan)
 
     if (a.copies.count)
         qsort(a.copies.at, a.copies.count, sizeof(*a.copies.at), by_cost);
-    for (size_t i = 0; i < a.copies.count; i++)
-        join_if_free(plan, a.copies.at[i].op);
+    for (; next < a.copies.count && a.copies.at[next].loop_depth > 0; next++)
+        join_if_free(plan, a.copies.at[next].op);
+    plan_dense_homes(plan);
+    for (; next < a.copies.count; next++)
+        join_if_free(plan, a.copies.at[next].op);
+    plan_resident_homes(plan);
 
     /* Scratch memory starts with room for one core's scalars to reach the others. */
     plan->program->scratch_size = (uint64_t)pack(&a, (int64_t)a.most_results * SLOT_SIZE);

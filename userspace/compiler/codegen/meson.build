@@ -26,6 +26,7 @@ library_sources += files(
   'print.c',
   'reduce.c',
   'repeats.c',
+  'residence.c',
   'scalar.c',
   'slots.c',
   'space.c',

@@ -42,10 +42,12 @@ struct home {
     int64_t size;
     bool is_packed;
     bool read_only;
-    bool needs_dense; /* a reshape reads across its rows */
-    int batch_rank;   /* so many first dimensions are a product's batches */
-    int innermost;    /* in VMEM: one more than a dimension that is best laid out last, or 0 */
-    bool irregular;   /* its arrays differ in their bounds */
+    bool needs_dense;   /* a reshape reads across its rows */
+    int batch_rank;     /* so many first dimensions are a product's batches */
+    int innermost;      /* in VMEM: one more than a dimension that is best laid out last, or 0 */
+    bool irregular;     /* its arrays differ in their bounds */
+    double tiling_loss; /* in ns, that loops would lose if it were a tiled result */
+    bool is_in_loop, is_public; /* a kernel in a loop uses it; a core but the first may */
     struct lifetime *lifetimes, *last_lifetime;
 };
 
@@ -99,7 +101,8 @@ struct plan {
     struct kir_def **prefetched; /* each parameter's buffer in VMEM, or NULL */
     port_list inputs, outputs;
     LIST(struct program_transfer) transfers;
-    double repeats; /* how many times the current op's cost counts */
+    bool has_no_large_work; /* so one core runs all of the program */
+    double repeats;         /* how many times the current op's cost counts */
     struct kir_pointer slots;
     int64_t slots_offset, slots_size; /* of their contents among the constants */
     int64_t counter_slots; /* of the arrays sent to each process, then received from each */
@@ -113,10 +116,14 @@ void plan_ports(struct plan *plan);
 void plan_stripes(struct plan *plan);
 void plan_repeats(struct plan *plan);
 void plan_parts(struct plan *plan);
+void plan_dense_parameters(struct plan *plan);
 void plan_copies(struct plan *plan);
 void plan_fusion(struct plan *plan);
 void plan_slots(struct plan *plan);
 void plan_homes(struct plan *plan);
+/* Parts of that: before the copies outside loops are made free, and after. */
+void plan_dense_homes(struct plan *plan);
+void plan_resident_homes(struct plan *plan);
 /* The module, with what is decided so far in comments. It changes nothing in the plan. */
 void plan_print(struct text *out, void *plan);
 

@@ -11,7 +11,7 @@
 
 enum {
     LEAST_ELEMENTS = 2048,
-    MOST_OPS = 256,
+    MOST_OPS = 512,
 };
 
 /* Whether the value is a formula in which a view of the array stands, other than `harmless`. */
@@ -72,7 +72,10 @@ static bool moves_each_turn(const struct ir_region *body, int index)
     if (!ir_defined_by(next, IR_UPDATE))
         return reads_elsewhere(next, array, NULL, &budget);
     window_read(&box, next->op);
-    if (next->op->operands[0] != array || !window_is_fixed(&box) || !window_is_box(&box) ||
+    /* It may be the largest piece of a new array. */
+    if (next->op->operands[0] != array)
+        return reads_elsewhere(next->op->operands[1], array, NULL, &budget);
+    if (!window_is_fixed(&box) || !window_is_box(&box) ||
         !reads_elsewhere(next->op->operands[1], array, next->op, &budget))
         return false;
     leave_old_array(next->op, &box);

@@ -70,7 +70,7 @@ double cost_on_arrays(const struct ir_op *op)
         return COST_FUSED + (vectors < 1 ? 1 : vectors) * cost_of_element(op);
     if (op->code == IR_REDUCE)
         return (1 + cost_of_region(op->regions[0])) * COST_KERNEL + vectors;
-    if (op->code == IR_DOT_GENERAL)
+    if (op->code == IR_DOT_GENERAL || op->code == IR_ROW_GATHER || op->code == IR_ROW_SCATTER)
         return 3 * COST_KERNEL + vectors;
     if (op->code == IR_UPDATE && !op->operands[1]->type->rank)
         return COST_ACCESS;
@@ -85,7 +85,7 @@ double cost_on_arrays(const struct ir_op *op)
 
 double cost_as_scalars(const struct ir_op *op)
 {
-    if (op->code == IR_REDUCE)
+    if (op->code == IR_REDUCE || op->code == IR_SCAN)
         return work_of(op) * cost_of_region(op->regions[0]);
     if (op->code == IR_DOT_GENERAL)
         return 2 * work_of(op);

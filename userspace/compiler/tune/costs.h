@@ -7,6 +7,7 @@
 
 enum {
     COST_ACCESS = 3,  /* a scalar's load or store */
+    COST_INDEX = 3,   /* keeping one in range */
     COST_KERNEL = 90, /* starting any kernel, however small */
     /* A larger array is never split into scalars. */
     MOST_SPLIT_ELEMENTS = 64,

@@ -100,16 +100,7 @@ static bool could_mask(const struct history *h, const struct ir_value *pred)
 static struct ir_value *gather_rows_of(struct ir_builder *b, const struct ir_op *scatter,
                                        struct ir_value *array, const struct ir_dim *row)
 {
-    struct ir_ints dims = ir_ints(scatter, IR_ATTR_DIMS);
-    struct ir_value *first = scatter->operands[2], *zero = ir_int_like(b, first, 0);
-    struct ir_value *kept = ir_compare(b, IR_GE, first, zero), *indices[IR_MAX_RANK];
-
-    for (int k = 0; k < dims.count; k++) {
-        struct ir_value *index = scatter->operands[2 + k];
-
-        indices[k] = ir_select(b, kept, index, ir_int_like(b, index, 0));
-    }
-    return ir_row_gather(b, array, indices, dims, row);
+    return ir_row_gather(b, array, scatter->operands + 2, ir_ints(scatter, IR_ATTR_DIMS), row);
 }
 
 /* What an update or a scatter is about to overwrite. */

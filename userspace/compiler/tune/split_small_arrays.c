@@ -10,6 +10,7 @@
  */
 #include "compiler/tune/costs.h"
 #include "compiler/tune/counters.h"
+#include "compiler/tune/lanes.h"
 #include "compiler/tune/tune.h"
 #include "compiler/tune/uses.h"
 #include "compiler/tune/windows.h"
@@ -49,11 +50,6 @@ struct splitting {
     uint32_t op_count;
     double room;
 };
-
-static int lane_count(const struct ir_value *value)
-{
-    return (int)ir_element_count(value->type);
-}
 
 /* A scalar counts too. */
 static bool is_small(const struct ir_value *value)
@@ -137,7 +133,7 @@ static bool has_fixed_window(const struct ir_op *op)
     return window_is_fixed(&window);
 }
 
-/* Whether the op is a view or an update whose first operand stays an array in memory. */
+/* Whether the op is one whose first operand stays an array in memory. */
 static bool reaches_memory(const struct splitting *s, const struct ir_op *op)
 {
     const struct ir_value *base = op->operands[0];
@@ -145,7 +141,7 @@ static bool reaches_memory(const struct splitting *s, const struct ir_op *op)
     if (op->code == IR_UPDATE)
         return !is_small(base) || !has_fixed_window(op);
     if (op->code != IR_WINDOW && op->code != IR_RESHAPE)
-        return false;
+        return op->code == IR_ROW_GATHER || op->code == IR_ROW_SCATTER;
     return !s->arrays[base->id].web || s->arrays[base->id].is_in_memory || !has_fixed_window(op);
 }
 
@@ -154,6 +150,15 @@ static bool is_of_type(const struct ir_op *op, enum ir_types types)
     return ir_element_is(op->operands[0]->type->element, types) &&
            ir_element_is(op->operands[1]->type->element, types) &&
            ir_element_is(op->results[0]->type->element, types);
+}
+
+/* Whether a gather's or a scatter's window could lie in the array at all. */
+static bool has_room(const struct ir_type *array, const struct ir_op *op)
+{
+    for (int d = 0; op->code == IR_ROW_SCATTER && d < array->rank; d++)
+        if (op->operands[1]->type->dims[d + 1].bound > array->dims[d].bound)
+            return false;
+    return array->rank > 0 && ir_element_count(array) > 0;
 }
 
 static bool could_split(const struct splitting *s, const struct ir_op *op)
@@ -173,7 +178,12 @@ static bool could_split(const struct splitting *s, const struct ir_op *op)
                (reaches_memory(s, op) ? is_small_array(op->operands[1])
                                       : is_small(op->operands[1]));
     case IR_REDUCE:
+    case IR_SCAN:
         return is_small_array(op->operands[0]);
+    case IR_ROW_GATHER:
+        return is_small(op->results[0]) && has_room(op->operands[0]->type, op);
+    case IR_ROW_SCATTER:
+        return is_small(op->operands[1]) && has_room(op->operands[0]->type, op);
     case IR_DOT_GENERAL:
         return is_small(op->operands[0]) && is_small(op->operands[1]) && is_small(op->results[0]) &&
                work_of(op) <= MOST_PRODUCTS &&
@@ -186,7 +196,7 @@ static bool could_split(const struct splitting *s, const struct ir_op *op)
 static void survey_op(struct splitting *s, struct ir_op *op)
 {
     struct web *web = IR_NEW(s->module, struct web, 1);
-    bool in_memory = reaches_memory(s, op), stores = in_memory && op->code == IR_UPDATE;
+    bool in_memory = reaches_memory(s, op), stores = in_memory && would_overwrite(op, 0);
     double ops = 0, cost = 0;
 
     s->ops[op->id] = (struct small_op){web, in_memory};
@@ -198,13 +208,17 @@ static void survey_op(struct splitting *s, struct ir_op *op)
     }
     for (int i = 0; !stores && i < op->result_count; i++)
         if (op->results[i]->type->rank)
-            s->arrays[op->results[i]->id] = (struct small_array){web, in_memory};
+            s->arrays[op->results[i]->id] = (struct small_array){web, in_memory && makes_view(op)};
     if (in_memory) {
         const struct ir_value *moved = stores ? op->operands[1] : op->results[0];
         int64_t held = ir_element_count(op->operands[0]->type);
 
         ops = lane_count(moved) < held ? lane_count(moved) : (double)held;
         cost = ops * COST_ACCESS;
+        if (op->code == IR_ROW_GATHER || op->code == IR_ROW_SCATTER)
+            ops = cost = (1 + stores) * COST_ACCESS * lane_count(moved) +
+                         COST_INDEX * (op->operand_count - 1 - stores) *
+                             lane_count(op->operands[1 + stores]);
     } else {
         cost = cost_as_scalars(op);
         ops = is_real_map(op) ? lane_count(op->results[0]) : cost;
@@ -306,44 +320,9 @@ static bool is_split(struct splitting *s, struct web *web)
 
 /* ---- The rewriting ---- */
 
-static struct ir_value **new_lanes(struct splitting *s, int count)
-{
-    return IR_NEW(s->module, struct ir_value *, count);
-}
-
-/* Loads a value's lanes from behind its views, so that the views themselves may die. */
-static struct ir_value **load_lanes(struct splitting *s, struct ir_builder *b,
-                                    struct ir_value *value)
-{
-    struct ir_value **lanes = new_lanes(s, lane_count(value));
-    struct ir_value *source = reshaped_array(value);
-    struct ir_window element;
-
-    for (int k = 0; k < lane_count(value); k++) {
-        window_on_element(&element, source->type, k);
-        lanes[k] = window_take(b, source, &element);
-    }
-    return lanes;
-}
-
 static struct ir_value **lanes_of(struct splitting *s, struct ir_builder *b, struct ir_value *value)
 {
-    return s->arrays[value->id].lanes ? s->arrays[value->id].lanes : load_lanes(s, b, value);
-}
-
-/* Writes lanes to a window of an array. */
-static struct ir_value *store_lanes(struct ir_builder *b, struct ir_value *array,
-                                    const struct ir_window *place, const struct ir_type *type,
-                                    struct ir_value *const *lanes)
-{
-    struct ir_window element;
-
-    for (int k = 0; k < ir_element_count(type); k++) {
-        window_on_element(&element, type, k);
-        window_compose(b, &element, place);
-        array = ir_update(b, array, lanes[k], &element);
-    }
-    return array;
+    return s->arrays[value->id].lanes ? s->arrays[value->id].lanes : load_lanes(b, value);
 }
 
 /* `b` is where the value's lanes are ready. */
@@ -362,21 +341,6 @@ static void give_lanes(struct splitting *s, struct ir_builder *b, struct ir_valu
     }
 }
 
-static void split_map(struct splitting *s, struct ir_builder *b, const struct ir_op *op)
-{
-    const struct ir_type *type = ir_scalar_type(s->module, op->results[0]->type->element);
-    struct ir_value **lanes = new_lanes(s, lane_count(op->results[0])), **from[3], *operands[3];
-
-    for (int i = 0; i < op->operand_count; i++)
-        from[i] = lanes_of(s, b, op->operands[i]);
-    for (int k = 0; k < lane_count(op->results[0]); k++) {
-        for (int i = 0; i < op->operand_count; i++)
-            operands[i] = from[i][k];
-        lanes[k] = ir_clone_op(b, op, operands, &type)->results[0];
-    }
-    give_lanes(s, b, op->results[0], lanes);
-}
-
 static void split_view(struct splitting *s, struct ir_builder *b, const struct ir_op *op)
 {
     struct ir_value *base = op->operands[0], *result = op->results[0];
@@ -384,10 +348,10 @@ static void split_view(struct splitting *s, struct ir_builder *b, const struct i
     struct ir_window window;
 
     if (s->ops[op->id].reaches_memory) {
-        lanes = load_lanes(s, b, result);
+        lanes = load_lanes(b, result);
     } else if (op->code == IR_WINDOW) {
         window_read(&window, op);
-        lanes = new_lanes(s, lane_count(result));
+        lanes = new_lanes(b, lane_count(result));
         /* Code that never runs may have a constant start that is out of range. */
         for (int k = 0; k < lane_count(result); k++)
             lanes[k] =
@@ -417,121 +381,23 @@ static void split_update(struct splitting *s, struct ir_builder *b, const struct
     give_lanes(s, b, op->results[0], lanes);
 }
 
-/*
- * The window that has an array's `first` dimensions, then those in neither list, then the `last`.
- * Returns how many elements the last ones hold.
- */
-static int arrange(struct ir_window *window, const struct ir_type *type, struct ir_ints first,
-                   struct ir_ints last)
+static void split_other(struct splitting *s, struct ir_builder *b, const struct ir_op *op)
 {
-    int rank = 0, count = 1;
+    struct ir_value ***from = IR_NEW(s->module, struct ir_value **, op->operand_count);
+    bool in_memory = s->ops[op->id].reaches_memory;
 
-    ir_window_whole(window, type);
-    for (int i = 0; i < first.count; i++)
-        window->dims[rank++] = (int)first.at[i];
-    for (int d = 0; d < type->rank; d++)
-        if (ir_ints_find(first, d) < 0 && ir_ints_find(last, d) < 0)
-            window->dims[rank++] = d;
-    for (int i = 0; i < last.count; i++) {
-        window->dims[rank++] = (int)last.at[i];
-        count *= (int)type->dims[last.at[i]].bound;
-    }
-    for (int j = 0; j < rank; j++)
-        window->sizes[j] = type->dims[window->dims[j]];
-    return count;
-}
-
-/* Sums of halves are kept in f32, as the kernels keep them. */
-static enum vtpu_type total_type(enum vtpu_type element)
-{
-    return ir_element_is(element, IR_TYPES_FLOAT) && element != VTPU_F64 ? VTPU_F32 : element;
-}
-
-/* Folds neighbours, level by level. Each of the `length` terms has a value for each input. */
-static void fold_terms(struct ir_builder *b, struct ir_region *region, enum ir_opcode combiner,
-                       struct ir_value **terms, int length, int inputs)
-{
-    for (; length > 1; length = (length + 1) / 2) {
-        for (int k = 0; k < length; k += 2) {
-            struct ir_value **pair = terms + k * inputs, **total = terms + k / 2 * inputs;
-
-            if (k + 1 == length)
-                memcpy(total, pair, (size_t)inputs * sizeof(struct ir_value *));
-            else if (combiner != IR_OPCODE_COUNT)
-                *total = ir_binary(b, combiner, pair[0], pair[1]);
-            else
-                ir_inline_region(b, region, pair, total);
-        }
-    }
-}
-
-static void split_reduce(struct splitting *s, struct ir_builder *b, const struct ir_op *op)
-{
-    const struct ir_type *type = op->operands[0]->type;
-    enum ir_opcode combiner = ir_region_combiner(op->regions[0]);
-    struct ir_window order;
-    int inputs = op->result_count, count = lane_count(op->results[0]);
-    int length = arrange(&order, type, IR_NO_INTS, ir_ints(op, IR_ATTR_DIMENSIONS));
-    struct ir_value ***from = IR_NEW(s->module, struct ir_value **, 2 * inputs);
-    struct ir_value **terms = new_lanes(s, (length + 1) * inputs);
-    struct ir_value **totals = new_lanes(s, count * inputs);
-    bool widens = combiner == IR_ADD || combiner == IR_MULTIPLY;
-
-    for (int i = 0; i < 2 * inputs; i++)
+    from[0] = s->arrays[op->operands[0]->id].lanes;
+    for (int i = in_memory; i < op->operand_count; i++)
         from[i] = lanes_of(s, b, op->operands[i]);
-    for (int k = 0; k < count; k++) {
-        for (int i = 0; i < inputs; i++) {
-            terms[i] = from[inputs + i][0];
-            for (int j = 0; j < length; j++)
-                terms[(1 + j) * inputs + i] = from[i][window_place(&order, type, k * length + j)];
-        }
-        for (int j = 0; widens && j <= length; j++)
-            terms[j] = ir_convert(b, terms[j], total_type(type->element));
-        /* The initial value comes first, and joins the others last. */
-        fold_terms(b, op->regions[0], combiner, terms + inputs, length, inputs);
-        fold_terms(b, op->regions[0], combiner, terms, 2, inputs);
-        for (int i = 0; i < inputs; i++)
-            totals[i * count + k] = ir_convert(b, terms[i], op->results[i]->type->element);
+    if (op->code == IR_ROW_SCATTER) {
+        ir_replace(op->results[0], scatter_lanes(b, op, from));
+        return;
     }
-    for (int i = 0; i < inputs; i++)
-        give_lanes(s, b, op->results[i], totals + i * count);
-}
 
-static void split_dot(struct splitting *s, struct ir_builder *b, const struct ir_op *op)
-{
-    static const enum ir_attr_key keys[2][2] = {
-        {IR_ATTR_LHS_BATCHING_DIMENSIONS, IR_ATTR_LHS_CONTRACTING_DIMENSIONS},
-        {IR_ATTR_RHS_BATCHING_DIMENSIONS, IR_ATTR_RHS_CONTRACTING_DIMENSIONS},
-    };
-    struct ir_value *result = op->results[0], **rows[2], *terms[MOST_SPLIT_ELEMENTS + 1];
-    struct ir_value **lanes = new_lanes(s, lane_count(result));
-    enum vtpu_type element = result->type->element, wide = total_type(element);
-    int length = 1, count[2], batches = 1;
+    struct ir_value **lanes = compute_lanes(b, op, from);
 
-    if (op->operands[0]->type->element == VTPU_F64 || op->operands[1]->type->element == VTPU_F64)
-        wide = VTPU_F64;
-    for (int i = 0; i < ir_ints(op, keys[0][0]).count; i++)
-        batches *= (int)result->type->dims[i].bound;
-    for (int side = 0; side < 2; side++) {
-        struct ir_value *operand = op->operands[side], **from = lanes_of(s, b, operand);
-        struct ir_window order;
-
-        length =
-            arrange(&order, operand->type, ir_ints(op, keys[side][0]), ir_ints(op, keys[side][1]));
-        count[side] = lane_count(operand) / batches / length;
-        rows[side] = new_lanes(s, lane_count(operand));
-        for (int k = 0; k < lane_count(operand); k++)
-            rows[side][k] = ir_convert(b, from[window_place(&order, operand->type, k)], wide);
-    }
-    for (int k = 0; k < lane_count(result); k++) {
-        int left = k / count[1], right = left / count[0] * count[1] + k % count[1];
-
-        for (int j = 0; j < length; j++)
-            terms[j] = ir_mul(b, rows[0][left * length + j], rows[1][right * length + j]);
-        fold_terms(b, NULL, IR_ADD, terms, length, 1);
-        lanes[k] = ir_convert(b, terms[0], element);
-    }
-    give_lanes(s, b, result, lanes);
+    for (int i = 0; i < op->result_count; i++)
+        give_lanes(s, b, op->results[i], lanes + i * lane_count(op->results[0]));
 }
 
 static void split_region(struct splitting *s, struct ir_region *region);
@@ -540,8 +406,8 @@ static void split_region(struct splitting *s, struct ir_region *region);
 static void add_lanes(struct splitting *s, struct ir_op *before, struct ir_value *value)
 {
     const struct ir_type *type = ir_scalar_type(s->module, value->type->element);
-    struct ir_value **lanes = new_lanes(s, lane_count(value));
     struct ir_builder b = ir_builder_before(before);
+    struct ir_value **lanes = new_lanes(&b, lane_count(value));
 
     for (int k = 0; k < lane_count(value); k++)
         lanes[k] =
@@ -592,14 +458,10 @@ static void split_region(struct splitting *s, struct ir_region *region)
             continue;
         else if (op->code == IR_UPDATE)
             split_update(s, &b, op);
-        else if (op->code == IR_REDUCE)
-            split_reduce(s, &b, op);
-        else if (op->code == IR_DOT_GENERAL)
-            split_dot(s, &b, op);
-        else if (is_real_map(op))
-            split_map(s, &b, op);
-        else
+        else if (op->code == IR_WINDOW || op->code == IR_RESHAPE)
             split_view(s, &b, op);
+        else
+            split_other(s, &b, op);
     }
 }
 

@@ -28,6 +28,8 @@ void skip_fills(struct ir_module *module);
 void split_small_arrays(struct ir_module *module);
 /* What a turn computes without needing the turns before it is computed for many at once. */
 void batch_turns(struct ir_module *module);
+/* A formula of concatenations and pads is computed piece by piece, straight from their parts. */
+void cut_maps(struct ir_module *module);
 /* A loop whose array cannot be overwritten in place goes back and forth between two. */
 void alternate_arrays(struct ir_module *module);
 /* An update comes after the other readers of its array. */
