@@ -60,7 +60,8 @@
 
 #define HOLE 8002:
 #define QUOTED(...) #__VA_ARGS__
-#define STENCIL_BODY(...) .macro stencil_body d, s; __VA_ARGS__; .endm
+/* Clang warns of a body that has a $ and names no parameter, so an empty condition names one. */
+#define STENCIL_BODY(...) .macro stencil_body d, s; .ifb \d; .endif; __VA_ARGS__; .endm
 #define PAIRS(name, ds, ss, ...)                                 \
     STENCIL_BODY(__VA_ARGS__); begin_family stencil_##name, ss; \
     add_rows QUOTED(ss), ds; .purgem stencil_body
