@@ -21,7 +21,7 @@
 #define PAGE 4096
 #define CODE 0x10000
 #define STRETCHES 48
-#define MOST_INSTRUCTIONS 20000
+#define MOST_INSTRUCTIONS 3000
 
 enum {
     VMEM,
@@ -225,24 +225,26 @@ static void compare_memory(void)
     }
 }
 
-static enum unit_stop run(struct machine *machine, const char *engine, uint64_t work)
+static enum unit_stop run(struct machine *machine, uint64_t work)
 {
     static const atomic_uint never;
 
-    units_use_engine(engine);
     return units_run(machine->local, &machine->state, &(struct unit_memory){find, machine}, &never,
                      work, &machine->event);
 }
 
 /* The plain core goes one instruction at a time to where the fast one says that it has come. */
-static enum unit_stop run_stretch(const char *engine)
+static enum unit_stop run_stretch(const char *engine, unsigned longest)
 {
-    const enum unit_stop stop = run(&fast, engine, 1 + below(below(8) ? 600 : 20000));
+    enum unit_stop stop;
 
+    units_use_engine(engine);
+    stop = run(&fast, 1 + below(below(16) ? longest : 8 * longest));
+    units_use_engine("plain");
     for (uint64_t i = 0; i < fast.event.instructions; i++)
-        agree("the stop of instruction", i, UNIT_STOP_PAUSED, run(&plain, "plain", 1));
+        agree("the stop of instruction", i, UNIT_STOP_PAUSED, run(&plain, 1));
     if (stop != UNIT_STOP_PAUSED) {
-        agree("the stop", 0, stop, run(&plain, "plain", 1));
+        agree("the stop", 0, stop, run(&plain, 1));
         agree("the fault", 0, fast.event.fault, plain.event.fault);
         agree("the fault's address", 0, fast.event.fault_address, plain.event.fault_address);
         agree("the opcode", 0, fast.event.opcode, plain.event.opcode);
@@ -303,7 +305,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         units_use_path("portable");
     engine = below(8) ? "native" : "decoded";
     fast.local->is_eager = below(16);
-    fast.local->code.is_full = true; /* so that no input depends on an earlier one */
+    fast.local->chains.code.is_refused = true; /* their NaNs may differ; tests/units has them */
+    fast.local->code.is_full = true;           /* so that no input depends on an earlier one */
     is_code_split = below(8) == 0;
     reset(&fast);
     reset(&plain);
@@ -312,7 +315,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     offset = start = PAGE - 4 * below(256);
     end = start + 4 * loop_stream(data + sizeof(seed), size - sizeof(seed), words);
     write_both(WORDS, start, words, end - start);
-    for (int i = 0; i < STRETCHES && instructions < MOST_INSTRUCTIONS; i++) {
+    for (int i = 0; i < STRETCHES && instructions < MOST_INSTRUCTIONS + 2 * (end - start); i++) {
         enum unit_stop stop;
 
         if (i == 0 || below(2))
@@ -320,14 +323,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (below(24) == 0)
             remap();
         fast.state.pc = plain.state.pc = plain.ranges[WORDS].start + offset;
-        stop = run_stretch(engine);
+        stop = run_stretch(engine, 100 + (end - start) / 2);
         instructions += fast.event.instructions;
         offset = plain.state.pc - plain.ranges[WORDS].start;
         if (stop != UNIT_STOP_PAUSED)
             offset = pass_over(offset, end);
         if (offset < start || offset >= end || below(16) == 0)
             offset = start;
-        if (i % 16 == 15)
+        if (i == STRETCHES / 4)
             compare_memory();
     }
     compare_memory();

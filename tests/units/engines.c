@@ -12,6 +12,7 @@
 
 #include "../fuzz/engines.h"
 #include "chip/units/local.h"
+#include "numbers.h"
 #include "rig.h"
 
 #define R VTPU_ISA_REG
@@ -185,10 +186,174 @@ static void an_endless_native_loop_stops(void **state)
     assert_in_range(rig.event.instructions, TURNS / 2, TURNS + 3);
 }
 
+/* ---- Every op and conversion on every pair of edge values ---- */
+
+#define EDGES 40
+#define PAIRS (EDGES * EDGES)
+#define ARRAY(number) ((number)*8 * PAIRS) /* in VMEM */
+#define SOURCES(i) ARRAY(i)
+#define ELEMENTS(i) ARRAY(3 + (i))
+#define RESULTS ARRAY(6)
+#define EXPECTED ARRAY(7)
+
+static uint64_t edge_value(int type, int i)
+{
+    static const double reals[EDGES / 2] = {
+        0,
+        0.49999997,
+        0.5,
+        1,
+        1.5,
+        2.5,
+        3.14159,
+        88.7,
+        127.5,
+        256,
+        32768,
+        65535.9,
+        0x1p31,
+        0x1p32,
+        0x1p63,
+        0x1p64,
+        1e-40,
+        1e300,
+        __builtin_inf(),
+        __builtin_nan(""),
+    };
+    static const uint64_t integers[EDGES / 2] = {
+        0,
+        1,
+        2,
+        3,
+        7,
+        8,
+        15,
+        16,
+        31,
+        32,
+        63,
+        64,
+        128,
+        256,
+        0x8000,
+        0x1000001,
+        0x80000000,
+        0x100000000,
+        0x20000020000001,
+        UINT64_C(1) << 63,
+    };
+    const double real = i % 2 ? -reals[i / 2] : reals[i / 2];
+    const float single = (float)real;
+    uint64_t bits = i % 2 ? ~integers[i / 2] : integers[i / 2];
+
+    if (type == VTPU_ISA_F64)
+        memcpy(&bits, &real, sizeof(real));
+    else if (type == VTPU_ISA_F32)
+        memcpy(&bits, &single, sizeof(single));
+    else if (type == VTPU_ISA_F16 || type == VTPU_ISA_BF16)
+        bits = (i % 2) << 15 | (i < 8 ? 0x3c00 * (i / 2) % 0x7c01 : (int)rig_between(0, 0x7fff));
+    return bits;
+}
+
+/* Each source is there as registers hold it, with junk above, and as an array of elements. */
+static void fill_sources(const int *types, int count)
+{
+    for (int source = 0; source < count; source++) {
+        const int width = rig_width(types[source]);
+
+        for (int i = 0; i < PAIRS; i++) {
+            const uint64_t bits =
+                edge_value(types[source], (source == 1 ? i / EDGES : i + source) % EDGES);
+
+            rig_randomize(rig.state.vmem + SOURCES(source) + 8 * i, 8);
+            memcpy(rig.state.vmem + SOURCES(source) + 8 * i, &bits, width);
+            memcpy(rig.state.vmem + ELEMENTS(source) + width * i, &bits, width);
+        }
+    }
+}
+
+/* Runs `scalar` or `cast` in a loop, on each engine, and compares it with what is at EXPECTED. */
+static void check_loop(enum vtpu_isa_opcode opcode, int what, int type, int sources,
+                       int result_type)
+{
+    const uint32_t u64 = I(VTPU_ISA_U64), vmem = I(VTPU_SPACE_VMEM), length = 3 * 6 + 4 + sources;
+    const int width = rig_width(result_type), spare = 64 - 8 * width;
+    const bool is_signed = number_class(result_type) == VTPU_CLASS_SIGNED;
+    const uint32_t rest[] = {
+        OP(STORE, 5), R(8),         u64,         vmem, R(4),       I(RESULTS),
+        OP(ADD, 3),   R(4),         R(4),        I(8), OP(BLT, 3), I(-10 - length),
+        R(4),         I(8 * PAIRS), OP(HALT, 0),
+    };
+
+    WRITE_CODE(OP(LOAD, 5), R(5), u64, vmem, R(4), I(SOURCES(0)), OP(LOAD, 5), R(6), u64, vmem,
+               R(4), I(SOURCES(1)), OP(LOAD, 5), R(7), u64, vmem, R(4), I(SOURCES(2)),
+               VTPU_ISA_HEADER(opcode, 3 + sources), R(8), I(what), I(type), R(5), R(6), R(7));
+    memcpy(rig.code + length, rest, sizeof(rest));
+    for (int is_native = 0; is_native < 2; is_native++) {
+        units_use_engine(is_native ? "native" : "decoded");
+        memset(rig.state.vmem + RESULTS, 0x55, 8 * PAIRS);
+        rig.state.registers[4] = 0;
+        rig.state.pc = RIG_CODE;
+        assert_int_equal(rig_run(UINT64_MAX), UNIT_STOP_SYNC);
+        for (int i = 0; i < PAIRS; i++) {
+            const uint64_t got = ((uint64_t *)(rig.state.vmem + RESULTS))[i];
+            uint64_t expected = 0;
+
+            memcpy(&expected, rig.state.vmem + EXPECTED + width * i, width);
+            if (is_signed)
+                expected = (int64_t)(expected << spare) >> spare;
+            if (got != expected && (number_class(result_type) != VTPU_CLASS_FLOAT ||
+                                    !number_same(result_type, got, expected)))
+                fail_msg("opcode %#x, %d of type %d, native %d: element %d is %#jx, not %#jx",
+                         opcode, what, type, is_native, i, (uintmax_t)got, (uintmax_t)expected);
+        }
+    }
+}
+
+static void scalars_have_the_bits_of_the_vector_unit(void **state)
+{
+#define X(name, number, text, count, classes, result) [number] = {count, #result},
+    static const struct {
+        int sources;
+        const char *result;
+    } ops[] = {VTPU_ISA_VECTOR_OPS(X)};
+#undef X
+    int checked = 0;
+
+    rig.local->is_eager = true;
+    for (int type = VTPU_ISA_PRED; type <= VTPU_ISA_BF16; type++) {
+        for (int op = 1; op < (int)COUNT(ops); op++) {
+            const int64_t operands[] = {op, type,        1,           PAIRS, EXPECTED,
+                                        0,  ELEMENTS(0), 0,           1,     ELEMENTS(1),
+                                        0,  1,           ELEMENTS(2), 0,     1};
+
+            if (op == 1 || op == VTPU_VOP_SELECT || op == VTPU_VOP_SELECT + 1)
+                fill_sources((int[]){op == VTPU_VOP_SELECT ? VTPU_ISA_PRED : type, type, type}, 3);
+            if (rig_execute(VTPU_OP_VECTOR, 6 + 3 * ops[op].sources, operands)) {
+                assert_int_equal(
+                    rig_execute(VTPU_OP_SCALAR, 3 + ops[op].sources, (int64_t[6]){0, op, type}),
+                    VTPU_FAULT_OPERAND);
+                continue;
+            }
+            check_loop(VTPU_OP_SCALAR, op, type, ops[op].sources,
+                       ops[op].result[0] == 'P' ? VTPU_ISA_PRED : type);
+            checked++;
+        }
+        for (int to = VTPU_ISA_PRED; to <= VTPU_ISA_BF16; to++) {
+            assert_int_equal(EXECUTE(CONVERT, to, type, 1, PAIRS, EXPECTED, 0, ELEMENTS(0), 0, 1),
+                             0);
+            check_loop(VTPU_OP_CAST, to, type, 1, to);
+        }
+    }
+    assert_true(checked > 300);
+    assert_int_equal(EXECUTE(SCALAR, 0, VTPU_VOP_ADD, VTPU_ISA_F32, 0), VTPU_FAULT_OPERAND);
+    assert_int_equal(EXECUTE(CAST, 0, 0, VTPU_ISA_F32, 0), VTPU_FAULT_OPERAND);
+}
+
 static void random_loops_agree_with_the_plain_interpreter(void **state)
 {
     const char *inputs = getenv("ENGINES_INPUTS"), *path = units_path();
-    const long count = inputs ? strtol(inputs, NULL, 10) : 400;
+    const long count = inputs ? strtol(inputs, NULL, 10) : 600;
     uint8_t data[512];
 
     engines_totals = (struct engines_totals){0};
@@ -214,6 +379,7 @@ int main(void)
         cmocka_unit_test_setup(a_full_cache_starts_again, start_afresh),
         cmocka_unit_test_setup(hot_loops_fault_at_the_first_bad_element, start_afresh),
         cmocka_unit_test_setup(an_endless_native_loop_stops, start_afresh),
+        cmocka_unit_test_setup(scalars_have_the_bits_of_the_vector_unit, start_afresh),
         cmocka_unit_test(random_loops_agree_with_the_plain_interpreter),
     };
 

@@ -34,6 +34,11 @@ struct unit_arithmetic {
 /* The ops that unit_arithmetic lacks, for f32 and f64. */
 struct unit_functions {
     unit_kernel *ops[UNIT_OPS][2];
+    /* The same on one element, in the host's registers. An op with one source ignores y. */
+    struct unit_single {
+        float (*f32)(float x, float y);
+        double (*f64)(double x, double y);
+    } singles[UNIT_OPS];
 };
 
 struct unit_conversions {

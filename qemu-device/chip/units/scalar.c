@@ -2,6 +2,9 @@
 /* The scalar unit: arithmetic on registers, and branches. Its loads and stores are in memory.c. */
 #include "chip/units/vector.h"
 
+/* What a transcendental function, a remainder of floats or a power of integers costs. */
+#define LONG_OP_WORK 32
+
 static bool give(struct step *step, int64_t d, uint64_t value)
 {
     step->state->registers[d] = value;
@@ -74,6 +77,22 @@ static uint64_t apply(const struct vector_plan *plan, const int64_t *sources)
     return narrow;
 }
 
+/* Native code calls the same function. The type is f32 or f64. */
+static uint64_t apply_single(const struct unit_single *single, int64_t type, int64_t a, int64_t b)
+{
+    union {
+        int64_t bits;
+        float f32;
+        double f64;
+    } x = {a}, y = {b};
+
+    if (type == VTPU_ISA_F32)
+        x.f32 = single->f32(x.f32, y.f32);
+    else
+        x.f64 = single->f64(x.f64, y.f64);
+    return x.bits;
+}
+
 static bool is_nan(int64_t type, uint64_t bits)
 {
     if (type == VTPU_ISA_F32)
@@ -85,6 +104,7 @@ bool unit_scalar(struct step *step, const struct op_scalar *op)
 {
     const struct vector_plan *plan = step->plan;
     struct vector_plan fresh;
+    const struct unit_single *single;
     uint64_t result;
 
     if (!plan) {
@@ -103,7 +123,13 @@ bool unit_scalar(struct step *step, const struct op_scalar *op)
     if ((op->op == VTPU_VOP_ADD || op->op == VTPU_VOP_MUL) && is_nan(op->type, op->groups[0].a) &&
         is_nan(op->type, op->groups[1].a) && vector_plan_op(step, VTPU_VOP_SUB, op->type, &fresh))
         plan = &fresh;
-    result = apply(plan, &op->groups[0].a);
+    single = &step->path->functions->singles[op->op];
+    if (single->f32 || op->op == VTPU_VOP_REM)
+        step->work += LONG_OP_WORK;
+    if (single->f32 && (op->type == VTPU_ISA_F32 || op->type == VTPU_ISA_F64))
+        result = apply_single(single, op->type, op->groups[0].a, op->groups[op->group_count - 1].a);
+    else
+        result = apply(plan, &op->groups[0].a);
     /* A result that is narrower than its sources is a pred, and so is 0 or 1 already. */
     return give(step, op->d, unit_extend(op->type, result));
 }

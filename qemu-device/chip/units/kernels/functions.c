@@ -47,27 +47,35 @@ typedef f64 f64_batch;
 #endif
 
 /* Defines a kernel from an expression in batches a and b. The last batch is padded with zeros. */
-#define BATCHED(name, f, sources, expression)                                      \
-    ALWAYS_INLINE void name##_batch(f *to, const f *as, const f *bs, size_t bytes) \
-    {                                                                              \
-        f##_batch a = {0}, b = {0};                                                \
-                                                                                   \
-        memcpy(&a, as, bytes);                                                     \
-        memcpy(&b, bs, bytes);                                                     \
-        a = (expression);                                                          \
-        memcpy(to, &a, bytes);                                                     \
-    }                                                                              \
-    static void name(void *result, const void *const *from, size_t count)          \
-    {                                                                              \
-        const size_t lanes = sizeof(f##_batch) / sizeof(f);                        \
-        const f *as = from[0], *bs = from[(sources)-1];                            \
-        f *to = result;                                                            \
-        size_t i = 0;                                                              \
-                                                                                   \
-        for (; i + lanes <= count; i += lanes)                                     \
-            name##_batch(to + i, as + i, bs + i, sizeof(f##_batch));               \
-        if (count % lanes)                                                         \
-            name##_batch(to + i, as + i, bs + i, count % lanes * sizeof(f));       \
+#define BATCHED(name, f, sources, expression)                                             \
+    ALWAYS_INLINE void name##_batch(f *to, const f *as, const f *bs, size_t bytes)        \
+    {                                                                                     \
+        f##_batch a = {0}, b = {0};                                                       \
+                                                                                          \
+        memcpy(&a, as, bytes);                                                            \
+        memcpy(&b, bs, bytes);                                                            \
+        a = (expression);                                                                 \
+        memcpy(to, &a, bytes);                                                            \
+    }                                                                                     \
+    static __attribute__((unused)) f name##_single(f x, f y)                              \
+    {                                                                                     \
+        f##_batch a = x - (f##_batch){0}, b __attribute__((unused)) = y - (f##_batch){0}; \
+                                                                                          \
+        a = (expression);                                                                 \
+        memcpy(&x, &a, sizeof(x));                                                        \
+        return x;                                                                         \
+    }                                                                                     \
+    static void name(void *result, const void *const *from, size_t count)                 \
+    {                                                                                     \
+        const size_t lanes = sizeof(f##_batch) / sizeof(f);                               \
+        const f *as = from[0], *bs = from[(sources)-1];                                   \
+        f *to = result;                                                                   \
+        size_t i = 0;                                                                     \
+                                                                                          \
+        for (; i + lanes <= count; i += lanes)                                            \
+            name##_batch(to + i, as + i, bs + i, sizeof(f##_batch));                      \
+        if (count % lanes)                                                                \
+            name##_batch(to + i, as + i, bs + i, count % lanes * sizeof(f));              \
     }
 
 /* SLEEF's log1p overflows near the largest floats, where adding 1 changes nothing. */
@@ -124,6 +132,13 @@ static void logistic_f64(void *result, const void *const *from, size_t count)
     }
 }
 
+static f64 logistic_f64_single(f64 x, f64 y)
+{
+    const f64 small = exp_f64_single(-fabs(x), y);
+
+    return (x < 0 ? small : 1.0) / (1.0 + small);
+}
+
 /* ---- Ours ---- */
 
 /* The first `count` lanes, for a count from 1 up. The others repeat the first. */
@@ -152,6 +167,13 @@ ALWAYS_INLINE f32_pack load_lanes(const f32 *from, size_t count)
     {                                                                                          \
         name##_packs((f32 *)&x, (f32 *)&x, (f32 *)&y, 1);                                      \
         return x;                                                                              \
+    }                                                                                          \
+    static f32 name##_single(f32 x, f32 y)                                                     \
+    {                                                                                          \
+        f32_pack packs[] = {ALL(x), ALL(y)};                                                   \
+                                                                                               \
+        name##_packs((f32 *)&packs[0], (f32 *)&packs[0], (f32 *)&packs[1], 1);                 \
+        return packs[0][0];                                                                    \
     }                                                                                          \
     static void name(void *result, const void *const *from, size_t count)                      \
     {                                                                                          \
@@ -249,19 +271,23 @@ PACKED(sin_f32, 1, MOST_PACKS / 2, turned_sine_of(x, 0, any_sin_f32, count))
 PACKED(cos_f32, 1, MOST_PACKS / 2, turned_sine_of(x, 0.5, any_cos_f32, count))
 PACKED(pow_f32, 2, MOST_PACKS / 2, pow_of(x, y, count))
 
-const struct unit_functions FOR_THIS_PATH(unit_functions) = {{
-    [VTPU_VOP_POW] = {pow_f32, any_pow_f64},
-    [VTPU_VOP_CBRT] = {cbrt_f32, cbrt_f64},
-    [VTPU_VOP_EXP] = {exp_f32, exp_f64},
-    [VTPU_VOP_EXPM1] = {expm1_f32, expm1_f64},
-    [VTPU_VOP_LOG] = {log_f32, log_f64},
-    [VTPU_VOP_LOG1P] = {log1p_f32, log1p_f64},
-    [VTPU_VOP_LOGISTIC] = {logistic_f32, logistic_f64},
-    [VTPU_VOP_SIN] = {sin_f32, any_sin_f64},
-    [VTPU_VOP_COS] = {cos_f32, any_cos_f64},
-    [VTPU_VOP_TAN] = {tan_f32, tan_f64},
-    [VTPU_VOP_TANH] = {tanh_f32, tanh_f64},
-    [VTPU_VOP_ATAN2] = {atan2_f32, atan2_f64},
-    [VTPU_VOP_ERF] = {erf_f32, erf_f64},
-    [VTPU_VOP_ERFC] = {erfc_f32, erfc_f64},
-}};
+#define ROW(op, of_f32, of_f64)             \
+    .ops[VTPU_VOP_##op] = {of_f32, of_f64}, \
+    .singles[VTPU_VOP_##op] = {of_f32##_single, of_f64##_single}
+
+const struct unit_functions FOR_THIS_PATH(unit_functions) = {
+    ROW(POW, pow_f32, any_pow_f64),
+    ROW(CBRT, cbrt_f32, cbrt_f64),
+    ROW(EXP, exp_f32, exp_f64),
+    ROW(EXPM1, expm1_f32, expm1_f64),
+    ROW(LOG, log_f32, log_f64),
+    ROW(LOG1P, log1p_f32, log1p_f64),
+    ROW(LOGISTIC, logistic_f32, logistic_f64),
+    ROW(SIN, sin_f32, any_sin_f64),
+    ROW(COS, cos_f32, any_cos_f64),
+    ROW(TAN, tan_f32, tan_f64),
+    ROW(TANH, tanh_f32, tanh_f64),
+    ROW(ATAN2, atan2_f32, atan2_f64),
+    ROW(ERF, erf_f32, erf_f64),
+    ROW(ERFC, erfc_f32, erfc_f64),
+};

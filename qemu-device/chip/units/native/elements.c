@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The scalar unit's arithmetic, as stencils. Integers of every width are computed in 64 bits. What
- * is long or rare is left to scalar.c: the transcendental functions, f16 and bf16, and a few more.
+ * is long or rare is left to scalar.c: arithmetic on f16 and bf16, and a few more ops.
  */
+#include <string.h>
+
 #include "chip/units/native/translator.h"
-#include "chip/units/path.h"
 
 #define F32_ONE 0x3f800000
 #define F64_ONE UINT64_C(0x3ff0000000000000)
@@ -224,6 +225,22 @@ static void select_float(struct translator *t, const struct operation *o)
     banks_give_float(t, o->d, d, o->type);
 }
 
+static void call_function(struct translator *t, const struct operation *o)
+{
+    const int x = banks_float(t, o->sources[0], o->type);
+    const int y = banks_float(t, o->sources[ops[o->op].sources - 1], o->type);
+    const size_t field = o->type == VTPU_ISA_F32 ? offsetof(struct unit_single, f32)
+                                                 : offsetof(struct unit_single, f64);
+
+    banks_write_back(t);
+    emit(t, &stencil_pass_floats, x, y);
+    stencil_fill_offset(&t->buffer, emit(t, &stencil_call_single, 0, 0),
+                        o->op * sizeof(struct unit_single) + field);
+    t->banks = (struct banks){0};
+    t->last_used[BANK_FLOAT][0] = ++t->clock;
+    banks_give_float(t, o->d, 0, o->type);
+}
+
 static bool on_floats(struct translator *t, const struct operation *o)
 {
 #define ROW(op, name) [VTPU_VOP_##op] = { &stencil_##name##_f32, &stencil_##name##_f64 }
@@ -246,7 +263,12 @@ static bool on_floats(struct translator *t, const struct operation *o)
         select_float(t, o);
         return true;
     }
-    if ((!family && o->op != VTPU_VOP_COPY) || (rounds && !t->can_round))
+    if (t->path->functions->singles[o->op].f32) {
+        call_function(t, o);
+        return true;
+    }
+    /* A host that has only the portable path may lack the instructions that round. */
+    if ((!family && o->op != VTPU_VOP_COPY) || (rounds && strcmp(t->path->name, "portable") == 0))
         return false;
     d = copy_float(t, banks_float(t, o->sources[0], o->type));
     if (family)

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "chip/units/native/native.h"
 
-#include <string.h>
-
 #include "chip/units/local.h"
 
 /*
@@ -22,6 +20,8 @@ IS_AT(registers, FRAME_REGISTERS);
 IS_AT(vmem, FRAME_VMEM);
 IS_AT(interrupt, FRAME_INTERRUPT);
 IS_AT(call, FRAME_CALL);
+IS_AT(singles, FRAME_SINGLES);
+IS_AT(work_in_calls, FRAME_WORK_IN_CALLS);
 #endif
 _Static_assert(STENCIL_VMEM_SIZE == VTPU_ISA_VMEM_SIZE, "the stencils check VMEM's bounds");
 
@@ -53,7 +53,7 @@ static void translate_if_hot(struct step *step, struct passage *passage, struct 
     if (!HOST_HAS_STENCILS || native->code.is_refused)
         return;
     step->work += WORK_PER_COST * cost;
-    t->can_round = strcmp(step->path->name, "portable") != 0;
+    t->path = step->path;
     if (!translate_loop(t, passage->instructions, first, last))
         return;
     code = host_code_add(&native->code, t->buffer.bytes, t->buffer.size);
@@ -71,7 +71,7 @@ struct instruction *native_run_loop(struct step *step, struct passage *passage,
 {
     struct native_frame *frame = &step->local->native.frame;
     struct instruction *head = branch->target;
-    uint64_t budget, completed;
+    uint64_t budget, work_before;
     uint32_t next;
 
     /* A branch that is taken here is not part of native code, even if its target is. */
@@ -81,19 +81,20 @@ struct instruction *native_run_loop(struct step *step, struct passage *passage,
         return head;
 
     budget = step->most_work - step->work < INT32_MAX ? step->most_work - step->work : INT32_MAX;
+    work_before = step->work;
     frame->budget = budget;
     frame->registers = step->state->registers;
     frame->vmem = step->state->vmem;
     frame->interrupt = step->interrupt;
     frame->call = call_unit;
+    frame->singles = step->path->functions->singles;
     frame->step = step;
     frame->instructions = passage->instructions;
     frame->work_in_calls = 0;
     next = head->native(frame);
 
-    completed = budget - frame->budget - frame->work_in_calls;
-    step->work += completed;
-    step->event->instructions += completed;
+    step->work = work_before + (budget - frame->budget);
+    step->event->instructions += budget - frame->budget - frame->work_in_calls;
     return &passage->instructions[next];
 }
 

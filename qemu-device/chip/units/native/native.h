@@ -29,10 +29,11 @@ struct native_frame {
     uint8_t *vmem;
     const atomic_uint *interrupt;
     bool (*call)(struct native_frame *frame, uint32_t index);
+    const struct unit_single *singles;
+    uint64_t work_in_calls; /* that has been taken from the budget */
 
     struct step *step;
     struct instruction *instructions;
-    uint64_t work_in_calls;
     struct native_site sites[NATIVE_SITES];
 };
 

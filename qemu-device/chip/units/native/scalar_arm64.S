@@ -54,6 +54,15 @@ ONE(call,
     ldr x2, [x19, FRAME_CALL]; blr x2;
     ldr x21, [x19, FRAME_BUDGET])
 ONE(branch_if_failed, tst w0, 0xff; b.eq TARGET)
+ON_FLOATS(pass_floats, mov v0.16b, D_ALL; mov v1.16b, S_ALL)
+ONE(call_single,
+    sub x21, x21, STENCIL_FUNCTION_WORK;
+    ldr x0, [x19, FRAME_WORK_IN_CALLS]; add x0, x0, STENCIL_FUNCTION_WORK;
+    str x0, [x19, FRAME_WORK_IN_CALLS];
+    ldr x0, [x19, FRAME_SINGLES];
+    ldr x0, [x0]; HOLE
+    blr x0;
+    mov v16.16b, v0.16b)
 ONE(jump, b.al TARGET)
 ON_INTEGERS(beq, cmp D, S; b.eq TARGET)
 ON_INTEGERS(bne, cmp D, S; b.ne TARGET)

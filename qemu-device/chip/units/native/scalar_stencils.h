@@ -22,8 +22,11 @@
 #define FRAME_VMEM 16
 #define FRAME_INTERRUPT 24
 #define FRAME_CALL 32
+#define FRAME_SINGLES 40
+#define FRAME_WORK_IN_CALLS 48
 
 #define STENCIL_VMEM_SIZE 0x1000000
+#define STENCIL_FUNCTION_WORK 32
 
 #ifndef __ASSEMBLER__
 #include "chip/units/native/stencil.h"
@@ -43,6 +46,11 @@ extern const struct stencil_family
     stencil_spend, stencil_branch_if_stopped,
     /* Calls frame->call() with a number, which loses both banks; branches if that gave false. */
     stencil_call, stencil_branch_if_failed,
+    /*
+     * Pass the floats d and s to the function at an offset in frame->singles, and charge its work.
+     * That loses both banks, and leaves the result in the first float.
+     */
+    stencil_pass_floats, stencil_call_single,
     /* Branch always, or by a signed comparison of d with s. */
     stencil_jump, stencil_beq, stencil_bne, stencil_blt, stencil_bge,
 

@@ -58,6 +58,13 @@ ONE(call,
     call *FRAME_CALL(%rbp);
     LOAD_FROM_FRAME)
 ONE(branch_if_failed, test %al, %al; jz TARGET)
+ON_FLOATS(pass_floats, movaps FS, %xmm15; movaps FD, %xmm0; movaps %xmm15, %xmm1)
+ONE(call_single,
+    sub $(STENCIL_FUNCTION_WORK), %rdi; addq $(STENCIL_FUNCTION_WORK), FRAME_WORK_IN_CALLS(%rbp);
+    mov %rdi, FRAME_BUDGET(%rbp);
+    mov FRAME_SINGLES(%rbp), %rax;
+    call *NUMBER(%rax); HOLE
+    LOAD_FROM_FRAME)
 ONE(jump, jmp TARGET)
 ON_INTEGERS(beq, cmp S, D; je TARGET)
 ON_INTEGERS(bne, cmp S, D; jne TARGET)

@@ -9,6 +9,7 @@
 
 #include "chip/units/code_cache.h"
 #include "chip/units/native/scalar_stencils.h"
+#include "chip/units/path.h"
 
 #define TRANSLATOR_BYTES (512U << 10)
 
@@ -68,7 +69,7 @@ struct departure {
 
 struct translator {
     struct stencil_buffer buffer;
-    bool can_round; /* the host has the stencils for floor, ceil and round_even */
+    const struct unit_path *path;
     unsigned sites_given;
 
     struct instruction *instructions;
