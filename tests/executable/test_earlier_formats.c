@@ -2,7 +2,7 @@
 // An executable of each format, as the release that brought the format saved it, still runs, and
 // the module in it still compiles. Never make these files again: that they are old is the test.
 //
-// Each is saved/program.mlir, compiled with --bound 0:0=20.
+// Each is saved/program.mlir, compiled with --bound 0:0=20, unless its test says otherwise.
 #include <vtpu/executable_format.h>
 #include <vtpu/vtpu.h>
 
@@ -124,6 +124,27 @@ static void every_format_has_a_signature(void **state)
     }
 }
 
+// This file is saved/sharded.mlir, as release 0.1.0 compiled it.
+static void an_old_signature_has_its_tokens_and_shardings(void **state)
+{
+    vtpu_executable *saved = load(1, "-sharded");
+    const vtpu_signature *signature;
+    must(vtpu_executable_signature(saved, &signature));
+    assert_true(signature->argument_count == 3 && signature->result_count == 3);
+    const vtpu_leaf_info *const *arguments = signature->arguments, *const *results =
+                                                                       signature->results;
+    assert_true(!arguments[0]->shape && !results[1]->shape);
+    assert_true(arguments[1]->shape->type == VTPU_S32 && results[2]->shape->type == VTPU_S32);
+    assert_true(arguments[1]->sharding->copies == 4 && !arguments[1]->sharding->pieces);
+    assert_true(arguments[2]->sharding->copies == 2 && results[0]->sharding->copies == 1);
+    assert_memory_equal(arguments[2]->dims, ((int64_t[]){4, 3}), 16);
+    assert_memory_equal(arguments[2]->sharding->pieces, ((int64_t[]){1, 2}), 16);
+    assert_memory_equal(results[0]->dims, ((int64_t[]){2, 3}), 16);
+    assert_memory_equal(results[0]->sharding->pieces, ((int64_t[]){2, 2}), 16);
+    assert_memory_equal(results[0]->sharding->holders, ((int64_t[]){0, 2, 1, 3}), 32);
+    vtpu_executable_release(saved);
+}
+
 // Its main returns three constants of 128 elements: the s8 i, the c64 i - ij, and the square of
 // the c64 2i + j. It was saved with no room for constants in the text, so that it could be small.
 static void elided_constants_still_come_back(void **state)
@@ -150,6 +171,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(every_format_still_runs),
         cmocka_unit_test(the_module_in_every_format_still_compiles),
         cmocka_unit_test(every_format_has_a_signature),
+        cmocka_unit_test(an_old_signature_has_its_tokens_and_shardings),
         cmocka_unit_test(elided_constants_still_come_back),
     };
     folder = argc > 1 ? argv[1] : "tests/executable/saved";

@@ -6,6 +6,7 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -122,6 +123,62 @@ static void damaged_leaves_are_refused(void **state)
     }
 }
 
+static void a_partition_that_holds_two_pieces_is_refused(void **state)
+{
+    const vtpu_executable *executable = *state;
+    struct saved_leaves leaves = executable->contents.leaves;
+    int64_t numbers[64];
+
+    // The first numbers are x's two counts of pieces, and then its holders.
+    leaves.numbers = memcpy(numbers, leaves.numbers, leaves.number_count * sizeof(*numbers));
+    numbers[3] = numbers[2];
+    expect_damage(executable, leaves);
+}
+
+static void a_file_with_no_leaves_and_a_damaged_module_is_refused(void **state)
+{
+    const char *const modules[] = {"module {}", "", "module {", "func.func @main() { return }"};
+
+    for (size_t i = 0; i < sizeof(modules) / sizeof(*modules); i++) {
+        vtpu_executable changed = {.contents = ((vtpu_executable *)*state)->contents};
+        changed.contents.module = modules[i];
+        changed.contents.module_size = strlen(modules[i]);
+        expect_damage(&changed, (struct saved_leaves){0});
+    }
+}
+
+// A module that is one chip's program already may say how its arrays were cut.
+static void a_modules_own_shardings_count_only_if_they_fit(void **state)
+{
+    static const struct {
+        const char *type, *sharding;
+        bool fits;
+    } cases[] = {
+        {"tensor<3xf32>", "{devices=[2]1,0}", true},
+        {"tensor<3xf32>", "{devices=[2]1,1}", false},
+        {"tensor<3xf32>", "{devices=[2]0,2}", false},
+        {"tensor<f32>", "{devices=,2]0,1 last_tile_dim_replicate}", false},
+    };
+
+    for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
+        char text[512];
+        vtpu_module *module;
+        vtpu_executable *executable;
+        const vtpu_signature *signature;
+        snprintf(text, sizeof(text),
+                 "module attributes {mhlo.num_partitions = 2 : i32,\n"
+                 "    mhlo.spmd_parameters_shardings = [\"%s\"]} {\n"
+                 "func.func @main(%%x: %s) { return } }",
+                 cases[i].sharding, cases[i].type);
+        assert_null(vtpu_module_parse(text, strlen(text), NULL, &module));
+        assert_null(vtpu_compile(module, NULL, &executable));
+        assert_null(vtpu_executable_signature(executable, &signature));
+        assert_int_equal(signature->arguments[0]->sharding != NULL, cases[i].fits);
+        vtpu_executable_release(executable);
+        vtpu_module_release(module);
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -130,6 +187,9 @@ int main(void)
         TEST(the_leaves_have_tokens_shardings_and_high_ranks),
         TEST(a_file_with_no_leaves_gets_them_from_its_module),
         TEST(damaged_leaves_are_refused),
+        TEST(a_partition_that_holds_two_pieces_is_refused),
+        TEST(a_file_with_no_leaves_and_a_damaged_module_is_refused),
+        cmocka_unit_test(a_modules_own_shardings_count_only_if_they_fit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

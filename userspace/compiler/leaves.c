@@ -55,9 +55,19 @@ static struct saved_leaves migrate(struct request *request)
 {
     size_t size;
     const char *text = vtpu_executable_module_brief(request->executable, &size);
+    vtpu_status *status = vtpu_module_parse(text, size, "its module", &request->module);
 
-    arena_check(&request->arena,
-                vtpu_module_parse(text, size, "the executable's module", &request->module));
+    if (status && vtpu_status_code(status) != VTPU_RESOURCE_EXHAUSTED) {
+        vtpu_status *cause = status;
+
+        status =
+            status_new(VTPU_DATA_LOSS, "the executable is corrupt: %s", vtpu_status_message(cause));
+        vtpu_status_free(cause);
+    }
+    arena_check(&request->arena, status);
+    if (!request->module->ir->main)
+        arena_fail(&request->arena, VTPU_DATA_LOSS,
+                   "the executable is corrupt: its module has no main");
     return leaves_of_module(ir_copy_module(&request->arena, request->module->ir));
 }
 

@@ -47,6 +47,18 @@ static const int64_t *read_dims(struct reader *r, size_t rank, const vtpu_shape 
     return dims;
 }
 
+bool leaves_holders_are_distinct(struct arena *arena, const int64_t *holders, size_t partitions)
+{
+    bool *is_named = ARENA_NEW(arena, bool, partitions);
+
+    for (size_t i = 0; i < partitions; i++) {
+        if (is_named[holders[i]])
+            return false;
+        is_named[holders[i]] = true;
+    }
+    return true;
+}
+
 static const vtpu_sharding_info *read_sharding(struct reader *r, const struct vtpu_saved_leaf *leaf)
 {
     uint32_t partitions = r->executable->info.partitions;
@@ -57,6 +69,7 @@ static const vtpu_sharding_info *read_sharding(struct reader *r, const struct vt
         return sharding;
     sharding->pieces = take_numbers(r, leaf->rank, 1, partitions);
     sharding->holders = take_numbers(r, partitions, 0, partitions - 1);
+    require(r, leaves_holders_are_distinct(r->arena, sharding->holders, partitions));
     for (size_t d = 0; d < leaf->rank; d++) {
         require(r, sharding->copies % sharding->pieces[d] == 0);
         sharding->copies /= sharding->pieces[d];

@@ -8,8 +8,10 @@
 
 #include "program/executable.h"
 
-/* Checks the records, and sets the executable's `signature` from them. The caller holds its lock.
- */
+/* Whether a sharding's holders, which are all in range, name each partition exactly once. */
+bool leaves_holders_are_distinct(struct arena *arena, const int64_t *holders, size_t partitions);
+
+/* Checks the records, and makes the executable's `signature` of them. The caller holds its lock. */
 vtpu_status *leaves_publish(vtpu_executable *executable, struct saved_leaves leaves);
 
 #endif

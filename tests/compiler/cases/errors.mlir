@@ -119,6 +119,10 @@ func.func @main() { return }
 func.func @main(%x: tensor<2xf8E4M3FN>) { return }
 // ---- fails: 1:30: the element type f8E4M3FN is not supported
 
+// ==== signed_index
+func.func @main(%x: tensor<2xsindex>) { return }
+// ---- fails: 1:30: the element type sindex is not supported
+
 // ==== four_bit_integer
 func.func @main(%x: tensor<2xi4>) { return }
 // ---- fails: 1:30: the element type i4 is not supported

@@ -10,6 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "program/leaves.h"
+
 #define ARGUMENTS_NAME "mhlo.spmd_parameters_shardings"
 #define RESULTS_NAME "mhlo.spmd_output_sharding"
 #define REPLICATED "{replicated}"
@@ -76,8 +78,7 @@ static bool skip(const char **text, const char *word)
     return is_there;
 }
 
-/* Reads `count` numbers of at most `most`, after `open` and with commas between. NULL on failure.
- */
+/* Reads `open`, and then `count` numbers of at most `most` with commas between; or gives NULL. */
 static int64_t *read_numbers(struct ir_module *module, const char **text, const char *open,
                              int count, int64_t most)
 {
@@ -103,7 +104,7 @@ static bool read_tiling(struct ir_module *module, const char **text, struct ir_t
 
     if (skip(text, REPLICATED))
         return true;
-    if (!skip(text, DEVICES) ||
+    if (!tiling->rank || !skip(text, DEVICES) ||
         !(tiling->pieces = read_numbers(module, text, "[", tiling->rank, partitions)))
         return false;
     for (int d = 0; d < tiling->rank; d++) {
@@ -113,6 +114,7 @@ static bool read_tiling(struct ir_module *module, const char **text, struct ir_t
     }
     return (copies == 1 || read_numbers(module, text, ",", 1, partitions)) &&
            (tiling->holders = read_numbers(module, text, "]", partitions, partitions - 1)) &&
+           leaves_holders_are_distinct(module->arena, tiling->holders, (size_t)partitions) &&
            skip(text, copies > 1 ? HAS_COPIES "}" : "}");
 }
 

@@ -13,7 +13,7 @@ bool read_known_element(struct reader *r, enum vtpu_type *out_element)
         name = (struct span){word.at + 1, word.length - 1};
 
     enum vtpu_type element =
-        span_is(name, "index") ? VTPU_S64 : element_type_in_mlir(name.at, name.length);
+        span_is(word, "index") ? VTPU_S64 : element_type_in_mlir(name.at, name.length);
 
     if (!element)
         return false;
