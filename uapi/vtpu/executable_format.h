@@ -132,9 +132,7 @@ struct vtpu_saved_result {
 #define VTPU_LEAF_RESULT (1U << 0)
 #define VTPU_LEAF_TOKEN (1U << 1)
 #define VTPU_LEAF_SHARDED (1U << 2) /* The program was partitioned. */
-#define VTPU_LEAF_SPLIT                                                      \
-    (1U << 3) /* Each partition has a piece of the array, and not all of it. \
-               */
+#define VTPU_LEAF_SPLIT (1U << 3)   /* Each partition has only a piece of the array. */
 
 /*
  * An argument or a result of main, with tokens counted. Its numbers are its dimensions, if `rank`

@@ -153,8 +153,7 @@ struct vtpu_executable {
     char *brief_module, *whole_module;
     size_t brief_size, whole_size;
 
-    /* Covers what is made when it is first asked for: the two fields below, and `arena` for them.
-     */
+    /* Covers the two fields below, which are made on first use, and what they take of `arena`. */
     pthread_mutex_t lock;
     bool has_whole; /* Until then `whole_module` is untouched, and so takes no memory. */
     const vtpu_signature *signature;

@@ -25,7 +25,7 @@ static struct counted_loop begin_round(struct ir_builder *b, const struct group 
     return loop_begin(b, index_plus(b, group->size, -1), 1, &value);
 }
 
-/* The position `turn` + `more` places back round the group. */
+/* The position that is `turn` + `more` places behind this member's, wrapping round. */
 static struct index behind(struct ir_builder *b, const struct group *group, struct index turn,
                            int64_t more)
 {
@@ -41,7 +41,9 @@ static struct ir_value *combine(struct ir_builder *b, struct ir_region *reducer,
     return result;
 }
 
-/* Each part starts just past its owner, and gains a member's share at each stop on its way there.
+/*
+ * A reduce-scatter round a ring. Each part starts at the member after its owner, and every member
+ * that it passes combines its own share into it.
  */
 static struct ir_value *reduce_round_ring(struct ir_builder *b, const struct group *group,
                                           struct ir_region *reducer, struct ir_value *x,
@@ -57,7 +59,7 @@ static struct ir_value *reduce_round_ring(struct ir_builder *b, const struct gro
     return loop_end(b, &loop)[0];
 }
 
-/* Every share goes straight to the part's owner, who combines them from first to last. */
+/* A reduce-scatter in which each share goes straight to its owner, who combines them in order. */
 static struct ir_value *reduce_in_order(struct ir_builder *b, const struct group *group,
                                         struct ir_region *reducer, struct ir_value *x,
                                         struct parts parts)
@@ -70,7 +72,10 @@ static struct ir_value *reduce_in_order(struct ir_builder *b, const struct group
     return loop_end(b, &loop)[0];
 }
 
-/* A ring rotates the order of the operands, which the specification fixes. */
+/*
+ * The specification fixes the order of a reduction's operands, and a ring rotates that order. So
+ * only a commutative reducer goes round the ring.
+ */
 struct ir_value *reduce_scatter(struct ir_builder *b, const struct group *group,
                                 struct ir_region *reducer, struct ir_value *x, struct parts parts)
 {
@@ -149,7 +154,7 @@ struct ir_value *all_to_all(struct ir_builder *b, const struct group *group, str
     return loop_end(b, &loop)[0];
 }
 
-/* In each round, those that have the array hand it to as many again. */
+/* In each round every member that has the array sends it to one that lacks it. */
 struct ir_value *broadcast(struct ir_builder *b, const struct group *group, struct ir_value *x,
                            struct index root)
 {

@@ -14,18 +14,18 @@ struct parts {
     struct ir_dim size;
 };
 
-/* The member's own part of the reduction of everybody's x. */
+/* Reduces all the members' x, and gives this member's part of the result. */
 struct ir_value *reduce_scatter(struct ir_builder *b, const struct group *group,
                                 struct ir_region *reducer, struct ir_value *x, struct parts parts);
-/* Everybody's x, joined along a dimension into an array of that type. */
+/* Joins all the members' x along `dimension`, into an array of `type`. */
 struct ir_value *all_gather(struct ir_builder *b, const struct group *group, struct ir_value *x,
                             int dimension, const struct ir_type *type);
 struct ir_value *all_reduce(struct ir_builder *b, const struct group *group,
                             struct ir_region *reducer, struct ir_value *x);
-/* The member's own part of everybody's x, joined in the same way. */
+/* Takes this member's part of every member's x, and joins those as all_gather() does. */
 struct ir_value *all_to_all(struct ir_builder *b, const struct group *group, struct ir_value *x,
                             struct parts parts, int dimension, const struct ir_type *type);
-/* The x of the member at position `root`. */
+/* Gives every member the x of the one at position `root`. */
 struct ir_value *broadcast(struct ir_builder *b, const struct group *group, struct ir_value *x,
                            struct index root);
 

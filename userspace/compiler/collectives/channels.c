@@ -81,7 +81,10 @@ static void lower_pair(struct ir_op *send, struct ir_op *recv)
     pass_token(recv);
 }
 
-/* An exchange knows no channels, so the channel's id goes ahead of the data. */
+/*
+ * Lowers a send or a recv by itself. An exchange has no channel, so the channel's id is sent ahead
+ * of the data, for the receiver to check.
+ */
 static void lower_alone(struct ir_op *op)
 {
     struct ir_builder b = ir_builder_before(op);
@@ -116,7 +119,10 @@ static size_t next_end(const struct end *ends, size_t from, size_t count, enum i
     return from;
 }
 
-/* Where all the ends are in one region, the nth send is known to meet the nth recv. */
+/*
+ * Lowers one channel's sends and recvs. They can be paired only if all are in one region, where the
+ * nth send is known to meet the nth recv.
+ */
 static void lower_channel(const struct end *ends, size_t count)
 {
     size_t send = next_end(ends, 0, count, IR_SEND), recv = next_end(ends, 0, count, IR_RECV);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* send and recv between chips. */
+/* Lowering stablehlo.send and stablehlo.recv between chips. */
 #ifndef VTPU_COMPILER_COLLECTIVES_CHANNELS_H
 #define VTPU_COMPILER_COLLECTIVES_CHANNELS_H
 
@@ -7,7 +7,7 @@
 
 /* Whether the op is a send or a recv whose other end is a chip. */
 bool channels_has(const struct ir_op *op);
-/* Replaces all of a module's such ops, of which there are some, given in program order. */
+/* Replaces `ops`, which are all of a module's such ops in program order. `count` is not 0. */
 void channels_lower(struct ir_op *const *ops, size_t count);
 
 #endif

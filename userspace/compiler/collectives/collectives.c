@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Each collective op in terms of algorithms.h, one operand at a time. */
+/* Lowers each collective op by the functions of algorithms.h, one operand at a time. */
 #include "compiler/collectives/collectives.h"
 
 #include "compiler/collectives/algorithms.h"
 #include "compiler/collectives/channels.h"
 
-/* Gives result i from operand i, which has the result's element type by now. */
+/* Gives the op's result i from x, which is operand i converted to that result's element type. */
 typedef struct ir_value *collective(struct ir_builder *b, const struct ir_op *op,
                                     const struct group *group, struct ir_value *x, int i);
 
@@ -43,7 +43,10 @@ static struct ir_value *lower_all_to_all(struct ir_builder *b, const struct ir_o
     return all_to_all(b, group, x, parts, concat, type);
 }
 
-/* With has_dynamic_root, a last operand holds the root's position for each of the others. */
+/*
+ * The position of the root for a broadcast's operand i. It is 0, unless the op has_dynamic_root:
+ * then an extra last operand lists the roots.
+ */
 static struct index root_of(struct ir_builder *b, const struct ir_op *op, const struct group *group,
                             int i)
 {
@@ -124,7 +127,7 @@ static void note_channel_op(struct channel_ops *ops, struct ir_op *op)
 
 static void lower_op(struct ir_builder *b, struct ir_op *op, void *channel_ops)
 {
-    /* One that the partitioner added has the location of the op that needed it. */
+    /* Errors name the collective, even if the partitioner gave it another op's location. */
     b->location.op_name = ir_op_name(op);
     if (in_groups[op->code])
         lower_in_groups(b, op);

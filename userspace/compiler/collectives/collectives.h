@@ -5,7 +5,7 @@
 
 #include "compiler/ir/ir.h"
 
-/* Every dynamic dimension must have its bound and size already. */
+/* This follows dynamic_resolve_shapes(), since it needs the sizes of dynamic dimensions. */
 void collectives_lower(struct ir_module *module);
 
 #endif

@@ -12,7 +12,11 @@ enum strategy {
     FLATTENED_IDS,
 };
 
-/* How an op's ids name members. Each of its groups is made `copies` times, of `layers` runs. */
+/*
+ * How an op's ids name participants. An id is below `ids`. Each row of ids makes `copies` groups,
+ * such as one in every partition. A group repeats its row `layers` times, once for each partition
+ * that it spans.
+ */
 struct naming {
     enum strategy strategy;
     int replicas, partitions;
@@ -20,7 +24,10 @@ struct naming {
     const char *noun;
 };
 
-/* For each member, and for `order` each place in the list of all groups. */
+/*
+ * All of an op's groups. `order` lists their members, one group after another. The other tables are
+ * indexed by participant, and give its fields of struct group.
+ */
 struct partitioning {
     int count, placed;
     int32_t *order, *first, *position, *size, *is_outsider;
@@ -41,7 +48,7 @@ static enum strategy strategy_of(const struct ir_op *op)
         return FLATTENED_IDS;
     case IR_SEND:
     case IR_RECV:
-        /* These always have a channel, so it cannot tell replicas from partitions. */
+        /* Sends and recvs always have a channel id, so that alone does not mean partitions. */
         return has_channel && op->module->partition_count > 1 ? CROSS_PARTITION : CROSS_REPLICA;
     default:
         return has_channel ? CROSS_PARTITION : CROSS_REPLICA;
@@ -74,7 +81,9 @@ static struct naming naming_of(const struct ir_op *op)
     return naming;
 }
 
-/* The participant that `id` names. `other` is its partition if `id` is a replica, and so on. */
+/*
+ * The participant that `id` names. `other` is the replica or the partition that `id` leaves open.
+ */
 static int member_named(const struct naming *naming, int64_t id, int other)
 {
     if (naming->strategy == FLATTENED_IDS)
@@ -120,7 +129,7 @@ static void add_groups(struct partitioning *p, const struct naming *naming, cons
     }
 }
 
-/* No groups at all means one group of everybody. Short groups are padded with -1. */
+/* Reads the op's replica_groups. None means one group of everybody, and -1 pads a short row. */
 static struct partitioning partitioning_of(const struct ir_op *op)
 {
     struct naming naming = naming_of(op);
@@ -217,7 +226,7 @@ static struct ir_value *table_entry(struct ir_builder *b, struct ir_value *table
     return ir_convert(b, array_at(b, table, 0, at), VTPU_S64);
 }
 
-/* The member's own entry. Most tables are constant or count up, and need not be stored. */
+/* This participant's entry of a table. Most are constant or count up, and need not be stored. */
 static struct index own_entry(struct ir_builder *b, const int32_t *entries, int count)
 {
     int32_t min = entries[0], max = entries[0];

@@ -16,7 +16,7 @@ struct mesh {
         struct span name;
         int size;
     } axes[IR_MAX_MESH_AXES];
-    int position[IR_MAX_CHIPS]; /* of each chip, in row-major order */
+    int position[IR_MAX_CHIPS]; /* each chip's place in the mesh, in row-major order */
 };
 
 static _Noreturn void fail(const struct notation *n, const char *problem)
@@ -51,7 +51,7 @@ static void read_device_ids(const struct notation *n, struct scanner *s, struct 
     for (; scan_next_item(s, count, "]"); count++) {
         int64_t chip = scan_int(s);
 
-        /* A mesh with no axes names the one chip that does something, and splits nothing. */
+        /* A mesh with no axes only names the one chip that runs an op, and splits nothing. */
         if (mesh->axis_count == 0)
             continue;
         if (chip < 0 || chip >= chips || mesh->position[chip] >= 0)
@@ -115,7 +115,7 @@ static void read_mesh_or_name(const struct notation *n, struct scanner *s, struc
 
 #define ALL_OF_AXIS INT64_MIN
 
-/* The part of an axis that comes after `before` pieces and has `size`. */
+/* The split for the sub-axis "name":(before)size, or with ALL_OF_AXIS for the whole axis. */
 static struct split axis_split(const struct notation *n, const struct mesh *mesh, struct span name,
                                int64_t before, int64_t size)
 {
@@ -147,7 +147,7 @@ static struct split combine(const struct notation *n, struct split a, struct spl
     return a;
 }
 
-/* Says whether the axis is a manual one, and works out all of those together. */
+/* Whether the named axis is among `n->manual_axes`. This also sets `n->manual`. */
 static bool is_manual(struct notation *n, const struct mesh *mesh, struct span name)
 {
     struct scanner s;

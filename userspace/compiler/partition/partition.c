@@ -1,16 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* Rewrites each op to work on one chip's pieces. Ops keep their operands' old names until then. */
+/*
+ * Rewrites each op to work on one chip's pieces. An op's operands still name the old values until
+ * its own turn comes, so that their spreads can be looked up.
+ */
 #include "compiler/partition/partition.h"
 
 #include <string.h>
 
 #include "compiler/partition/partitioner.h"
 #include "compiler/partition/tiling.h"
-#include "support/text.h"
 
 static void partition_region(struct partitioner *p, struct ir_region *region);
 
-/* Gives a value the type of its piece. */
+/* Records how the value is split, and gives it the type of one chip's piece. */
 static void localise(struct partitioner *p, struct ir_value *value, const struct split *dims)
 {
     struct spread *spread = spread_of(p, value);
@@ -32,7 +34,11 @@ static bool suits_factor(const struct partitioner *p, const struct rule *rule, i
     return true;
 }
 
-/* The results' wishes come first, and then whatever saves moving an operand. */
+/*
+ * Picks a split for each factor: the one that a result wants, or else one that an operand has,
+ * which saves moving it. `*out_summed` combines the splits of the reduced factors, and `*out_kept`
+ * the rest.
+ */
 static void choose_splits(const struct partitioner *p, const struct rule *rule,
                           struct split splits[MOST_FACTORS], struct split *out_kept,
                           struct split *out_summed)
@@ -70,7 +76,10 @@ static const struct split *splits_of(const struct partitioner *p, const struct r
     return dims;
 }
 
-/* Counts as integers and converts once, as the whole iota would. */
+/*
+ * This chip's piece of an iota. It counts in integers and converts last, to round as the whole
+ * does.
+ */
 static struct ir_value *offset_iota(struct partitioner *p, struct ir_builder *b, struct ir_op *op,
                                     struct split split)
 {
@@ -89,7 +98,10 @@ static bool talks_to_host(const struct ir_op *op)
     return (op->code == IR_SEND || op->code == IR_RECV) && ir_int(op, IR_ATTR_IS_HOST_TRANSFER);
 }
 
-/* The program is written as if for one chip, so one chip speaks for all. */
+/*
+ * Has only chip 0 make a transfer to or from the host, and broadcast what it receives. The program
+ * is written as if for one chip, so the host expects the transfer once.
+ */
 static void leave_to_first_chip(struct partitioner *p, struct ir_builder *b, struct ir_op *op)
 {
     struct ir_value **others = IR_NEW(p->module, struct ir_value *, op->result_count);
@@ -138,7 +150,7 @@ static void partition_by_rule(struct partitioner *p, struct ir_builder *b, struc
     }
 }
 
-/* Replaces the result by its operand under those splits. */
+/* Replaces `result` by `operand`, resharded to the splits `dims`. */
 static void forward(struct partitioner *p, struct ir_builder *b, struct ir_value *result,
                     struct ir_value *operand, const struct split *dims)
 {
@@ -146,7 +158,7 @@ static void forward(struct partitioner *p, struct ir_builder *b, struct ir_value
     ir_replace(result, reshard(p, b, operand, dims));
 }
 
-/* Everything that enters or leaves a loop or a branch is split as its result is wanted. */
+/* Each value that enters or leaves a loop or a branch gets the sharding wanted for its result. */
 static void partition_control_flow(struct partitioner *p, struct ir_builder *b, struct ir_op *op)
 {
     if (op->code == IR_CASE)
@@ -172,7 +184,7 @@ static void partition_control_flow(struct partitioner *p, struct ir_builder *b, 
     }
 }
 
-/* Its body is one chip's program already, and takes its place. */
+/* Replaces a manual computation by its body, which is one chip's program already. */
 static void partition_manual(struct partitioner *p, struct ir_builder *b, struct ir_op *op)
 {
     struct ir_region *body = op->regions[0];
@@ -240,7 +252,10 @@ static void partition_region(struct partitioner *p, struct ir_region *region)
     }
 }
 
-/* This is how JAX, without Shardy, asks that a callback run on one chip and not on each. */
+/*
+ * Whether a host transfer has the "maximal" sharding. That is how JAX, without Shardy, asks for a
+ * callback to run on one chip and not on each.
+ */
 static bool is_for_one_chip(const struct ir_op *op)
 {
     const struct ir_attr *sharding = ir_find_named(op->attrs, "mhlo.sharding");
@@ -275,7 +290,10 @@ static bool is_mesh(const struct ir_attr *attr)
     return attr->name && strncmp(attr->name, "sdy.mesh.", strlen("sdy.mesh.")) == 0;
 }
 
-/* A sharding may hold its mesh, so that the module names none. */
+/*
+ * Whether the module needs partitioning. A mesh shows that it does, but a sharding may also define
+ * its mesh inline, so shardings are looked for too.
+ */
 static bool is_on_whole_arrays(const struct ir_module *module)
 {
     const struct ir_function *main = module->main;

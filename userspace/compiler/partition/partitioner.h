@@ -1,9 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the parts of the partitioner share. Each op has a rule that names its dimensions, as an
- * einsum does; a name is a factor. Splits spread between the dimensions of a factor until nothing
- * changes. Then each op picks a split for each factor, has its operands moved to suit, and works on
- * its own pieces. A dimension with no factor must be whole, so an op with no rule gathers all.
+ * The partitioner's model, and what its files share. sharding.h defines splits and shardings.
+ *
+ * - An op's *rule* names the dimensions of its results and operands, as an einsum does. Each name
+ *   is a *factor*, and the dimensions of one factor must be split alike. A dimension with no factor
+ *   must be whole, so an op that has no rule of its own gathers all its operands.
+ * - A value's *spread* is the sharding that is wanted for it, and the one that it ends up with.
+ * - A *manual computation* (JAX's shard_map) has a body that is written for one chip already.
+ *
+ * First propagate.c carries the user's splits to the other dimensions of their factors, until
+ * nothing changes. Then partition.c picks a split for each factor of each op, has reshard.c move
+ * the operands to suit, and makes the op work on one chip's pieces.
  */
 #ifndef VTPU_COMPILER_PARTITION_PARTITIONER_H
 #define VTPU_COMPILER_PARTITION_PARTITIONER_H
@@ -14,30 +21,33 @@
 #define NO_FACTOR (-1)
 #define MOST_FACTORS (3 * IR_MAX_TEXT_RANK)
 
-/* Values, and the factor of each of their dimensions. */
+/*
+ * Some values, and the factor of each of their dimensions. A factor from IR_MAX_TEXT_RANK up is one
+ * that the op reduces over, and that its results therefore lack.
+ */
 struct rule {
     int count, result_count; /* the results come first */
     struct ir_value **values;
     int8_t (*factors)[IR_MAX_TEXT_RANK];
-    /* What joins the chips' results if a factor that the results lack is split. */
+    /* The op that combines the chips' partial results, if a reduced factor is split. */
     enum ir_opcode combiner;
 };
 
 struct spread {
     const struct ir_type *type; /* of the whole array */
     struct sharding wanted;
-    const struct split *actual; /* once its op is partitioned */
+    const struct split *actual; /* NULL until the op that makes the value is partitioned */
 };
 
 struct partitioner {
     struct ir_module *module;
     struct chips *chips;
-    LIST(struct spread) spreads; /* by value, for those that there were at the start */
-    struct sharding *results;    /* of main, where they are given */
-    const struct rule **rules;   /* by op */
+    LIST(struct spread) spreads; /* by id, for the values from before partitioning */
+    struct sharding *results;    /* the shardings of main's results, where the user gave them */
+    const struct rule **rules;   /* by the op's id */
     LIST(const struct rule *) all_rules;
     struct map groups; /* the first value of each sdy.sharding_group, by its id */
-    /* Inside manual computations: their axes. Chips that differ in these share nothing. */
+    /* The axes of the enclosing manual computations. No array moves along those axes. */
     struct split manual;
     bool is_manual;
 };
@@ -50,14 +60,14 @@ static inline struct spread *spread_of(const struct partitioner *p, const struct
 /* ---- rules.c ---- */
 
 const struct rule *rule_of(struct ir_module *module, const struct ir_op *op);
-/* The rule that values of one shape are split alike. */
+/* A rule which says that these values, all of one shape, are split alike. */
 const struct rule *rule_alike(struct ir_module *module, int count, struct ir_value *const *values);
-/* Brings the attributes that hold sizes into line with the op's local types. */
+/* Shrinks the op's attributes that hold sizes, once its types are those of one chip's pieces. */
 void rule_resize(struct ir_op *op, const struct rule *rule);
 
 /* ---- propagate.c ---- */
 
-/* Fills in what is wanted of every value. */
+/* Sets every value's `wanted` sharding, and every op's rule. */
 void propagate_shardings(struct partitioner *p);
 /* The shardings that a manual computation gives its operands, or its results. */
 struct sharding *manual_shardings(struct partitioner *p, const struct ir_op *op, bool of_results,
@@ -65,16 +75,16 @@ struct sharding *manual_shardings(struct partitioner *p, const struct ir_op *op,
 
 /* ---- reshard.c ---- */
 
-/* This chip's piece of the value, under other splits. */
+/* Gives this chip's piece of the value as the splits `to` cut it, moving data if need be. */
 struct ir_value *reshard(struct partitioner *p, struct ir_builder *b, struct ir_value *value,
                          const struct split *to);
-/* Joins the pieces of chips that differ in `along`, and agree in `kept`. */
+/* Combines the pieces of the chips that differ in the split `along`, and agree in `kept`. */
 struct ir_value *reduce_across(struct partitioner *p, struct ir_builder *b, struct ir_value *piece,
                                enum ir_opcode combiner, struct split along, struct split kept);
-/* The first chip's value, on every chip. */
+/* Gives every chip the value that chip 0 has. */
 struct ir_value *broadcast_from_first(struct partitioner *p, struct ir_builder *b,
                                       struct ir_value *value);
-/* Where this chip's piece starts, as an i64 scalar. */
+/* The index at which this chip's piece of a dimension starts, as an i64 scalar. */
 struct ir_value *piece_start(struct partitioner *p, struct ir_builder *b, struct split split,
                              int64_t piece_size);
 struct ir_value *this_chip(struct ir_builder *b);

@@ -5,7 +5,7 @@
 #define ALL_OPEN UINT32_MAX
 
 enum {
-    /* What is left whole after these is still right, only larger. */
+    /* Propagation may stop early: a value that it leaves whole is still right, only larger. */
     MOST_ROUNDS = 16,
 };
 
@@ -20,7 +20,7 @@ static void track(struct partitioner *p, int count, struct ir_value *const *valu
     }
 }
 
-/* A dimension that cannot be cut evenly stays whole. */
+/* Sets the value's wanted sharding, but leaves whole any dimension that it would cut unevenly. */
 static void want(struct partitioner *p, const struct ir_value *value, struct sharding sharding)
 {
     for (int d = 0; d < value->type->rank; d++)
@@ -83,12 +83,12 @@ static void add_rule(struct partitioner *p, const struct rule *rule)
     LIST_PUSH(p->module->arena, &p->all_rules, rule);
 }
 
-/* Makes the value's open dimensions tend to a sharding that some reader of it needs. */
+/* Offers a sharding, which some reader of the value needs, to the value's open dimensions. */
 static void suggest(struct partitioner *p, struct ir_value *value, struct sharding sharding)
 {
     struct ir_value *reader = arena_copy(p->module->arena, value, sizeof(*value));
 
-    /* It stands in no op, and is there only to be named in the rule. */
+    /* `reader` is a stand-in that no op uses. It only carries the sharding into a rule. */
     reader->id = (uint32_t)p->spreads.count;
     LIST_PUSH(p->module->arena, &p->spreads, (struct spread){value->type, sharding});
     add_rule(p, rule_alike(p->module, 2, IR_VALUES(reader, value)));
@@ -121,7 +121,10 @@ static void tie_group(struct partitioner *p, const struct ir_op *op)
         *first = op->operands[0];
 }
 
-/* Within a manual computation nothing is split any further, unless another one says so. */
+/*
+ * Lists the region's rules, and the shardings that the user gave in it. `is_open` is false where
+ * propagation must split nothing: in a manual computation, or in a region on scalars.
+ */
 static void collect(struct partitioner *p, const struct ir_region *region, bool is_open)
 {
     track(p, region->argument_count, region->arguments, is_open);
@@ -179,7 +182,10 @@ static bool try_split(const struct partitioner *p, struct spread *spread, int d,
     return true;
 }
 
-/* Where splits compete for a value, those of the earlier values of the rule win. */
+/*
+ * Copies each factor's split to the factor's other dimensions, and returns whether any changed. If
+ * the rule's values disagree, the earliest one wins.
+ */
 static bool apply(const struct partitioner *p, const struct rule *rule)
 {
     bool seen[MOST_FACTORS] = {0}, changed = false;

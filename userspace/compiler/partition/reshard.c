@@ -26,7 +26,10 @@ struct ir_value *piece_start(struct partitioner *p, struct ir_builder *b, struct
     return ir_reshape(b, start, 0, NULL);
 }
 
-/* Groups of chips that hold one each of the pieces of `along`, in order, and agree in `kept`. */
+/*
+ * The replica_groups for a collective along a split. Each group has one chip for each piece of
+ * `along`, in order, and its chips all hold the same piece of `kept`.
+ */
 static struct ir_dense groups_along(const struct partitioner *p, struct split along,
                                     struct split kept)
 {
@@ -60,7 +63,7 @@ static struct ir_op *collective(struct partitioner *p, struct ir_builder *b, enu
     struct ir_op *op = ir_build(b, code, 1, &piece, 1, &type);
 
     ir_set_dense(op, IR_ATTR_REPLICA_GROUPS, groups_along(p, along, kept));
-    /* With a channel, the groups are of partitions. */
+    /* A channel id makes the groups name partitions, and not replicas. */
     ir_set_int(op, IR_ATTR_CHANNEL_ID, 1);
     ir_set_int(op, IR_ATTR_CHANNEL_TYPE, IR_CHANNEL_CHIPS);
     if (code == IR_ALL_GATHER || code == IR_ALL_REDUCE)
@@ -93,7 +96,10 @@ struct ir_value *broadcast_from_first(struct partitioner *p, struct ir_builder *
     return collective(p, b, IR_COLLECTIVE_BROADCAST, value, value->type, each, WHOLE)->results[0];
 }
 
-/* Makes dimension d whole. Its split goes to a dimension that wants it, if there is one. */
+/*
+ * Makes dimension d whole: by an all-to-all if another dimension wants d's split, and otherwise by
+ * an all-gather. It updates `now`, the piece's splits.
+ */
 static struct ir_value *release_dimension(struct partitioner *p, struct ir_builder *b,
                                           struct ir_value *piece, const struct ir_type *type,
                                           struct split *now, const struct split *to, int d)

@@ -19,7 +19,7 @@ static int8_t *operand_factors(struct rule *rule, int operand)
     return rule->factors[rule->result_count + operand];
 }
 
-/* Dimension d is factor d in every value that has the first one's size there. */
+/* Gives dimension d the factor d in all the rule's values, if all but scalars agree on its size. */
 static void share_dimension(struct rule *rule, int d)
 {
     const struct ir_type *first = rule->values[0]->type;
@@ -54,7 +54,7 @@ static bool is_all(const struct ir_op *op, enum ir_attr_key key, int first, int 
     return true;
 }
 
-/* Of the ops that keep their operands' rank: whether each position along d is on its own. */
+/* For an op that keeps its operands' rank: whether it treats each index along d independently. */
 static bool passes_through(const struct ir_op *op, int d)
 {
     switch (op->code) {
@@ -112,7 +112,10 @@ static void transpose_rule(struct rule *rule, const struct ir_op *op)
         operand_factors(rule, 0)[permutation.at[d]] = (int8_t)d;
 }
 
-/* Two dimensions that have equally many elements outside them are cut at the same places. */
+/*
+ * A dimension of the operand shares a factor with one of the result if the dimensions before each
+ * have equally many elements. Equal pieces of the two then hold the same elements.
+ */
 static void reshape_rule(struct rule *rule, const struct ir_op *op)
 {
     const struct ir_type *from = op->operands[0]->type, *to = op->results[0]->type;
@@ -152,7 +155,10 @@ static void dot_rule(struct rule *rule, const struct ir_op *op)
     rule->combiner = IR_ADD;
 }
 
-/* A kernel's gradient is a convolution that sums over the batch, in the place of the features. */
+/*
+ * A convolution can be split by its batch, its output features or its input features. The last is a
+ * sum over chips, which a kernel's gradient needs: it has the batch as its input features.
+ */
 static void convolution_rule(struct rule *rule, const struct ir_op *op)
 {
     int8_t *result = rule->factors[0];
@@ -171,7 +177,10 @@ static void convolution_rule(struct rule *rule, const struct ir_op *op)
     rule->combiner = IR_ADD;
 }
 
-/* Every chip starts from the initial value, so that must do no harm if it is taken many times. */
+/*
+ * The op that combines a reduce's partial results, or IR_OPCODE_COUNT if it cannot be split. Every
+ * chip starts from the initial value, so taking that many times must not change the result.
+ */
 static enum ir_opcode repeatable_combiner(const struct ir_op *op)
 {
     enum ir_opcode code =
@@ -203,7 +212,10 @@ static void reduce_rule(struct rule *rule, const struct ir_op *op)
     }
 }
 
-/* The indices' dimensions, and the operand's where they go with those or are taken whole. */
+/*
+ * A gather can be split along its indices' dimensions. Its operand can be split along its batching
+ * dimensions, and along those that each slice takes whole.
+ */
 static void gather_rule(struct rule *rule, const struct ir_op *op)
 {
     const struct ir_type *operand = op->operands[0]->type, *result = op->results[0]->type;
@@ -231,7 +243,10 @@ static void gather_rule(struct rule *rule, const struct ir_op *op)
     }
 }
 
-/* Along its batching dimensions, which is how a gather along an axis is differentiated. */
+/*
+ * A scatter can be split only along its batching dimensions. The gradient of a gather along an axis
+ * is such a scatter.
+ */
 static void scatter_rule(struct rule *rule, const struct ir_op *op)
 {
     struct ir_ints batching = ir_ints(op, IR_ATTR_INPUT_BATCHING_DIMS);

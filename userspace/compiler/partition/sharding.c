@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "support/text.h"
-
 struct split split_of(struct chips *chips, int count, const uint16_t *pieces)
 {
     struct arena *arena = chips->module->arena;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How an array is spread over the chips. A split simply lists the piece that each chip
- * holds. That makes meshes, axes and sub-axes a matter for the parser alone.
+ * How an array is spread over the chips. A *split* cuts one dimension into equal *pieces*, and
+ * lists the piece that each chip holds. A *sharding* is a split for each dimension. Only notation.c
+ * has to know of meshes, axes and sub-axes.
  */
 #ifndef VTPU_COMPILER_PARTITION_SHARDING_H
 #define VTPU_COMPILER_PARTITION_SHARDING_H
@@ -9,16 +10,15 @@
 #include "compiler/ir/ir.h"
 #include "support/map.h"
 
-/* A dimension cut into `last` + 1 equal pieces. All zero is one that is whole on every chip. */
+/* A dimension cut into `last` + 1 equal pieces. A split of zeros leaves it whole on every chip. */
 struct split {
     int last;
-    const uint16_t *pieces; /* for each chip */
+    const uint16_t *pieces; /* the piece that each chip holds */
 };
 
 _Static_assert(IR_MAX_CHIPS <= UINT16_MAX, "a piece's number fits");
 
-/* The chips of one program. Its few different splits are each stored once, and compare by address.
- */
+/* A program's chips, and its splits. Each is stored once, so that splits compare by address. */
 struct chips {
     struct ir_module *module;
     int count;
@@ -44,9 +44,12 @@ static inline bool split_equal(struct split a, struct split b)
 
 /* The split into `count` pieces that gives each chip its entry of `pieces`, which is copied. */
 struct split split_of(struct chips *chips, int count, const uint16_t *pieces);
-/* Whether every pair of their pieces is on equally many chips. If so, gives b within a. */
+/*
+ * Whether two splits can cut one array: each pair of a piece of `a` and a piece of `b` must be on
+ * equally many chips. If so, `*out_both` cuts by `a`, and then cuts each piece by `b`.
+ */
 bool split_combine(struct chips *chips, struct split a, struct split b, struct split *out_both);
-/* Whether a dimension can be cut so. */
+/* Whether the split leaves the dimension whole, or divides its static size evenly. */
 bool split_fits(struct split split, struct ir_dim dim);
 
 /* The splits of an array's dimensions. */
@@ -64,13 +67,13 @@ struct ir_tiling sharding_tiling(struct chips *chips, int rank, const struct spl
 
 /* ---- notation.c ---- */
 
-/* What is being read, and where to report its faults. */
+/* The state of reading one sharding attribute. Errors are reported at `location`. */
 struct notation {
     struct ir_module *module;
     struct chips *chips;
     struct ir_location location;
     const struct ir_attr *manual_axes; /* if set, only these axes count */
-    struct split manual;               /* and this becomes all of them together */
+    struct split manual;               /* the combined split of all `manual_axes` */
 };
 
 /* Reads #sdy.sharding<...>, or #sdy.sharding_per_value<...> with a sharding for each value. */

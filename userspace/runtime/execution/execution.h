@@ -20,8 +20,8 @@
  * A job is created, given its dependencies and uses, and *sealed* (job.c). It is enqueued, and
  * submitted once the chip can take it (scheduler.c). When it ends, its event gets a status and the
  * job is freed (outcome.c). The folders above add kinds of job through struct job_type, whose
- * functions are the only calls that go upwards. They are called only to answer a running job, or
- * when one ends or is discarded.
+ * functions are called only to answer a running job, or when one ends or is discarded. The only
+ * other call that goes upwards is to the `emit` of client_assemble(), which just writes code.
  *
  * The files, each of which calls only those before it: system.c, queue.c, client.c, allocate.c,
  * event.c, token.c, tracing.c, job.c, rendezvous.c, outcome.c, scheduler.c, admission.c, wait.c,

@@ -82,7 +82,7 @@ struct block {
     struct segment *segment;
     uint64_t address, size;
     uint32_t holders, uses;
-    const void *queue; /* has `queue_uses` of the uses. The pointer is only ever compared. */
+    const void *queue; /* the queue with `queue_uses` of the uses; only ever compared */
     uint32_t queue_uses;
     uint64_t last_call; /* the id of the last function call with this block as an argument */
     /*
