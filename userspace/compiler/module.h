@@ -34,7 +34,9 @@ typedef struct ir_module *module_builder(struct arena *arena, struct ir_module *
 vtpu_status *module_create(const vtpu_module *source, module_builder *build, void *context,
                            vtpu_module **out_module);
 
-/* A tensor type as a shape, in which a dimension may be VTPU_UNBOUNDED. A flat one must be static.
+/*
+ * Gives a tensor type as a shape, in which a dimension may be VTPU_UNBOUNDED. A type of a rank over
+ * VTPU_MAX_RANK must be static, and becomes flat.
  */
 vtpu_shape module_shape_of(const struct ir_type *type);
 

@@ -107,7 +107,9 @@ static bool same_shape(const vtpu_shape *a, const vtpu_shape *b)
     return memcmp(a, b, sizeof(*a)) == 0;
 }
 
-/* Of the data and of the padded array, both. A dynamic array also needs its sizes in their place.
+/*
+ * Whether two arrays have the same size on the host and on a chip, and any dynamic sizes at the
+ * same offset.
  */
 static bool same_size(struct arena *arena, const vtpu_shape *a, const vtpu_shape *b)
 {
@@ -121,7 +123,10 @@ static bool same_size(struct arena *arena, const vtpu_shape *a, const vtpu_shape
     return memcmp(sizes[0], sizes[1], sizeof(sizes[0])) == 0;
 }
 
-/* Returns whether the alias stands. */
+/*
+ * Gives a result the memory of the argument that asks for it, if their sizes allow. Returns whether
+ * it did.
+ */
 static bool place_alias(const struct placement *p, int index)
 {
     const struct signature_argument *wish = &p->signature->arguments[index];
@@ -150,7 +155,7 @@ static bool place_alias(const struct placement *p, int index)
     return false;
 }
 
-/* The results of one shape that alias nothing yet, in order. */
+/* An entry in a list of the results that have one shape and alias nothing yet. */
 struct candidate {
     struct program_buffer *result;
     struct candidate *next;

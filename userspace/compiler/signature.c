@@ -114,7 +114,7 @@ static void put_attr(struct ir_module *module, const struct ir_attr **list, bool
         *list = ir_attrs_with(module, *list, attr);
 }
 
-/* Returns each result's new position, or NO_ALIAS. */
+/* Writes main's return. Gives each result's new position, or NO_ALIAS. */
 static int *write_results(const struct signature *s)
 {
     struct ir_function *main = s->module->main;
@@ -281,8 +281,10 @@ struct specialized_result *signature_remove_known_results(struct signature *s)
     return results;
 }
 
-/* The position, once tuples are flattened, of the array at that path within one of the values; or
- * -1. */
+/*
+ * The position, once tuples are flattened, of the array at that path within one of the values. It
+ * is -1 if there is no such array.
+ */
 static int leaf_position(int count, struct ir_value *const *values, int64_t index,
                          struct ir_ints path)
 {
@@ -305,7 +307,7 @@ static int leaf_position(int count, struct ir_value *const *values, int64_t inde
     return type->kind == IR_TYPE_TENSOR ? position : -1;
 }
 
-/* Likewise of the argument that two of an entry's fields name. */
+/* Gives leaf_position() of the argument that two of an entry's fields name. */
 static int argument_position(struct ir_module *module, const struct ir_attr *entry,
                              const char *number_name, const char *path_name)
 {
@@ -320,7 +322,7 @@ static int argument_position(struct ir_module *module, const struct ir_attr *ent
     return leaf_position(body->argument_count, body->arguments, number->integer, path);
 }
 
-/* Several results count as one tuple. */
+/* Gives leaf_position() of a result. XLA takes several results for one tuple. */
 static int result_position(struct ir_module *module, const struct ir_attr *given)
 {
     const struct ir_op *end = module->main->body->last;

@@ -37,7 +37,7 @@ struct signature_result {
     bool is_removed;
 };
 
-/* Tokens are left out. */
+/* main's arrays. Its tokens are left out. */
 struct signature {
     struct ir_module *module;
     int argument_count, result_count;
@@ -48,9 +48,11 @@ struct signature {
 /* Whether an argument with these attributes is aliased or a donor. */
 bool signature_offers_memory(const struct ir_attr *attrs);
 
-/* Fails for an attribute above that makes no sense. */
+/*
+ * Reads main's signature. It fails if one of the attributes at the top of this file makes no sense.
+ */
 struct signature signature_read(struct ir_module *module);
-/* Makes main say what the lists do. Their positions and values are stale afterwards. */
+/* Changes main to match the lists. Their positions and values are stale afterwards. */
 void signature_write(const struct signature *signature);
 
 struct ir_value *signature_result_value(const struct signature *signature, int result);
@@ -67,7 +69,9 @@ void signature_remove_empty_arguments(struct signature *signature);
  */
 struct specialized_result *signature_remove_known_results(struct signature *signature);
 
-/* Flattens main's tuples, and moves the module's lists of prefetches and aliases to the arguments.
+/*
+ * Flattens main's tuples, and moves the module's lists of prefetches and aliases to the attributes
+ * of the arguments.
  */
 void signature_flatten(struct ir_module *module);
 

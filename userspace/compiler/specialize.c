@@ -60,7 +60,10 @@ static void drop_alias(struct signature *s, int index, const char *why)
     argument->is_donor = false;
 }
 
-/* A variable's update is made in its memory unless the module has other plans for either. */
+/*
+ * Has a variable's new value made in the variable's memory, unless the module already aliases
+ * either of them.
+ */
 static void alias_updates(struct signature *s, const struct argument_binding *bindings)
 {
     bool *taken = IR_NEW(s->module, bool, s->result_count);
@@ -87,7 +90,10 @@ static void alias_updates(struct signature *s, const struct argument_binding *bi
     }
 }
 
-/* Returns the argument that stands for this one. Arrays of different types stay apart. */
+/*
+ * Merges an argument with the earlier one that it is bound to, unless their types differ. Returns
+ * the argument that now stands for it.
+ */
 static int merge(struct signature *s, const struct argument_binding *bindings, int index)
 {
     int first = index;
@@ -105,7 +111,7 @@ static int merge(struct signature *s, const struct argument_binding *bindings, i
     return first;
 }
 
-/* Returns the argument that stands for this one. */
+/* Applies an argument's binding. Returns the argument that now stands for it. */
 static int bind(struct signature *s, const struct argument_binding *bindings, int index)
 {
     const struct argument_binding *binding = &bindings[index];

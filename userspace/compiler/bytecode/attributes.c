@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Attributes and locations, of VHLO and of MLIR's builtin dialect, by the codes of their encodings.
- */
+/* Decodes the attributes and locations of VHLO and of MLIR's builtin dialect. */
 #include <string.h>
 
 #include "compiler/bytecode/file.h"
@@ -159,7 +158,7 @@ static void decode_dense(struct file *file, struct bytes *data, struct ir_attr *
         file_fail(file, &blob, "a constant has the wrong number of bytes");
 }
 
-/* array<i64: 1, 2>. One of floats is of no use. */
+/* Decodes array<i64: 1, 2>. The compiler has no use for an array of floats. */
 static void decode_array(struct file *file, struct bytes *data, struct ir_attr *attr)
 {
     enum vtpu_type element = take_type(file, data)->element;
@@ -197,7 +196,10 @@ static void read_text_entry(void *context)
         stablehlo_read_attribute(t->file->module, text, strnlen(text, size), t->file->depth);
 }
 
-/* An attribute whose dialect has no binary form for it. One that cannot be read stays a unit. */
+/*
+ * Decodes an attribute that is saved as text, since its dialect has no binary form for it. One that
+ * cannot be read becomes a unit attribute.
+ */
 static void decode_text(struct file *file, struct entry *entry)
 {
     vtpu_status *status =
@@ -247,7 +249,10 @@ static const struct ir_origin *decode_origin(struct file *file, struct bytes *da
     return origin;
 }
 
-/* What the compiler has no use for becomes a unit, and so is refused only where it matters. */
+/*
+ * An attribute that the compiler has no use for becomes a unit attribute, and so is refused only
+ * where it matters.
+ */
 static void decode(struct file *file, struct entry *entry, struct bytes *data)
 {
     struct attr_code code = {ATTR_UNKNOWN};

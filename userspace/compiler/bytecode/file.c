@@ -18,7 +18,7 @@ enum {
     SECTION_COUNT,
 };
 
-/* The versions of the format that brought each of these. */
+/* The version of the format that brought each feature. */
 enum {
     VERSION_DIALECT_VERSIONS = 1,
     VERSION_OP_COUNT = 4,
@@ -185,7 +185,10 @@ void file_decode(struct file *file, struct entry *entry,
         file->decoding = outer;
         file->depth--;
     }
-    /* What was decoded earlier is as deep as it was then. */
+    /*
+     * An entry that was decoded earlier still adds its height, so that sharing cannot hide deep
+     * nesting.
+     */
     if (outer && outer->height <= entry->height)
         outer->height = entry->height + 1;
     if (entry->height > IR_MAX_NESTING)
@@ -194,7 +197,9 @@ void file_decode(struct file *file, struct entry *entry,
     add_weight(file, &entry->data, entry->weight);
 }
 
-/* The lengths come first, the last string's foremost. */
+/*
+ * The section has all the strings' lengths and then their bytes. The lengths are in reverse order.
+ */
 static void read_strings(struct file *file, struct bytes data)
 {
     file->string_count = take_table_size(file, &data);
@@ -224,7 +229,10 @@ static enum dialect dialect_named(const char *name)
     return DIALECT_OTHER;
 }
 
-/* A string's index, which from some version on has a flag. */
+/*
+ * Takes a name, as a string's index. From version `since` on, the index has a flag in its lowest
+ * bit.
+ */
 static const char *take_name(struct file *file, struct bytes *from, uint64_t since, bool *out_flag)
 {
     *out_flag = false;
@@ -270,7 +278,7 @@ static struct dialects read_dialects(struct file *file, struct bytes data)
     return dialects;
 }
 
-/* The attributes, and then the types, in runs of one dialect. */
+/* Finds each attribute's bytes, and then each type's. They come in runs of one dialect. */
 static void read_entries(struct file *file, struct dialects dialects, struct bytes sizes,
                          struct bytes data)
 {

@@ -65,7 +65,10 @@ struct file {
     struct bytes *properties;
     struct bytes ir;
     int depth;
-    /* Of the entry being decoded, and of all that ops have used. Sharing can hide a vast tree. */
+    /*
+     * The weights of the entry that is being decoded, and of all that ops have used, are limited,
+     * because a small file can share entries so as to describe a vast tree.
+     */
     struct entry *decoding;
     size_t weight, weight_limit;
 };

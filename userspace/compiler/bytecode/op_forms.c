@@ -161,11 +161,11 @@ static const struct op_form *find_vhlo_form(struct file *file, const char *name)
     }
     if (ir_opcode_is(form->code, IR_FLAG_ELEMENTWISE) && strcmp(version, "_v2") == 0)
         form->properties = "result_accuracy";
-    /* A version that is newer than this table. */
+    /* The op's version is newer than this table, so it can be read only if it has no attributes. */
     return ir_op_table[form->code].attrs[0] ? NULL : form;
 }
 
-/* Those that other_ops leaves out have no attributes, or only broadcast_dimensions. */
+/* A chlo op that other_ops does not list has no attributes, or only broadcast_dimensions. */
 static const struct op_form *find_chlo_form(struct file *file, const char *name)
 {
     struct op_form *form = ARENA_NEW(file->arena, struct op_form, 1);
@@ -292,7 +292,7 @@ static void make_symbols(struct file *file, struct ir_attr *attr)
     }
 }
 
-/* Whether it is what VHLO writes for an attribute that StableHLO leaves out. */
+/* Whether the attribute has the value that VHLO writes where StableHLO leaves it out. */
 static bool is_unset(const struct ir_attr *attr)
 {
     if (is_listed("called_computations precision_config layout result_layouts result_tilings",

@@ -62,7 +62,7 @@ static void define(struct walker *w, const struct bytes *where, struct block *bl
     w->values.at[block->next_value++] = value;
 }
 
-/* The order of a value's uses means nothing here. */
+/* Skips the order of each value's uses, which the IR does not keep. */
 static void skip_use_orders(struct file *file, struct bytes *from, int values)
 {
     bool in_pairs;
@@ -127,7 +127,7 @@ static void read_region(struct walker *w, struct bytes *from, struct ir_region *
 
     uint64_t blocks = take_number(file, from);
 
-    /* A function that is only declared has none. */
+    /* A function that is only declared has no blocks. */
     if (blocks == 0 && !(region && region->parent))
         return;
     if (blocks != 1)

@@ -14,7 +14,10 @@ enum structure_code {
     VHLO_MESH = 25,
 };
 
-/* A tolerance is written as its bits. Without any, the op computes as it does by default. */
+/*
+ * Writes a result_accuracy, whose tolerances are saved as the bits of doubles. With none, the op
+ * computes as it does by default.
+ */
 static bool put_accuracy(struct file *file, struct bytes *data, struct text *text)
 {
     uint64_t atol = (uint64_t)take_signed(file, data), rtol = (uint64_t)take_signed(file, data);

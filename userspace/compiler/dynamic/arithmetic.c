@@ -9,7 +9,7 @@ static void copy_dims(struct ir_dim *dims, const struct ir_value *from)
     memcpy(dims, from->type->dims, (size_t)from->type->rank * sizeof(*dims));
 }
 
-/* It also serves other ops whose operands and results all have one shape. */
+/* This rule also serves other ops whose operands and results all have one shape. */
 void size_elementwise(struct sizer *s)
 {
     int shaped = 0;
@@ -133,7 +133,10 @@ void size_triangular_solve(struct sizer *s)
     sizer_give(s, s->op->operands[1]->type->dims);
 }
 
-/* The first operand and result are the data, and all but a gradient's last are by feature. */
+/*
+ * The first operand and the first result are the data. The others have an element for each feature,
+ * except the last operand of a gradient.
+ */
 void size_batch_norm(struct sizer *s)
 {
     struct ir_op *op = s->op;

@@ -5,7 +5,7 @@
  */
 #include "compiler/dynamic/rules.h"
 
-/* A dimension of one of the op's values whose size is such an extra value. */
+/* A dimension of a value of a while or a case, whose size the op carries as an extra value. */
 struct carried {
     int value, dimension;
     int64_t bound;
@@ -155,7 +155,10 @@ void size_while(struct sizer *s)
     forward_steady_sizes(op, count);
 }
 
-/* Whether every branch gives the dimension one size, which is then from outside them all. */
+/*
+ * Whether every branch gives the dimension the same size value, which must then be defined outside
+ * them.
+ */
 static bool branches_agree(const struct ir_op *op, int value, int dimension, int64_t *out_bound)
 {
     struct ir_dim first = op->regions[0]->last->operands[value]->type->dims[dimension];

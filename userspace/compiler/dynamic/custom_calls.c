@@ -63,7 +63,10 @@ static void size_dynamic_top_k(struct sizer *s)
     sizer_give(s, dims);
 }
 
-/* What lax.empty becomes. Its contents are left open, and are zeros so that runs repeat. */
+/*
+ * Lowers the call that lax.empty makes. Its contents are unspecified, and are made zeros so that
+ * every run gives the same.
+ */
 static void size_allocation(struct sizer *s)
 {
     struct ir_dim dims[IR_MAX_RANK];
@@ -76,7 +79,10 @@ static void size_allocation(struct sizer *s)
     sizer_replace(s, IR_VALUES(ir_zeros(s->b, type)));
 }
 
-/* The exact answer is a fair approximation. A static result may ask for more than k, unranked. */
+/*
+ * Lowers an approximate top-k to an exact sort. A static result may have more than k elements, and
+ * gets that many.
+ */
 static void size_approx_top_k(struct sizer *s)
 {
     struct ir_op *op = s->op;

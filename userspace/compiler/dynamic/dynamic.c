@@ -108,7 +108,10 @@ void size_from_host(struct ir_builder *b, struct ir_value *array)
     array->type = ir_tensor_type(b->module, type->element, type->rank, dims);
 }
 
-/* A caller counts on the bounds that the program declared, even where tighter ones were found. */
+/*
+ * Gives a result the bounds that the program declared. A caller counts on those, even where tighter
+ * ones were found.
+ */
 static struct ir_value *with_declared_bounds(struct ir_builder *b, struct ir_value *result,
                                              const struct ir_type *declared)
 {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The functions in dynamic.c's table, one for each op or family of ops. sizer.h has their duties.
- */
+/* The size rules, one for each op or family of ops. sizer.h says what a rule must do. */
 #ifndef VTPU_COMPILER_DYNAMIC_RULES_H
 #define VTPU_COMPILER_DYNAMIC_RULES_H
 

@@ -2,7 +2,7 @@
 /* Size rules for ops that make up a shape, read one or change one. */
 #include "compiler/dynamic/rules.h"
 
-/* Where nothing gives a size, the whole of the bound is meant. */
+/* Gives a dimension the size of its bound, for a result whose size nothing else gives. */
 static struct ir_dim whole_bound(struct sizer *s, struct ir_dim declared, int dimension)
 {
     if (declared.bound == IR_UNBOUNDED)
@@ -11,7 +11,10 @@ static struct ir_dim whole_bound(struct sizer *s, struct ir_dim declared, int di
     return ir_static_dim(declared.bound);
 }
 
-/* The last result is made from nothing. One before it is a generator's next state. */
+/*
+ * Sizes an op whose last result has no operand to take sizes from. Any result before that is a
+ * random generator's next state.
+ */
 void size_source(struct sizer *s)
 {
     const struct ir_type *declared = s->op->results[s->op->result_count - 1]->type;

@@ -24,7 +24,10 @@ struct index sizer_operand_size(struct sizer *s, int operand, int dimension)
     return sizer_size(s, s->op->operands[operand]->type->dims[dimension]);
 }
 
-/* A range may rest on a check that only some paths make, so only the line is kept. */
+/*
+ * A size's range may depend on a check that only some paths make. So only its line, which relates
+ * it to another value, is recorded.
+ */
 struct ir_dim sizer_dim(struct sizer *s, struct index size)
 {
     if (size.value && size.line.base != size.value)

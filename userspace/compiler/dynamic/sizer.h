@@ -34,32 +34,46 @@ void sizer_require(struct sizer *s, struct index condition, struct index x, stru
                    const char *format, ...) __attribute__((format(printf, 5, 6)));
 #define SIZER_COMPARE(s, x, direction, y, ...) \
     sizer_require(s, index_compare((s)->b, direction, x, y), x, y, __VA_ARGS__)
-/* x, required to be at least `min` and small enough for an i32, so that no sum of sizes wraps. */
+/*
+ * Requires x to be at least `min` and small enough for an i32, so that no sum of sizes wraps. Gives
+ * x with that range.
+ */
 struct index sizer_at_least(struct sizer *s, struct index x, int64_t min, const char *what,
                             int dimension);
-/* An operand's dimension, required to be a multiple of `parts`, divided by it. */
+/* Requires an operand's dimension to be a multiple of `parts`, and gives the quotient. */
 struct index sizer_divide(struct sizer *s, int operand, int dimension, int64_t parts);
 
 /* Requires two operands' dimensions to be equal, and gives both operands the same one. */
 void sizer_agree(struct sizer *s, int operand, int dimension, int other, int other_dimension);
-/* The same for each dimension but `except` of `count` operands in a row. Scalars are left out. */
+/*
+ * Does sizer_agree() for `count` adjacent operands, in each dimension but `except`. Scalars are
+ * left out.
+ */
 void sizer_agree_all(struct sizer *s, int first, int count, int except);
 /* Requires an operand's dimension to have that size, and gives it that dimension. */
 void sizer_expect(struct sizer *s, int operand, int dimension, struct ir_dim dim);
 
-/* The dimension for a size that the program declared as `declared`, and is required to honour. */
+/*
+ * Requires a size to fit the dimension that the program declared for it, and gives its dimension.
+ */
 struct ir_dim sizer_declared_dim(struct sizer *s, struct index size, struct ir_dim declared,
                                  int dimension);
-/* The same for a dimension of the op's first result. */
+/* Does sizer_declared_dim() for a dimension of the op's first result. */
 struct ir_dim sizer_result_dim(struct sizer *s, struct index size, int dimension);
-/* The value with every dimension treated so. */
+/*
+ * Does sizer_declared_dim() for each dimension of a value, and gives the value with those
+ * dimensions.
+ */
 struct ir_value *sizer_conform(struct sizer *s, struct ir_value *value,
                                const struct ir_type *declared);
 
-/* A rule ends with one of these. They keep the op, with dims[i] for result i or `dims` for all. */
+/*
+ * A rule ends with sizer_give_each(), sizer_give() or sizer_replace(). The first two keep the op,
+ * and give dims[i] to result i or `dims` to all results.
+ */
 void sizer_give_each(struct sizer *s, const struct ir_dim *const *dims);
 void sizer_give(struct sizer *s, const struct ir_dim *dims);
-/* This one replaces it. */
+/* Replaces the op's results with these values. */
 void sizer_replace(struct sizer *s, struct ir_value *const *values);
 
 #endif

@@ -7,7 +7,10 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/lower/arrays.h"
 
-/* A longer chain of arithmetic is cut, which loses its range but not its value. */
+/*
+ * Arithmetic is followed back only this far. A value beyond that is still right, but its range is
+ * not known.
+ */
 #define MAX_DEPTH 256
 
 static const struct index *elements_of(struct value_table *table, struct ir_value *value,
@@ -157,7 +160,10 @@ static bool compute(struct ir_builder *b, const struct ir_op *op, const struct i
     }
 }
 
-/* It fails where the op may wrap, or where an operand is a ui64 that an index may not hold. */
+/*
+ * As compute(), but it gives false where the op may wrap, or where an operand is a ui64 that an
+ * index may not hold.
+ */
 static bool compute_exactly(struct ir_builder *b, const struct ir_op *op,
                             const struct index *const *operands, int64_t position,
                             struct index *out)
@@ -230,7 +236,10 @@ static void read_elements(struct ir_value *value, struct index *elements)
     }
 }
 
-/* The first value of something that a loop carries and never changes; or NULL. */
+/*
+ * If the value is one that a loop carries and never changes, gives its initial value. Otherwise
+ * gives NULL.
+ */
 static struct ir_value *loop_invariant(const struct ir_value *value)
 {
     const struct ir_op *loop = value->op ? value->op : value->region->parent;

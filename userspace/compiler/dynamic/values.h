@@ -13,7 +13,7 @@
 
 struct value_facts {
     const struct index *elements; /* In row-major order, or NULL until they are asked for. */
-    struct index_line line;       /* Of a size that follows another value. */
+    struct index_line line;       /* How a size depends on another value, if it does. */
     struct ir_value *stand_in;    /* What later ops use in this value's place, or NULL. */
 };
 
@@ -24,13 +24,16 @@ struct value_table {
 };
 
 struct value_facts *values_facts(struct value_table *table, const struct ir_value *value);
-/* The same, but NULL where nothing has been noted. */
+/* As values_facts(), but NULL where nothing has been recorded. */
 const struct value_facts *values_find(const struct value_table *table,
                                       const struct ir_value *value);
 
 /* Whether the value is a static array of integers or preds, with few enough elements. */
 bool values_can_track(const struct ir_value *value);
-/* The elements of such a value. They are built just after it, so they serve wherever it does. */
+/*
+ * The elements of a value that can be tracked. Their ops are built just after the value's, so they
+ * can be used wherever it can.
+ */
 const struct index *values_elements(struct value_table *table, struct ir_value *value);
 
 #endif

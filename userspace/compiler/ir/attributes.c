@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Lists of attributes, and typed access to an op's. */
+/* Lists of attributes, and typed access to the attributes of an op. */
 #include "compiler/ir/ir.h"
 
 #include <string.h>
@@ -64,7 +64,9 @@ const struct ir_attr *ir_attrs_without(struct ir_module *module, const struct ir
 
     if (!found)
         return list;
-    /* The entries before it may be shared, so they are copied. */
+    /*
+     * The entries before the one that was found may be shared with other lists, so they are copied.
+     */
     for (; list != found; list = list->next) {
         struct ir_attr *copy = IR_NEW(module, struct ir_attr, 1);
 

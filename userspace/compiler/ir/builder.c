@@ -131,7 +131,10 @@ static struct ir_value *unchanged_operand(const struct ir_op *op)
     return NULL;
 }
 
-/* Takes back an op on integer scalars that was just built, if its result is already known. */
+/*
+ * If the result of an integer scalar op that was just built is already known, erases the op and
+ * gives that result.
+ */
 static struct ir_value *folded(struct ir_builder *b, struct ir_value *value)
 {
     struct ir_op *op = value->op;
@@ -247,7 +250,9 @@ static int append_other_dims(struct ir_dim *dims, int count, const struct ir_typ
     return count;
 }
 
-/* A reduce with an empty region that has its arguments: the caller fills it and returns. */
+/*
+ * Builds a reduce whose region has its arguments but no ops. The caller adds those, and the return.
+ */
 static struct ir_op *ir_build_reduce(struct ir_builder *b, int count,
                                      struct ir_value *const *inputs, struct ir_value *const *inits,
                                      struct ir_ints dimensions)

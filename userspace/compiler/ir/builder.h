@@ -25,18 +25,21 @@ struct ir_builder ir_builder_before(struct ir_op *op);
 /* A builder that appends to `region`, with the location that `b` has. */
 struct ir_builder ir_builder_in(const struct ir_builder *b, struct ir_region *region);
 
-/* Any op. Add its attributes and regions with ir_set_int(), ir_add_region() and their kin. */
+/*
+ * Builds an op of any kind. Add its attributes and regions with ir_set_int(), ir_add_region() and
+ * the like.
+ */
 struct ir_op *ir_build(struct ir_builder *b, enum ir_opcode code, int operand_count,
                        struct ir_value *const *operands, int result_count,
                        const struct ir_type *const *result_types);
-/* Any op with one result. */
+/* Builds an op that has one result, and gives that result. */
 struct ir_value *ir_build_value(struct ir_builder *b, enum ir_opcode code, int operand_count,
                                 struct ir_value *const *operands, const struct ir_type *type);
 void ir_return(struct ir_builder *b, int count, struct ir_value *const *values);
 
 /* ---- Constants and other sources ---- */
 
-/* `data` is copied. The type is static. */
+/* Builds a constant from a copy of `data`. The type must be static. */
 struct ir_value *ir_constant(struct ir_builder *b, const struct ir_type *type, const void *data,
                              bool splat);
 /* Scalars of any element type. Integers wrap, and floats round to nearest. */
@@ -70,7 +73,10 @@ struct ir_value *ir_compare(struct ir_builder *b, enum ir_direction direction, s
                             struct ir_value *y);
 struct ir_value *ir_select(struct ir_builder *b, struct ir_value *pred, struct ir_value *on_true,
                            struct ir_value *on_false);
-/* Both return x itself if it has that type. A bitcast is between equal widths. */
+/*
+ * ir_convert() and ir_bitcast() return x itself if it has that type. A bitcast is between equal
+ * widths.
+ */
 struct ir_value *ir_convert(struct ir_builder *b, struct ir_value *x, enum vtpu_type element);
 struct ir_value *ir_bitcast(struct ir_builder *b, struct ir_value *x, enum vtpu_type element);
 
@@ -127,10 +133,16 @@ struct ir_value *ir_window(struct ir_builder *b, struct ir_value *x,
 struct ir_value *ir_update(struct ir_builder *b, struct ir_value *x, struct ir_value *update,
                            const struct ir_window *window);
 
-/* Windows by their usual names. Only the dimensions of `shape` matter, not its element type. */
+/*
+ * The windows that have names of their own. Of `shape`, only the dimensions matter, and not the
+ * element type.
+ */
 struct ir_value *ir_splat(struct ir_builder *b, struct ir_value *scalar,
                           const struct ir_type *shape);
-/* x's dimension d becomes dimension dims[d]. One of static size 1 expands. */
+/*
+ * x's dimension d becomes dimension dims[d] of the result. If it has the static size 1, it is
+ * repeated.
+ */
 struct ir_value *ir_broadcast(struct ir_builder *b, struct ir_value *x, const struct ir_type *shape,
                               struct ir_ints dims);
 struct ir_value *ir_transpose(struct ir_builder *b, struct ir_value *x, struct ir_ints permutation);
@@ -218,7 +230,10 @@ struct ir_value **ir_while_begin(struct ir_builder *b, int count, struct ir_valu
 struct ir_value **ir_while_body(struct ir_builder *b, struct ir_value *condition);
 struct ir_value **ir_while_end(struct ir_builder *b, struct ir_value *const *nexts);
 
-/* A two-way case, in the same manner. The results have the types of the first branch's values. */
+/*
+ * Builds an if and an else, in the manner of ir_while_begin(). The results have the types of the
+ * first branch's values.
+ */
 void ir_if_begin(struct ir_builder *b, struct ir_value *pred);
 void ir_if_else(struct ir_builder *b, int count, struct ir_value *const *values);
 struct ir_value **ir_if_end(struct ir_builder *b, struct ir_value *const *values);

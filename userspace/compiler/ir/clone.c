@@ -11,7 +11,10 @@ static struct ir_value *mapped(struct ir_value *value)
     return value && value->copy ? value->copy : value;
 }
 
-/* Run once the values' siblings have copies too, since a type may name one as a size. */
+/*
+ * Gives copied values types whose sizes are copies too. Call it once all of an op's results, or all
+ * of a region's arguments, have copies, since the type of one may name another as a size.
+ */
 static void map_types(struct ir_module *module, int count, struct ir_value **values)
 {
     for (int i = 0; i < count; i++) {

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Copying a module into another arena. Unlike clone.c it only reads, so threads can share one. */
+/*
+ * Copying a module into another arena. Unlike clone.c this writes nothing to the original, so
+ * several threads can copy one module at once.
+ */
 #include "compiler/ir/rewrite.h"
 
 struct copier {

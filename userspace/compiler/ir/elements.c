@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Single elements of constants. The host is little-endian, as the chip is. */
+/*
+ * Finding a constant's elements, and computing an op on single elements. The host is little-endian,
+ * as the chip is.
+ */
 #include "compiler/ir/elements.h"
 
 #include <math.h>
@@ -208,7 +211,10 @@ static bool convert(enum vtpu_type from, const void *operand, enum vtpu_type to,
     element_store_real(to, result, value);
     if (ir_element_is(to, IR_TYPES_INTEGER))
         return element_load_real(to, result) == trunc(value);
-    /* What is left is where rounding once and rounding twice could differ. */
+    /*
+     * A large integer is not folded, since rounding it to a double and then to the result's type
+     * could differ from rounding once.
+     */
     if (ir_element_is(from, IR_TYPES_BITS) && fabs(value) >= 0x1p53)
         return false;
     return ir_element_bytes(to) >= 4 || (double)(float)value == value;

@@ -7,7 +7,10 @@
 
 #define IR_MAX_ELEMENT_BYTES 16
 
-/* Preds that are packed as IR_DENSE_BITS has them. A large one refers to `bits`. */
+/*
+ * Makes a constant of preds from bits that are packed as in IR_DENSE_BITS. A large constant refers
+ * to `bits`, and a small one is unpacked.
+ */
 struct ir_dense ir_preds_of_bits(struct arena *arena, const struct ir_type *type, const void *bits);
 /* `bytes` if each is 0 or 1, and otherwise a copy with 1 for each that is not 0. */
 const void *ir_preds_of_bytes(struct arena *arena, const void *bytes, size_t count);

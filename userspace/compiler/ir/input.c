@@ -6,7 +6,9 @@
 #include "compiler/ir/elements.h"
 
 enum {
-    /* What is smaller is copied, so that code which looks at single elements finds them aligned. */
+    /*
+     * A smaller constant is copied, so that code which looks at single elements finds them aligned.
+     */
     SMALLEST_BORROWED = 1024,
 };
 

@@ -23,9 +23,12 @@ struct arena_input {
     const char *noted; /* where reading was at the last report */
 };
 
-/* Bytes of the input, for as long as the arena lasts. They may have any alignment. */
+/*
+ * Gives bytes of the input, borrowed or copied, that last as long as the arena. They may have any
+ * alignment.
+ */
 const void *input_keep(struct arena *arena, const void *bytes, size_t size);
-/* Likewise for preds of a byte each, which it makes 0 or 1. */
+/* As input_keep(), for preds of a byte each. In the result each is 0 or 1. */
 const void *input_keep_preds(struct arena *arena, const void *bytes, size_t count);
 
 /* Says that reading has come to `at`, forwards or back. */

@@ -23,7 +23,6 @@
 #include "support/arena.h"
 #include "support/text.h"
 
-/* Above every enum vtpu_type. */
 /* The bound of a dynamic dimension that has none yet. */
 #define IR_UNBOUNDED INT64_C(-1)
 /* In a window's starts or steps: the op's next scalar operand gives this entry. */
@@ -67,7 +66,7 @@ struct ir_type {
     enum vtpu_type element;
     int rank; /* 0 for tokens and tuples. */
     int member_count;
-    const struct ir_type *const *members; /* A tuple's. */
+    const struct ir_type *const *members; /* Only a tuple has members. */
     struct ir_dim dims[];
 };
 
@@ -87,23 +86,30 @@ static inline struct ir_dim ir_static_dim(int64_t size)
     return (struct ir_dim){size, NULL};
 }
 
-/* The same bound and the same size value. Two unknown sizes count as the same. */
+/*
+ * Whether two dimensions have the same bound and size value. Two unknown sizes count as the same.
+ */
 bool ir_same_dim(struct ir_dim a, struct ir_dim b);
 bool ir_same_shape(const struct ir_type *a, const struct ir_type *b);
 bool ir_same_type(const struct ir_type *a, const struct ir_type *b);
 bool ir_is_static(const struct ir_type *type);
 /* The product of the bounds: -1 if one is missing, and INT64_MAX if it is too large to hold. */
 int64_t ir_element_count(const struct ir_type *type);
-/* Whether IR_MAX_ELEMENTS holds. It does for an empty array's other sizes, so no product overflows.
+/*
+ * Whether an array has at most IR_MAX_ELEMENTS. Dimensions of size 0 are left out of the count, so
+ * that no product of an empty array's other sizes can overflow.
  */
 bool ir_within_limit(int rank, const struct ir_dim *dims);
-/* Whether a vtpu_shape cannot hold its dimensions, so that it enters and leaves with rank 1. */
+/*
+ * Whether the type has more dimensions than a vtpu_shape can hold. Such an array enters and leaves
+ * the program with rank 1.
+ */
 static inline bool ir_is_flat_outside(const struct ir_type *type)
 {
     return type->rank > VTPU_MAX_RANK;
 }
 
-/* The tensors and tokens in a type, at any depth. */
+/* Counts the tensors and tokens in a type, through tuples of any depth. */
 int ir_leaf_count(const struct ir_type *type);
 
 static inline bool ir_element_is(enum vtpu_type element, enum ir_types set)
@@ -162,7 +168,7 @@ enum ir_dense_form {
 /* A static array in row-major order. A splat holds one element for all. */
 struct ir_dense {
     const struct ir_type *type;
-    const void *data; /* A large one's need not be aligned. */
+    const void *data; /* A large constant's data need not be aligned. */
     bool splat;
     enum ir_dense_form form;
 };
@@ -201,7 +207,7 @@ struct ir_attr {
     };
 };
 
-/* An attribute that is absent reads as NULL, 0, no integers or "". */
+/* These read an op's attribute. One that is absent reads as NULL, 0, no integers or "". */
 const struct ir_attr *ir_find_attr(const struct ir_op *op, enum ir_attr_key key);
 const struct ir_attr *ir_find_named(const struct ir_attr *list, const char *name);
 int64_t ir_int(const struct ir_op *op, enum ir_attr_key key);
@@ -210,7 +216,10 @@ double ir_real_attr(const struct ir_op *op, enum ir_attr_key key);
 const char *ir_string(const struct ir_op *op, enum ir_attr_key key);
 const struct ir_dense *ir_dense(const struct ir_op *op, enum ir_attr_key key);
 
-/* These copy the value, but for a dense one's data, which must be in the arena. */
+/*
+ * These set an op's attribute to a copy of the value. A dense value's data is not copied, and must
+ * be in the arena.
+ */
 void ir_set_int(struct ir_op *op, enum ir_attr_key key, int64_t value);
 void ir_set_ints(struct ir_op *op, enum ir_attr_key key, struct ir_ints value);
 void ir_set_string(struct ir_op *op, enum ir_attr_key key, const char *value);
@@ -248,7 +257,7 @@ struct ir_origin {
 struct ir_location {
     uint32_t line, column;          /* In the module's text, from 1. */
     const struct ir_origin *origin; /* Or NULL. */
-    const char *op_name;            /* Of the op that stood there, once compiling has begun. */
+    const char *op_name; /* The name of the source's op at this place, once compiling has begun. */
 };
 
 struct ir_value {
@@ -286,7 +295,7 @@ struct ir_region {
     struct ir_op *first, *last;
 };
 
-/* Its result types are those of the operands of its body's IR_RETURN. */
+/* A function's result types are those of the operands of its body's IR_RETURN. */
 struct ir_function {
     struct ir_function *next;
     const char *name;
@@ -319,7 +328,7 @@ struct ir_module {
     int replica_count, partition_count;
     struct ir_tilings argument_tilings, result_tilings; /* See partition/tiling.h. */
     uint32_t value_count, op_count;
-    /* These save walks that would find nothing to do. */
+    /* These two let a pass skip a walk that would find nothing to do. */
     uint64_t replacement_count;
     bool has_size_values;
     const struct ir_type *scalar_types[ELEMENT_TYPE_LIMIT];
@@ -331,7 +340,7 @@ struct ir_module *ir_module_create(struct arena *arena, const char *file_name);
 /* Zeroed memory for `count` items, in the module's arena. */
 void *ir_allocate(struct ir_module *module, size_t count, size_t size);
 #define IR_NEW(module, type, count) ((type *)ir_allocate(module, (size_t)(count), sizeof(type)))
-/* A copy with a zero byte after it. */
+/* Copies the text into the module's arena, with a zero byte after it. */
 char *ir_copy_text(struct ir_module *module, const char *text, size_t length);
 
 struct ir_region *ir_region_create(struct ir_module *module);
@@ -353,7 +362,7 @@ void ir_erase(struct ir_op *op);
 /* Whether the op, or one inside it, must run even if its results are not used. */
 bool ir_has_effects(const struct ir_op *op);
 
-/* The function that the op calls in its own place, or NULL. */
+/* The name of the function whose body is to replace the op when calls are inlined, or NULL. */
 const char *ir_callee_name(const struct ir_op *op);
 
 static inline const char *ir_op_name(const struct ir_op *op)
@@ -373,7 +382,10 @@ static inline struct ir_op *ir_defined_by(const struct ir_value *value, enum ir_
 const struct ir_dense *ir_constant_of(const struct ir_value *value);
 /* Whether the value is a rank-0 integer or pred constant. */
 bool ir_constant_int(const struct ir_value *value, int64_t *out_integer);
-/* An element by its row-major index: of integers or preds, and of any real type. */
+/*
+ * These give a constant's element by its row-major index: the first of an integer or pred type, and
+ * the second of any real type.
+ */
 int64_t ir_dense_int(const struct ir_dense *dense, int64_t index);
 double ir_dense_real(const struct ir_dense *dense, int64_t index);
 

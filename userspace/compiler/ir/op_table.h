@@ -56,7 +56,7 @@ enum ir_types {
 
 /* An op's pretty form. Every op also has the generic one. */
 enum ir_syntax {
-    IR_SYNTAX_GENERIC, /* It has no other. */
+    IR_SYNTAX_GENERIC, /* The op has only the generic form. */
     IR_SYNTAX_PLAIN,   /* %a, %b, keyword = value {attributes} : types */
     IR_SYNTAX_BARRIER,
     IR_SYNTAX_CALL,
@@ -166,13 +166,13 @@ struct ir_group_info {
 
 extern const struct ir_group_info ir_group_table[];
 extern const struct ir_op_info ir_op_table[IR_OPCODE_COUNT];
-extern const struct ir_synonym ir_synonyms[]; /* Up to one with no name. */
+extern const struct ir_synonym ir_synonyms[]; /* The list ends at an entry with no name. */
 extern const struct ir_attr_info ir_attr_table[IR_ATTR_KEY_COUNT];
 
 /* Returns IR_OPCODE_COUNT for a name that is not in the table. */
 enum ir_opcode ir_find_opcode(const char *name, size_t length);
 
-/* The one group that an op's attributes may have. */
+/* The group that some of the op's attributes are in. No op has more than one. */
 enum ir_attr_group ir_group_of(enum ir_opcode code);
 
 /* Returns NULL for a form that is not an enumeration or a list of one. */

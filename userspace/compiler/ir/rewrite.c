@@ -23,7 +23,7 @@ struct ir_value *ir_resolve(struct ir_value *value)
 
     while (last && last->replacement)
         last = last->replacement;
-    /* Shorten the chain for its next user. */
+    /* Points each value of the chain straight at the last, so that the next lookup is short. */
     while (value != last) {
         struct ir_value *next = value->replacement;
 

@@ -15,11 +15,17 @@ void ir_replace(struct ir_value *old, struct ir_value *replacement);
 /* Replaces each of the op's results, and erases it. */
 void ir_replace_op(struct ir_op *op, struct ir_value *const *replacements);
 
-/* What a value has become. NULL and IR_UNKNOWN_SIZE stay as they are. */
+/*
+ * Gives the value that has replaced this one, or the value itself. NULL and IR_UNKNOWN_SIZE stay as
+ * they are.
+ */
 struct ir_value *ir_resolve(struct ir_value *value);
 /* Applies replacements to the op's operands and result types, but not inside its regions. */
 void ir_resolve_op(struct ir_op *op);
-/* Applies them throughout. A pass that does its own walk ends with this. */
+/*
+ * Applies replacements to all ops of the region, at any depth. A pass that does not use
+ * ir_rewrite() ends with this call.
+ */
 void ir_resolve_region(struct ir_region *region);
 
 /*
@@ -38,7 +44,7 @@ void ir_count_uses(struct ir_region *body);
 struct ir_op *ir_clone_op(struct ir_builder *b, const struct ir_op *op,
                           struct ir_value *const *operands,
                           const struct ir_type *const *result_types);
-/* A copy that belongs to no op yet. It captures the same outer values. */
+/* Copies a region. The copy belongs to no op yet, and uses the same outer values. */
 struct ir_region *ir_clone_region(struct ir_region *region);
 
 /*
@@ -54,12 +60,14 @@ void ir_inline_region(struct ir_builder *b, struct ir_region *region,
 /* Whether the region holds only constants and elementwise ops, all on scalars. */
 bool ir_region_is_elementwise(const struct ir_region *region);
 /*
- * Applies such a region to each element of whole arrays. The arguments have one shape or are
- * scalars, and every result has that shape.
+ * Builds the ops of a region that passes ir_region_is_elementwise() on whole arrays. The arguments
+ * have one shape or are scalars, and every result has that shape.
  */
 void ir_inline_on_arrays(struct ir_builder *b, struct ir_region *region,
                          struct ir_value *const *arguments, struct ir_value **out_results);
-/* If the region returns one binary op of its two arguments, that op's code; else IR_OPCODE_COUNT.
+/*
+ * If the region returns one binary op of its two arguments, gives that op's code. Otherwise gives
+ * IR_OPCODE_COUNT.
  */
 enum ir_opcode ir_region_combiner(const struct ir_region *region);
 

@@ -58,7 +58,7 @@ static bool ir_window_is_whole(const struct ir_window *window, const struct ir_t
     for (int d = 0; d < base->rank; d++) {
         if (!ir_same_dim(window->sizes[d], base->dims[d]) || encode(window->starts[d]) != 0)
             return false;
-        /* Two unknown sizes may differ. */
+        /* Two unknown sizes may differ, so the window cannot be shown to be the whole array. */
         if (base->dims[d].size == IR_UNKNOWN_SIZE)
             return false;
         if (!is_one(base->dims[d]) && (window->dims[d] != d || encode(window->steps[d]) != 1))

@@ -44,7 +44,10 @@ void print_float(struct text *out, enum vtpu_type element, const void *value)
     locale_t callers = uselocale(locale);
     char again[IR_MAX_ELEMENT_BYTES];
 
-    /* MLIR's six decimals where they are enough. */
+    /*
+     * MLIR prints six decimals. More are printed only if six would not read back as the same
+     * number.
+     */
     snprintf(text, sizeof(text), "%.6e", real);
     element_store_real(element, again, strtod(text, NULL));
     if (memcmp(again, value, (size_t)bytes) != 0)

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* Brings an op's attributes, which have several spellings each, to the one form that passes read.
+/*
+ * An op's attributes have several spellings each. This file brings them to the one form that passes
+ * read.
  */
 #include <string.h>
 
@@ -144,7 +146,7 @@ struct settling {
     struct ir_attr *known[IR_MAX_OP_ATTRS]; /* In the op table's order. */
 };
 
-/* Takes the attribute if the op table has it. */
+/* Keeps the attribute as one of the op's own, if the op's row in the table lists it. */
 static bool adopt(struct settling *s, const struct ir_attr *attr)
 {
     const unsigned char *keys = ir_op_table[s->op->code].attrs;
@@ -163,7 +165,7 @@ static bool adopt(struct settling *s, const struct ir_attr *attr)
     return false;
 }
 
-/* Takes the fields of a structure that holds some of the op's attributes. */
+/* Does adopt() for each field of a structure that holds some of the op's attributes. */
 static bool adopt_group(struct settling *s, const struct ir_attr *attr)
 {
     enum ir_attr_group group = ir_group_of(s->op->code);
@@ -268,7 +270,7 @@ void settle_op_attributes(struct ir_op *op)
     const struct ir_attr *others = NULL;
     const struct ir_attr **link = &others;
 
-    /* Only inlining gives it any, and those use no value from outside. */
+    /* Only inlining may give a custom call regions, since those must use no value from outside. */
     if (op->code == IR_CUSTOM_CALL && op->region_count)
         ir_fail(op, VTPU_INVALID_ARGUMENT,
                 "it may not have regions: name functions in called_computations");

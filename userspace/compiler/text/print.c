@@ -12,12 +12,17 @@
 
 struct printer {
     struct text out;
-    uint32_t *numbers; /* By a value's id, from 1. An op's results share theirs. */
+    /*
+     * Each value's printed number, by its id. The numbers start at 1, and an op's results share
+     * one.
+     */
+    uint32_t *numbers;
     uint32_t last_result, last_argument;
     int indent;
-    const struct ir_region *body;    /* Of the function being printed. */
+    const struct ir_region *body;    /* The body of the function that is being printed. */
     LIST(struct ir_region *) called; /* Custom calls' regions, which MLIR wants as functions. */
-    size_t room_for_constants;       /* in bytes, until they are elided */
+    /* How many more bytes of constants are written out before the rest are elided. */
+    size_t room_for_constants;
     LIST(struct elision) elisions;
     struct stablehlo_notes *notes; /* or NULL */
 };
@@ -283,7 +288,7 @@ static const char *called_name(const struct printer *p, size_t index)
     return arena_printf(p->out.arena, "called_%zu", index);
 }
 
-/* The op's attributes, with the names that its regions are to have. */
+/* Gives the op's attributes, with the names of the functions that its regions are printed as. */
 static const struct ir_attr *name_regions(struct printer *p, const struct ir_op *op)
 {
     struct ir_attr *list = ARENA_NEW(p->out.arena, struct ir_attr, 1 + op->region_count);
@@ -346,7 +351,7 @@ static void print_slice(struct printer *p, const struct ir_op *op)
 
 typedef void op_printer(struct printer *p, const struct ir_op *op);
 
-/* What prints the rest of the op after its bare name; or NULL for the generic form. */
+/* Chooses the function that prints what follows the op's name. NULL means the generic form. */
 static op_printer *pretty_printer(const struct ir_op *op)
 {
     switch (ir_op_table[op->code].syntax) {
@@ -472,7 +477,7 @@ static void print_module_start(struct printer *p, const struct ir_module *module
     print_dictionary(&p->out, "attributes ", others);
     add(p, others ? " {" : "{");
     p->indent++;
-    /* The newest is first in the list. */
+    /* The module's attributes have the newest mesh first, so they are printed backwards. */
     for (size_t i = meshes.count; i-- > 0;) {
         new_line(p);
         add(p, "sdy.mesh ");

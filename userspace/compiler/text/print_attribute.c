@@ -82,7 +82,10 @@ static void print_hex(struct text *out, const struct ir_dense *dense)
     size_t digits = 2 * (size_t)count * element_size;
 
     text_add(out, "\"0x");
-    /* Room for the rest of the line too, so that a large text is not doubled just for that. */
+    /*
+     * Reserves room for the rest of the line too, so that a large text's buffer is not doubled just
+     * for that.
+     */
     out->data = arena_reserve(out->arena, out->data, out->length, &out->capacity, digits + 4096, 1);
     text_append(out, NULL, digits);
 
@@ -198,7 +201,10 @@ static void print_value(struct text *out, const struct ir_attr *attr)
         text_add(out, attr->integer ? "true" : "false");
         break;
     case IR_KIND_INT:
-        /* Those that the op table does not know are i32 nearly always. */
+        /*
+         * An integer attribute that the op table does not know is printed as an i32, which it
+         * nearly always is.
+         */
         text_printf(out, "%" PRId64 " : %s", attr->integer,
                     form != IR_FORM_INT && attr->integer == (int32_t)attr->integer ? "i32" : "i64");
         break;

@@ -3,8 +3,8 @@
 #include "compiler/text/reader.h"
 
 struct alias {
-    const void *value;      /* An attribute or a type; */
-    enum vtpu_type element; /* or else this. */
+    const void *value;      /* The attribute or the type that the alias stands for, or NULL. */
+    enum vtpu_type element; /* The element type that it stands for, if `value` is NULL. */
     size_t bytes;
     int depth;
 };

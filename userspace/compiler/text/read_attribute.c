@@ -39,7 +39,10 @@ static void skip_type(struct scanner *s)
         scan_skip_brackets(s);
 }
 
-/* In a list or a dictionary, a colon after a string or a word can only bring that one's type. */
+/*
+ * Reads an item of a list or a dictionary. There, a colon after a string or a word can only
+ * introduce its type.
+ */
 static struct ir_attr *read_item(struct reader *r)
 {
     const char *first = r->s.at;
@@ -148,7 +151,7 @@ static struct ir_attr *read_typed_number(struct reader *r)
     return number_attr(r, number, element);
 }
 
-/* <:f32 1.0, 2.0>, as its two parts. */
+/* Reads a complex number such as <:f32 1.0, 2.0>, and gives its two parts. */
 static const struct ir_attr *read_complex_number(struct reader *r)
 {
     struct scanner *s = &r->s;
@@ -167,7 +170,7 @@ static const struct ir_attr *read_complex_number(struct reader *r)
     return real;
 }
 
-/* What follows the word in array<i64: 1, 2>. */
+/* Reads what follows the word in array<i64: 1, 2>. */
 static struct ir_attr *read_array(struct reader *r, const char *first)
 {
     struct scanner *s = &r->s;
@@ -202,7 +205,9 @@ static struct ir_attr *keyed(struct reader *r, enum ir_attr_key key, enum ir_att
     return attr;
 }
 
-/* One of the three lists. `key` is the first of its three attributes: two letters', then spatial.
+/*
+ * Reads one of a convolution's three lists, such as [b, 0, f]. It gives three attributes, of which
+ * `key` is the first: one for each of the two letters, and then the spatial dimensions.
  */
 static const struct ir_attr *read_convolution_list(struct reader *r, const char *letters,
                                                    enum ir_attr_key key, const struct ir_attr *rest)
@@ -339,7 +344,9 @@ struct ir_attr *read_bracketed(struct reader *r, const char *before, const char 
     return with_text(new_attr(r, IR_KIND_STRUCT), (struct span){text.data, text.length});
 }
 
-/* #dialect<name<...>> is another way to write #dialect.name<...>. Returns NULL if it is not here.
+/*
+ * Reads #dialect<name<...>>, which is another way to write #dialect.name<...>. Returns NULL if the
+ * text has something else.
  */
 static struct ir_attr *read_enclosed_structure(struct reader *r, struct span dialect)
 {
@@ -401,7 +408,7 @@ static struct ir_attr *read_structure(struct reader *r)
     return as_written(r, attr, first);
 }
 
-/* A keyword, a type, or one of MLIR's own attributes that the compiler has no use for. */
+/* Reads a keyword, a type, or one of MLIR's own attributes that the compiler has no use for. */
 static struct ir_attr *read_word(struct reader *r)
 {
     struct scanner *s = &r->s;
@@ -438,7 +445,7 @@ static struct ir_attr *read_word(struct reader *r)
     return attr;
 }
 
-/* One that is nested, as in @outer::@inner, names nothing that the compiler has. */
+/* Reads @name. A nested symbol, such as @outer::@inner, names nothing that the compiler has. */
 static struct ir_attr *read_symbol(struct reader *r)
 {
     const char *first = r->s.at;

@@ -109,7 +109,9 @@ static char *read_nested(struct reader *r, const struct ir_type *type, int d, ch
     return to;
 }
 
-/* Says whether all were digits. It has no branch on them, which weights would make hard to predict.
+/*
+ * Decodes hexadecimal digits, and says whether all were digits. It never branches on a digit, since
+ * those of a model's weights are random and the branch would be mispredicted.
  */
 static bool decode_hex(const char *digits, size_t size, char *out_bytes)
 {

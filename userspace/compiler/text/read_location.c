@@ -8,7 +8,8 @@
 
 struct origin_node {
     struct ir_origin origin;
-    struct origin_node *inner; /* Says what this one does not. */
+    /* The location inside this one, which may have what this one lacks. */
+    struct origin_node *inner;
     struct origin_node *next;
 };
 
@@ -32,7 +33,7 @@ static struct origin_node *aliased_node(struct reader *r, struct span name)
 
 static struct origin_node *read_node(struct reader *r);
 
-/* "file":line:column, perhaps with a range's end; or "name", perhaps with a location. */
+/* Reads "file":line:column, perhaps with a range's end; or "name", perhaps with a location. */
 static struct origin_node *read_named_node(struct reader *r)
 {
     struct scanner *s = &r->s;
@@ -123,7 +124,7 @@ void finish_locations(struct reader *r)
     for (struct origin_node *node = r->origins; node; node = node->next) {
         const struct origin_node *inner = node->inner;
 
-        /* Aliases may form a circle. */
+        /* The steps are limited, since aliases may form a circle. */
         for (int steps = 0; inner && !node->origin.file && steps < 16; steps++) {
             const char *name = node->origin.name ? node->origin.name : inner->origin.name;
 

@@ -78,7 +78,7 @@ static void read_pretty_function(struct reader *r, struct ir_function *function)
     function->result_attrs = result_attrs.at;
 }
 
-/* () <{properties}>, of an op that has no operands. */
+/* Reads () <{properties}>, which begins the generic form of an op that has no operands. */
 static const struct ir_attr *read_generic_start(struct reader *r)
 {
     scan_expect(&r->s, "(");
@@ -86,7 +86,7 @@ static const struct ir_attr *read_generic_start(struct reader *r)
     return read_optional_properties(r, NULL);
 }
 
-/* {attributes} : () -> () */
+/* Reads {attributes} : () -> (), which ends the generic form of such an op. */
 static const struct ir_attr *read_generic_end(struct reader *r, const struct ir_attr *attrs)
 {
     static const char *const tokens[] = {":", "(", ")", "->", "(", ")"};
@@ -195,7 +195,7 @@ static void read_member(struct module_reader *m, const char *expected)
         function->location = location;
         function->body = ir_region_create(r->module);
         (is_generic ? read_generic_function : read_pretty_function)(r, function);
-        /* One that is only declared is left out, and so it cannot be called. */
+        /* A function that is only declared is left out of the module, so it cannot be called. */
         if (function->body->last) {
             *m->link = function;
             m->link = &function->next;
@@ -292,7 +292,7 @@ void finish_module(struct ir_module *module)
     module->partition_count = read_chip_count(module, "mhlo.num_partitions");
 }
 
-/* Names the files that are taken for StableHLO text by mistake. */
+/* Fails with a message that names the format, for files that people mistake for StableHLO text. */
 static void refuse_other_formats(const struct scanner *s)
 {
     static const struct {

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Reads regions and ops, and keeps track of the values' names. read_pretty.c has the short forms.
- */
+/* Reads regions and ops, and keeps track of values' names. read_pretty.c has the pretty forms. */
 #include <string.h>
 
 #include "compiler/text/reader.h"
@@ -121,7 +120,7 @@ struct ir_synonym find_op(struct reader *r, struct span name, struct ir_location
                    : "");
 }
 
-/* %a, %b:2 = as a list in that order. */
+/* Reads the names before an op, such as `%a, %b:2 =`, and gives them in that order. */
 static struct binding *read_result_names(struct reader *r, int64_t *out_count)
 {
     struct scanner *s = &r->s;

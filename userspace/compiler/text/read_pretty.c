@@ -60,7 +60,7 @@ static void read_dot_dimensions(struct reader *r, struct ir_op *op, enum ir_attr
     read_ints(r, op, rhs);
 }
 
-/* e5m10 */
+/* Reads a float's format, such as e5m10. */
 static void read_format(struct reader *r, struct ir_op *op)
 {
     scan_expect(&r->s, "e");
@@ -157,7 +157,10 @@ static type_list repeated(struct reader *r, const struct ir_type *type, int coun
     return list;
 }
 
-/* Reads up to the types. If they are a whole signature, it reads that too and returns false. */
+/*
+ * Reads an op up to its types, and says whether they are in a short form. If they are a whole
+ * signature, it reads that too.
+ */
 static bool has_short_types(struct reader *r, struct ir_op *op)
 {
     read_to_types(r, op);

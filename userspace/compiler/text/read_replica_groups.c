@@ -12,12 +12,12 @@ struct axis {
 struct axes {
     int count;
     struct axis at[IR_MAX_MESH_AXES];
-    int64_t product; /* Of their sizes. */
+    int64_t product; /* The product of the axes' sizes. */
 };
 
 struct mesh {
     struct axes axes;
-    int_list ids; /* Empty for 0, 1, 2... */
+    int_list ids; /* The mesh's device ids, or none if they are 0, 1, 2... */
 };
 
 static void expect_field(struct scanner *s, const char *name)
@@ -117,7 +117,10 @@ static void read_mesh_definition(struct reader *r, struct mesh *mesh)
         mesh->axes.at[i].stride = stride /= mesh->axes.at[i].size;
 }
 
-/* A mesh may follow the function that uses it, so the first use of such a one looks ahead. */
+/*
+ * A mesh may be defined after the function that uses it, so the first such use searches the rest of
+ * the text.
+ */
 static const struct scanner *find_later_mesh(struct reader *r, struct span name)
 {
     for (struct scanner s = r->s; !r->has_found_meshes && s.at < s.end;) {

@@ -20,7 +20,7 @@ struct reader {
     size_t text_bytes;
     bool in_structure;           /* Inside #dialect.name<...>, which is kept as written. */
     struct map locations;        /* Of struct origin_node. */
-    struct origin_node *origins; /* Every one. */
+    struct origin_node *origins; /* The list of all origin nodes. */
     struct map resources;        /* Of struct span: the blobs at the end of the text. */
     bool has_read_resources;
     struct map later_meshes; /* Of struct scanner: where each sdy.mesh is defined. */
@@ -44,11 +44,11 @@ typedef LIST(int64_t) int_list;
 const struct ir_type *read_type(struct reader *r);
 /* Reads the name of an element type, if one that the compiler knows is here. */
 bool read_known_element(struct reader *r, enum vtpu_type *out_element);
-/* Likewise, and also a complex type or an alias of either. */
+/* As read_known_element(), but it also reads a complex type, or an alias of an element type. */
 bool read_optional_element(struct reader *r, enum vtpu_type *out_element);
-/* One or more, with commas. */
+/* Reads one or more types, with commas between them. */
 type_list read_types(struct reader *r);
-/* Any number in parentheses, or one without. */
+/* Reads any number of types in parentheses, or one type without them. */
 type_list read_result_types(struct reader *r);
 
 /* ---- read_alias.c ---- */
@@ -65,14 +65,17 @@ bool read_element_alias(struct reader *r, enum vtpu_type *out_element);
 struct ir_attr *read_attribute(struct reader *r);
 /* Reads {name = value, ...} if it is here, and returns its entries ahead of `rest`. */
 const struct ir_attr *read_optional_dictionary(struct reader *r, const struct ir_attr *rest);
-/* Likewise <{name = value, ...}>. */
+/* As read_optional_dictionary(), for <{name = value, ...}>. */
 const struct ir_attr *read_optional_properties(struct reader *r, const struct ir_attr *rest);
 /* [b, 0, f]x[0, i, o]->[b, 0, f], as named attributes ahead of `rest`. */
 const struct ir_attr *read_convolution_dimensions(struct reader *r, const struct ir_attr *rest);
 /* The <name = value, ...> of a structure whose name the pretty form leaves out. */
 struct ir_attr *read_bare_structure(struct reader *r, const char *name);
 
-/* Likewise what is in brackets here, as a structure that has that text around it; or an alias. */
+/*
+ * Reads what is in brackets here, as if it were a structure with `before` and `after` around it. It
+ * also reads an alias.
+ */
 struct ir_attr *read_bracketed(struct reader *r, const char *before, const char *after);
 
 /* ---- read_dense.c ---- */
@@ -107,14 +110,14 @@ struct argument {
 
 /* %name: type {attributes} loc(...) */
 struct argument *read_argument(struct reader *r);
-/* Any number, in parentheses. A function's may all have no names. */
+/* Reads any number of arguments in parentheses. A function's arguments may all lack names. */
 struct argument *read_arguments(struct reader *r, bool may_be_unnamed);
 /* { ops }, whose arguments are given or stand in a block's label. */
 void read_region(struct reader *r, struct ir_region *region, const struct argument *arguments);
 /* ({ ops }, { ops }), if that is here. */
 void read_regions(struct reader *r, struct ir_op *op);
 struct ir_value *read_operand(struct reader *r);
-/* Any number, with commas, up to `close`. */
+/* Reads any number of operands, with commas between them, up to `close`. */
 void read_operands_until(struct reader *r, struct ir_op *op, const char *close);
 /* Fails for a name that is no op of the dialects being read. */
 struct ir_synonym find_op(struct reader *r, struct span name, struct ir_location location);
@@ -125,7 +128,7 @@ void apply_types(struct ir_op *op, type_list operand_types, type_list result_typ
 
 /* ---- read_pretty.c ---- */
 
-/* What follows the op's name. Its attributes are left as written. */
+/* Reads what follows the op's name. The attributes are left as they were written. */
 void read_pretty_op(struct reader *r, struct ir_op *op, enum ir_syntax syntax);
 
 #endif

@@ -226,7 +226,10 @@ struct span scan_string(struct scanner *s)
         char c = raw.at[i];
 
         if (c == '\\') {
-            /* The closing quote is no digit, so neither look ahead passes it. */
+            /*
+             * The closing quote is not a hexadecimal digit, so looking two bytes ahead stays inside
+             * the text.
+             */
             c = raw.at[++i];
             if (scan_hex_digit(c) >= 0 && scan_hex_digit(raw.at[i + 1]) >= 0)
                 c = (char)(16 * scan_hex_digit(c) + scan_hex_digit(raw.at[++i]));

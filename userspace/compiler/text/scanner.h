@@ -21,7 +21,7 @@ struct scanner {
     struct ir_module *module;
     const char *at, *end;
     const char *line_start;
-    const char *token_end; /* Of the token before this one. */
+    const char *token_end; /* Where the token before this one ended. */
     uint32_t line;
     int depth, deepest;
 };
@@ -55,7 +55,10 @@ static inline bool scan_at_digit(const struct scanner *s)
 
 void scan_advance(struct scanner *s, size_t length);
 
-/* Punctuation, and whole words. */
+/*
+ * These take punctuation, or a whole word. `accept` says whether it was there, and `expect` fails
+ * if it was not.
+ */
 bool scan_accept(struct scanner *s, const char *punctuation);
 void scan_expect(struct scanner *s, const char *punctuation);
 bool scan_accept_word(struct scanner *s, const char *word);
@@ -67,7 +70,7 @@ void scan_expect_word(struct scanner *s, const char *word);
  */
 bool scan_next_item(struct scanner *s, size_t index, const char *close);
 
-/* Likewise, where a comma may follow the last item. */
+/* As scan_next_item(), where a comma may follow the last item. */
 bool scan_next_item_or_end(struct scanner *s, size_t index, const char *close);
 
 /* The bare word here, which may be empty, without taking it. */
@@ -80,7 +83,7 @@ struct span scan_name(struct scanner *s, char sigil, const char *what);
 struct span scan_raw_string(struct scanner *s);
 /* A string with its escapes undone, in the arena, with a zero byte after it. */
 struct span scan_string(struct scanner *s);
-/* @name or @"name", likewise. */
+/* Takes @name or @"name", and gives the name as scan_string() would. */
 struct span scan_symbol(struct scanner *s);
 struct number scan_number(struct scanner *s);
 /* A decimal integer. */
@@ -93,7 +96,7 @@ int scan_hex_digit(char c);
 /* Takes the opening bracket that is here, and all up to the one that matches it. */
 void scan_skip_brackets(struct scanner *s);
 
-/* Around whatever may nest, to limit recursion. */
+/* scan_enter() and scan_leave() go round whatever may nest, to limit the recursion. */
 void scan_enter(struct scanner *s);
 void scan_leave(struct scanner *s);
 

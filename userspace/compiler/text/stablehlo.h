@@ -48,7 +48,10 @@ void stablehlo_name_in_note(struct stablehlo_notes *notes, const struct ir_value
 
 struct executable_contents;
 
-/* Likewise, as an executable's module. Its elisions refer to the data of the large constants. */
+/*
+ * As stablehlo_print(), for an executable's module. Large constants are left out, and the contents'
+ * elisions refer to their data.
+ */
 void stablehlo_print_for_saving(struct arena *arena, const struct ir_module *module,
                                 struct executable_contents *contents);
 

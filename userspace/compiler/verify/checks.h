@@ -7,7 +7,10 @@
 
 #include "compiler/ir/ir.h"
 
-/* Before each is called, the op has the counts and element types of its row in the table. */
+/*
+ * When a verifier is called, the op is known to have the counts and element types of its row in the
+ * table.
+ */
 typedef void op_verifier(const struct ir_op *op);
 
 op_verifier verify_elementwise, verify_to_real, verify_to_pred, verify_compare, verify_select,
@@ -66,7 +69,7 @@ struct shape {
 struct shape shape_of(const struct ir_type *type);
 /* A shape of that rank that every other agrees with. */
 struct shape any_shape(const struct ir_op *op, int64_t rank);
-/* A size that was computed. It fails if that is negative or over the limit. */
+/* Gives the dimension with a computed size. It fails if the size is negative or over the limit. */
 struct ir_dim computed_dim(const struct ir_op *op, __int128 size);
 /* How many times a window fits along a dimension. */
 struct ir_dim window_count(const struct ir_op *op, struct ir_dim base, int64_t base_dilation,
@@ -82,16 +85,23 @@ bool is_promotable(enum vtpu_type from, enum vtpu_type to);
 void expect_operand(const struct ir_op *op, int index, enum vtpu_type element, struct shape *shape);
 void expect_result(const struct ir_op *op, int index, enum vtpu_type element, struct shape *shape);
 void expect_scalar_operand(const struct ir_op *op, int index, enum vtpu_type element);
-/* A result whose shape follows from nothing else. */
+/* Requires that no size of a result be unknown, for an op whose operands do not give its shape. */
 void expect_known_sizes(const struct ir_op *op, int index);
-/* An integer array of static shape: [count], or [count, 2] for pairs. */
+/*
+ * Requires an operand to be an integer array of the static shape [count], or [count, 2] for pairs.
+ */
 void expect_index_vector(const struct ir_op *op, int index, int count, bool pairs);
-/* `what` says whose they are, as in "the body's results". */
+/*
+ * Requires the values to have the expected ones' types. `what` names them in the message, as in
+ * "the body's results".
+ */
 void expect_types(const struct ir_op *op, const char *what, int count,
                   struct ir_value *const *values, int expected_count,
                   struct ir_value *const *expected);
 
-/* These return the attribute's value. */
+/*
+ * These check an attribute that names dimensions or gives a number for each, and return its value.
+ */
 int expect_dimension(const struct ir_op *op, enum ir_attr_key key, int rank);
 struct ir_ints expect_count(const struct ir_op *op, enum ir_attr_key key, int count);
 struct ir_ints expect_positive(const struct ir_op *op, enum ir_attr_key key, int count);
@@ -99,10 +109,13 @@ struct ir_ints expect_positive(const struct ir_op *op, enum ir_attr_key key, int
 struct ir_ints expect_dimensions(const struct ir_op *op, enum ir_attr_key key, int rank,
                                  uint64_t *seen);
 
-/* Each argument and result of the region is a scalar. Returns the region. */
+/* Requires each argument and result of the region to be a scalar, and returns the region. */
 const struct ir_region *expect_scalar_region(const struct ir_op *op, int index, int arguments,
                                              int results);
-/* A region that combines two sets of `count` accumulators, for the op's first `count` operands. */
+/*
+ * Requires a region that combines two sets of `count` accumulators, one for each of the op's first
+ * `count` operands.
+ */
 const struct ir_region *expect_reducer(const struct ir_op *op, int index, int count);
 
 #endif

@@ -47,7 +47,10 @@ void verify_call(const struct ir_op *op)
         ir_fail(op, VTPU_UNIMPLEMENTED, "a composite with regions is not supported");
 }
 
-/* The compiler's passes check the operands of the targets that they know. */
+/*
+ * Checks what all custom calls share. verify_target() checks the rest, just before the call is
+ * lowered.
+ */
 void verify_custom_call(const struct ir_op *op)
 {
     const struct ir_attr *called = ir_find_attr(op, IR_ATTR_CALLED_COMPUTATIONS);
@@ -86,7 +89,10 @@ void verify_optimization_barrier(const struct ir_op *op)
     expect_types(op, "the results", op->result_count, op->results, op->operand_count, op->operands);
 }
 
-/* Inside, each array is one chip's part. The partitioner checks its sizes against the shardings. */
+/*
+ * Inside a manual computation, each array is one chip's part. The partitioner checks its sizes
+ * against the shardings.
+ */
 static void expect_parts(const struct ir_op *op, const char *what, int count,
                          struct ir_value *const *parts, int whole_count,
                          struct ir_value *const *wholes)

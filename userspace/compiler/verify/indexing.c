@@ -4,9 +4,11 @@
 
 /* The gather's result, or the scatter's updates. */
 struct slices {
-    struct shape shape;               /* Any size in the window's dimensions. */
-    int operand_dim[2 * IR_MAX_RANK]; /* For each of those; -1 for the others. */
-    uint64_t dropped;                 /* The operand's dimensions that are not among them. */
+    struct shape shape; /* Any size in the window's dimensions. */
+    /* The operand's dimension for each window dimension, and -1 for the others. */
+    int operand_dim[2 * IR_MAX_RANK];
+    /* The operand's dimensions that no window dimension stands for, a bit each. */
+    uint64_t dropped;
 };
 
 static struct ir_ints expect_sorted(const struct ir_op *op, enum ir_attr_key key, int rank,

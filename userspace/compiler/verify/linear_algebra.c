@@ -95,7 +95,7 @@ static struct roles expect_roles(const struct ir_op *op, enum ir_attr_key key, i
     return roles;
 }
 
-/* One group's share of a dimension. */
+/* Gives one group's share of a dimension, which the count of groups must divide. */
 static struct ir_dim divided(const struct ir_op *op, const char *what, struct ir_dim dim,
                              enum ir_attr_key key)
 {

@@ -26,7 +26,7 @@ static void verify_tensors(const struct ir_op *op, const char *what, int count,
                 i, type_text(op, values[i]->type));
 }
 
-/* Sums of a few such numbers cannot overflow. */
+/* Limits the integers in the op's attributes, so that sums of a few of them cannot overflow. */
 static void verify_magnitudes(const struct ir_op *op)
 {
     for (const struct ir_attr *attr = op->attrs; attr; attr = attr->next) {
