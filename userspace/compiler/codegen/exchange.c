@@ -18,7 +18,7 @@ enum {
 };
 
 struct peer {
-    struct kir_value process, member;
+    struct kir_value participant, member;
     struct kir_pointer theirs; /* our slot in its mailbox */
     struct kir_pointer ours;   /* its slot in our mailbox */
     struct kir_value flag;     /* for this array */
@@ -29,9 +29,9 @@ static struct kir_value load_word(struct emitter *e, struct kir_pointer at, int6
     return kir_load(e->k, VTPU_ISA_U64, kir_after(e->k, at, offset));
 }
 
-static struct kir_pointer peer_entry(struct emitter *e, struct kir_value process)
+static struct kir_pointer peer_entry(struct emitter *e, struct kir_value participant)
 {
-    return kir_index(e->k, (struct kir_pointer){EMIT_LAUNCH_FIELD(e, peers)}, process,
+    return kir_index(e->k, (struct kir_pointer){EMIT_LAUNCH_FIELD(e, peers)}, participant,
                      KIR_INT(sizeof(struct vtpu_launch_peer)));
 }
 
@@ -46,25 +46,29 @@ static struct kir_pointer mailbox_slot(struct emitter *e, struct kir_value owner
                      KIR_INT(sizeof(struct vtpu_mailbox_slot)));
 }
 
-/* Counts so many more arrays between us and the process, in the counters that start there. */
-static struct peer meet(struct emitter *e, struct kir_value process, int64_t counters, int more)
+/*
+ * Adds `more` to the count of arrays that this chip has exchanged with a participant, among the
+ * counters at `counters`.
+ */
+static struct peer meet(struct emitter *e, struct kir_value participant, int64_t counters, int more)
 {
     struct kir_builder *k = e->k;
     struct kir_value replica = EMIT_LAUNCH_FIELD(e, replica);
     struct kir_value self = kir_add_product(k, replica, EMIT_LAUNCH_FIELD(e, partition),
                                             KIR_INT(e->plan->program->replicas));
     struct kir_pointer counter =
-        kir_index(k, kir_after(k, e->plan->slots, counters), process, KIR_INT(SLOT_SIZE));
+        kir_index(k, kir_after(k, e->plan->slots, counters), participant, KIR_INT(SLOT_SIZE));
     struct kir_value count = kir_add(k, load_word(e, counter, 0), KIR_INT(more));
-    struct peer peer = {process};
+    struct peer peer = {participant};
 
     if (more)
         kir_store(k, VTPU_ISA_U64, counter, count);
     peer.flag =
         kir_add_product(k, count, EMIT_LAUNCH_FIELD(e, epoch), KIR_INT(INT64_C(1) << EPOCH_SHIFT));
-    peer.member = load_word(e, peer_entry(e, process), offsetof(struct vtpu_launch_peer, member));
-    peer.theirs = mailbox_slot(e, process, self);
-    peer.ours = mailbox_slot(e, self, process);
+    peer.member =
+        load_word(e, peer_entry(e, participant), offsetof(struct vtpu_launch_peer, member));
+    peer.theirs = mailbox_slot(e, participant, self);
+    peer.ours = mailbox_slot(e, self, participant);
     kir_named(peer.flag, "flag");
     kir_named(peer.member, "member");
     return peer;
@@ -89,7 +93,7 @@ static void expect(struct emitter *e, const struct peer *peer, int64_t field,
                    struct kir_value expected, enum vtpu_launch_trap trap, int64_t reported)
 {
     kir_if(e->k, KIR_NE, load_word(e, peer->ours, field), expected, 0, NULL);
-    emit_trap(e, trap, peer->process, load_word(e, peer->ours, reported));
+    emit_trap(e, trap, peer->participant, load_word(e, peer->ours, reported));
     kir_end(e->k, NULL);
 }
 

@@ -105,7 +105,8 @@ struct plan {
     double repeats;         /* how many times the current op's cost counts */
     struct kir_pointer slots;
     int64_t slots_offset, slots_size; /* of their contents among the constants */
-    int64_t counter_slots; /* of the arrays sent to each process, then received from each */
+    /* Counts of the arrays sent to each participant, and then of those received from each. */
+    int64_t counter_slots;
 };
 
 struct value_plan *plan_value(struct plan *plan, const struct ir_value *value);

@@ -29,7 +29,7 @@ op_verifier verify_dot, verify_dot_general, verify_convolution, verify_fft, veri
 op_verifier verify_while, verify_case, verify_return, verify_call, verify_custom_call, verify_tuple,
     verify_get_tuple_element, verify_optimization_barrier, verify_manual_computation,
     verify_named_computation, verify_by_expansion;
-op_verifier verify_after_all, verify_send, verify_recv, verify_process_id, verify_all_reduce,
+op_verifier verify_after_all, verify_send, verify_recv, verify_participant_id, verify_all_reduce,
     verify_all_gather, verify_reduce_scatter, verify_all_to_all, verify_collective_permute,
     verify_collective_broadcast;
 op_verifier verify_window, verify_update, verify_undefined, verify_row_gather, verify_row_scatter,

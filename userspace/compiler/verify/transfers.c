@@ -75,7 +75,7 @@ void verify_recv(const struct ir_op *op)
     verify_transfer(op, "result", op->result_count, op->results, IR_CHANNEL_FROM_HOST);
 }
 
-void verify_process_id(const struct ir_op *op)
+void verify_participant_id(const struct ir_op *op)
 {
     struct shape scalar = any_shape(op, 0);
 
