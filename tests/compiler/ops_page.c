@@ -22,8 +22,8 @@ static void write_types(FILE *out)
         const char *separator = "";
 
         fprintf(out, "| %s | ", families[i].name);
-        for (int element = 0; element < IR_ELEMENT_LIMIT; element++) {
-            if (ir_element_is(element, families[i].set)) {
+        for (int element = 0; element < ELEMENT_TYPE_LIMIT; element++) {
+            if (element_types[element].is_supported && ir_element_is(element, families[i].set)) {
                 fprintf(out, "%s`%s`", separator, ir_element_name(element));
                 separator = ", ";
             }

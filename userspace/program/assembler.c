@@ -218,3 +218,23 @@ void asm_dma(struct assembler *a, enum vtpu_isa_opcode opcode, const struct dma 
     }
     asm_emit(a, opcode, (size_t)(next - operands), operands);
 }
+
+struct writing {
+    struct assembler *a;
+    asm_writer *write;
+    const void *context;
+};
+
+static void run_writer(void *context)
+{
+    const struct writing *writing = context;
+
+    writing->write(writing->a, writing->context);
+}
+
+vtpu_status *asm_write(struct assembler *a, asm_writer *write, const void *context)
+{
+    a->words.count = 0;
+    a->taken = 0;
+    return arena_try(a->arena, run_writer, &(struct writing){a, write, context});
+}

@@ -38,6 +38,10 @@ struct label {
     size_t position; /* Until it is placed: after the last branch to it, or 0. */
 };
 
+/* Replaces the assembler's code with what `write` emits, and gives any failure as a status. */
+typedef void asm_writer(struct assembler *a, const void *context);
+vtpu_status *asm_write(struct assembler *a, asm_writer *write, const void *context);
+
 void asm_emit(struct assembler *a, enum vtpu_isa_opcode opcode, size_t count,
               const struct operand *operands);
 #define ASM(a, opcode, ...)                                                          \

@@ -21,6 +21,13 @@ enum {
     SMALLEST_SHARED = 512 << 10,
 };
 
+/* Seals a job whose code is a move, which `emit` writes. */
+static vtpu_status *seal(struct job *job, asm_writer *emit, const void *move)
+{
+    RETURN_IF_FAILED(asm_write(&job->queue->stream->client->assembler, emit, move));
+    return job_seal_code(job);
+}
+
 static const struct job_type plain_type = {.size = sizeof(struct job)};
 
 static vtpu_status *side_of(const struct array *array, struct move_side *side)
@@ -69,7 +76,7 @@ static vtpu_status *build_upload(struct array *array, struct block *source, cons
     RETURN_IF_FAILED(job_create(queue, &plain_type, VTPU_SPAN_UPLOAD, "upload", out_job));
     RETURN_IF_FAILED(job_use(*out_job, source));
     RETURN_IF_FAILED(job_use(*out_job, array->block));
-    return job_seal_code(*out_job, emit_move, move);
+    return seal(*out_job, emit_move, move);
 }
 
 vtpu_status *transfer_upload(struct chip *chip, const struct upload *upload,
@@ -138,7 +145,7 @@ static vtpu_status *build_download(const struct array *array, const struct windo
     RETURN_IF_FAILED(job_create(queue, &download_type, VTPU_SPAN_DOWNLOAD, "download", out_job));
     RETURN_IF_FAILED(job_read(*out_job, array));
     RETURN_IF_FAILED(job_use(*out_job, window->block));
-    return job_seal_code(*out_job, emit_move, move);
+    return seal(*out_job, emit_move, move);
 }
 
 /* Downloads `from`, which is all or part of the array, to a host array of `shape`. */
@@ -267,7 +274,7 @@ static vtpu_status *build_copy(struct queue *queue, const struct array *to,
     RETURN_IF_FAILED(job_create(queue, &plain_type, VTPU_SPAN_COPY, "copy", out_job));
     RETURN_IF_FAILED(job_read(*out_job, from));
     RETURN_IF_FAILED(job_use(*out_job, to->block));
-    return job_seal_code(*out_job, emit_byte_move, &move);
+    return seal(*out_job, emit_byte_move, &move);
 }
 
 static vtpu_status *copy_to(struct chip *to, struct queue *queue, const struct array *array,
@@ -329,7 +336,7 @@ static vtpu_status *build_pad(struct queue *queue, const struct array *to, const
     ((struct pad *)*out_job)->wanted = to->shape;
     RETURN_IF_FAILED(job_read(*out_job, from));
     RETURN_IF_FAILED(job_use(*out_job, to->block));
-    return job_seal_code(*out_job, emit_move, move);
+    return seal(*out_job, emit_move, move);
 }
 
 vtpu_status *transfer_pad(struct queue *queue, const struct array *array, const vtpu_shape *shape,

@@ -208,26 +208,3 @@ void client_log(const vtpu_client *client, enum vtpu_log_level level, const char
     client->options.log(client->options.context, level, vtpu_status_message(message));
     vtpu_status_free(message);
 }
-
-struct assembly {
-    struct assembler *assembler;
-    void (*emit)(struct assembler *a, const void *context);
-    const void *context;
-};
-
-static void assemble(void *context)
-{
-    struct assembly *assembly = context;
-
-    assembly->emit(assembly->assembler, assembly->context);
-}
-
-vtpu_status *client_assemble(vtpu_client *client,
-                             void (*emit)(struct assembler *a, const void *context),
-                             const void *context)
-{
-    client->assembler.words.count = 0;
-    client->assembler.taken = 0;
-    return arena_try(&client->code_arena, assemble,
-                     &(struct assembly){&client->assembler, emit, context});
-}

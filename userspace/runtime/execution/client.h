@@ -40,11 +40,6 @@ VTPU_MUST_CHECK vtpu_status *client_add_stream(vtpu_client *client,
 /* Frees a stream that has been stopped, or was never used. */
 void client_remove_stream(vtpu_stream *stream);
 
-/* Has `emit` write a chip program, which stays in `client->assembler` until the next call. */
-VTPU_MUST_CHECK vtpu_status *client_assemble(vtpu_client *client,
-                                             void (*emit)(struct assembler *a, const void *context),
-                                             const void *context);
-
 /* A number that no other object of this client has had. */
 static inline uint64_t client_new_id(vtpu_client *client)
 {

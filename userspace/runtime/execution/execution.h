@@ -20,8 +20,7 @@
  * A job is created, given its dependencies and uses, and *sealed* (job.c). It is enqueued, and
  * submitted once the chip can take it (scheduler.c). When it ends, its event gets a status and the
  * job is freed (outcome.c). The folders above add kinds of job through struct job_type, whose
- * functions are called only to answer a running job, or when one ends or is discarded. The only
- * other call that goes upwards is to the `emit` of client_assemble(), which just writes code.
+ * functions are called only to answer a running job, or when one ends or is discarded.
  *
  * The files, each of which calls only those before it: system.c, queue.c, client.c, allocate.c,
  * event.c, token.c, tracing.c, job.c, rendezvous.c, outcome.c, scheduler.c, admission.c, wait.c,
@@ -104,7 +103,7 @@ struct vtpu_client {
     sem_t cancel_asked; /* Wakes `cancel_worker`. A signal handler may post it. */
     struct worker callback_worker, cancel_worker, terminator;
 
-    /* Where client_assemble() writes small programs. Their memory is kept for the next one. */
+    /* Where asm_write() writes small programs. Their memory is kept for the next one. */
     struct arena code_arena;
     struct assembler assembler;
 

@@ -289,14 +289,12 @@ vtpu_status *job_seal(struct job *job, size_t buffer_count, size_t extra_size,
     return NULL;
 }
 
-vtpu_status *job_seal_code(struct job *job, void (*emit)(struct assembler *a, const void *context),
-                           const void *context)
+vtpu_status *job_seal_code(struct job *job)
 {
     vtpu_client *client = job->queue->stream->client;
     struct vtpu_launch_block *block;
     void *code;
 
-    RETURN_IF_FAILED(client_assemble(client, emit, context));
     if (job->tracing)
         RETURN_IF_FAILED(tracing_stamp_assembly(client));
 

@@ -47,10 +47,8 @@ VTPU_MUST_CHECK vtpu_status *job_use(struct job *job, struct block *block);
 VTPU_MUST_CHECK vtpu_status *job_seal(struct job *job, size_t buffer_count, size_t extra_size,
                                       struct vtpu_launch_block **out_block, void **out_extra,
                                       uint64_t *out_extra_address);
-/* Seals a job whose code `emit` writes. The code goes in the host block. */
-VTPU_MUST_CHECK vtpu_status *job_seal_code(struct job *job,
-                                           void (*emit)(struct assembler *a, const void *context),
-                                           const void *context);
+/* Seals a job with the code that is in its client's assembler, which goes in the host block. */
+VTPU_MUST_CHECK vtpu_status *job_seal_code(struct job *job);
 
 static inline uint64_t job_done_address(const struct job *job)
 {

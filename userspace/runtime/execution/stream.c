@@ -133,7 +133,9 @@ vtpu_status *stream_mark(vtpu_stream *stream, uint32_t chip, int sync_file, vtpu
         status = status_new(VTPU_INVALID_ARGUMENT, "cannot import descriptor %d: %s", sync_file,
                             strerror(errno));
     if (!status)
-        status = job_seal_code(job, emit_mark, NULL);
+        status = asm_write(&stream->client->assembler, emit_mark, NULL);
+    if (!status)
+        status = job_seal_code(job);
     if (status) {
         job_discard(job);
         return status;

@@ -118,7 +118,7 @@ vtpu_status *tracing_stamp_assembly(vtpu_client *client)
     vtpu_status *status = arena_try(&s.arena, stamp, &s);
 
     if (!status && s.copy.words.count)
-        status = client_assemble(client, emit_words, &s.copy);
+        status = asm_write(&client->assembler, emit_words, &s.copy);
     arena_release(&s.arena);
     return status;
 }

@@ -243,8 +243,7 @@ static vtpu_status *seal(struct participant *participant, const struct launch *l
         };
 
         RETURN_IF_FAILED(job_use(job, before->host_block));
-        RETURN_IF_FAILED(
-            client_assemble(participant->program->client, emit_trampoline, &trampoline));
+        RETURN_IF_FAILED(asm_write(assembler, emit_trampoline, &trampoline));
         trampoline_size = assembler->words.count * sizeof(uint32_t);
     }
 
