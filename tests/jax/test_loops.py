@@ -210,6 +210,19 @@ def test_independent_turns_are_taken_in_batches(turns, normal):
     assert_agrees(function, ms)
 
 
+@pytest.mark.parametrize("batch", [(), (4,)])
+def test_a_gradient_is_summed_after_the_loop(batch, normal):
+    def loss(weights, xs):
+        def turn(h, x):
+            return (jnp.tanh(x @ weights[0] + h @ weights[1]),) * 2
+
+        return lax.scan(turn, jnp.ones((*batch, 40)), xs)[1].sum()
+
+    arguments = (normal(24, 40) / 9, normal(40, 40) / 9), normal(50, *batch, 24)
+    assert max(map(elements, in_loops(steps_of(jax.grad(loss), *arguments)))) <= 4 * 40
+    assert_agrees(jax.grad(loss), *arguments)
+
+
 @pytest.mark.parametrize("dtype", ["int8", "int32", "uint8"])
 def test_arithmetic_on_counters_keeps_its_meaning(dtype):
     def turn(i, table):

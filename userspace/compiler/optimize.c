@@ -240,6 +240,7 @@ void pipeline_tune(const struct pipeline *p)
             run_and_simplify(p, "narrow_windows", narrow_windows);
         run_and_simplify(p, "flatten_branches", flatten_branches);
         pipeline_run(p, "hoist_work", hoist_work);
+        run_and_simplify(p, "defer_sums", defer_sums);
         pipeline_run(p, "skip_fills", skip_fills);
         run_and_simplify(p, "batch_turns", batch_turns);
         if (run_and_simplify(p, "split_small_arrays", split_small_arrays))

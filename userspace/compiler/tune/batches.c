@@ -187,6 +187,20 @@ static struct ir_value *batch_dot(const struct batcher *t)
     return ir_transpose(t->b, product, (struct ir_ints){rank + 1, order});
 }
 
+struct ir_value *batch_sum_of_products(struct ir_builder *b, const struct ir_op *dot,
+                                       struct ir_value *const *batches)
+{
+    const struct batcher t = {b};
+    struct ir_dot_dims dims = {
+        shifted(&t, batching_of(dot, 0), false),
+        shifted(&t, batching_of(dot, 1), false),
+        shifted(&t, summed_of(dot, 0), true),
+        shifted(&t, summed_of(dot, 1), true),
+    };
+
+    return ir_dot(b, batches[0], batches[1], dims, dot->results[0]->type->element);
+}
+
 static bool is_small_product(const struct ir_op *dot)
 {
     enum vtpu_type element = dot->results[0]->type->element;

@@ -20,4 +20,8 @@ struct ir_value *batch_repeat(struct ir_builder *b, struct ir_dim count, struct 
 void batch_op(struct ir_builder *b, struct ir_dim count, const struct ir_op *op,
               struct ir_value *const *batches, struct ir_value **out_results);
 
+/* The sum over the rows of two batches of what the product gives for each. */
+struct ir_value *batch_sum_of_products(struct ir_builder *b, const struct ir_op *dot,
+                                       struct ir_value *const *batches);
+
 #endif

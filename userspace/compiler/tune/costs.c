@@ -5,7 +5,7 @@
 
 enum {
     COST_DIVISION = 4,
-    COST_CALL = 20,  /* what the host has no instruction for */
+    COST_CALL = 30,  /* what the host has no instruction for */
     COST_FUSED = 25, /* one op of a chain */
     VECTOR_LANES = 8,
 };

@@ -7,6 +7,7 @@ library_sources += files(
   'costs.c',
   'counters.c',
   'cut_maps.c',
+  'defer_sums.c',
   'delay_broadcasts.c',
   'flatten_branches.c',
   'hoist_work.c',

@@ -189,7 +189,10 @@ static bool could_split(const struct splitting *s, const struct ir_op *op)
                work_of(op) <= MOST_PRODUCTS &&
                (is_of_type(op, IR_TYPES_FLOAT) || is_of_type(op, IR_TYPES_INTEGER));
     default:
-        return is_real_map(op) && is_small_array(op->results[0]);
+        /* A costly function of several lanes is worth storing them for. */
+        return is_real_map(op) && is_small_array(op->results[0]) &&
+               cost_as_scalars(op) <= 2 * (COST_KERNEL + COST_ACCESS * lane_count(op->results[0])) +
+                                          cost_on_arrays(op);
     }
 }
 
