@@ -15,6 +15,7 @@
 _Static_assert(VTPU_ISA_MAX_ELEMENTS >> DMA_MAX_RANK <= 1, "a window's rank is bounded");
 
 #define DMA_AXES 3
+#define CACHE_LINE 64 /* of the host */
 
 enum {
     DMA_TO,

@@ -15,7 +15,6 @@
 #define BATCH 256
 #define MOST_TERMS 8
 #define MOST_RUNS 64 /* an item with more is worth a window of its own */
-#define CACHE_LINE 64
 
 struct side {
     int64_t low[DMA_AXES], high[DMA_AXES]; /* of the items' origins */
@@ -282,7 +281,9 @@ static unit_move_rows *row_kernel(const struct batches *b)
 
 static void move_rows(const struct batches *b, unit_move_rows *kernel, uint8_t **bases)
 {
-    const int64_t items = b->items->outermost.size;
+    const struct dma_dim *outermost = &b->items->outermost;
+    const int64_t items = outermost->size;
+    const int near = !b->items->far;
     uint32_t offsets[DMA_SIDES][BATCH + UNIT_ITEMS_AHEAD];
     struct unit_rows rows = {
         .to = bases[DMA_TO],
@@ -292,6 +293,8 @@ static void move_rows(const struct batches *b, unit_move_rows *kernel, uint8_t *
         .gathers = b->items->far == DMA_FROM,
         .uncached = b->items->far == DMA_FROM && b->transfer->sides[DMA_TO].uncached &&
                     b->runs[0].count * b->transfer->width >= UNIT_SHORTEST_UNCACHED_ROW,
+        .are_dense = b->run_count == 1 && outermost->axis[near] == VTPU_AXIS_BYTES &&
+                     outermost->step[near] == b->runs[0].count * b->transfer->width,
         .run_count = b->run_count,
         .runs = b->runs,
     };

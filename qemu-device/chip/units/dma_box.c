@@ -5,6 +5,8 @@
 
 #include "chip/units/dma.h"
 
+#define SHORTEST_STRETCH 1024
+
 static void combine(const struct dma_transfer *transfer, uint8_t *to, int64_t to_stride,
                     const uint8_t *from, int64_t from_stride, int64_t rows, int64_t columns)
 {
@@ -95,6 +97,26 @@ void dma_move_plane(const struct dma_transfer *transfer, uint8_t *to, const uint
             combine_spaced(transfer, to + row * plane->to_row, from + row * plane->from_row, plane);
 }
 
+/*
+ * The host foresees only reads that go in order, which a transposition's do not. If the box's first
+ * dimensions read all of a stretch of memory, such as a tile, the next stretch can be asked for in
+ * order meanwhile. Gives how many they are, or 0.
+ */
+static int count_stretch_dims(const struct dma_transfer *transfer, const struct dma_window *box)
+{
+    int64_t size = transfer->width, span = size;
+
+    if (transfer->sides[DMA_FROM].in_vmem || box->dims[0].step[DMA_FROM] == transfer->width)
+        return 0;
+    for (int i = 0; i + 1 < box->rank && box->dims[i].step[DMA_FROM] > 0; i++) {
+        size *= box->dims[i].size;
+        span += (box->dims[i].size - 1) * box->dims[i].step[DMA_FROM];
+        if (i > 0 && size == span && size >= SHORTEST_STRETCH)
+            return i + 1;
+    }
+    return 0;
+}
+
 /* The box's first dimension gives a plane's columns, and its second the rows. */
 static void move_planes(const struct dma_transfer *transfer, const struct dma_window *box,
                         uint8_t *to, const uint8_t *from)
@@ -102,7 +124,7 @@ static void move_planes(const struct dma_transfer *transfer, const struct dma_wi
     const struct unit_moves *moves = transfer->step->path->moves;
     unit_copy *copy = transfer->copy ? transfer->copy : moves->copy[__builtin_ctz(transfer->width)];
     const struct dma_dim *dims = box->dims;
-    const struct unit_plane plane = {
+    struct unit_plane plane = {
         .rows = dims[1].size,
         .columns = dims[0].size,
         .to_row = dims[1].step[DMA_TO],
@@ -110,14 +132,19 @@ static void move_planes(const struct dma_transfer *transfer, const struct dma_wi
         .from_row = dims[1].step[DMA_FROM],
         .from_column = dims[0].step[DMA_FROM],
     };
+    const int stretch = count_stretch_dims(transfer, box);
     int32_t counters[DMA_MAX_RANK] = {0};
-    int i;
+    int i = box->rank;
 
     if (transfer->sides[DMA_TO].uncached && !transfer->copy && plane.to_column == transfer->width &&
         plane.from_column == transfer->width &&
         plane.columns * transfer->width >= UNIT_SHORTEST_UNCACHED_ROW)
         copy = moves->copy_uncached;
     for (;;) {
+        if (stretch && i >= stretch)
+            plane.upcoming = (uintptr_t)from + dims[stretch].step[DMA_FROM];
+        else if (stretch)
+            plane.upcoming += plane.rows * plane.columns * transfer->width;
         if (transfer->combiner)
             dma_move_plane(transfer, to, from, &plane);
         else

@@ -52,6 +52,8 @@ struct unit_plane {
     int64_t rows, columns;
     int64_t to_row, to_column;
     int64_t from_row, from_column;
+    uintptr_t
+        upcoming; /* 0, or as many adjacent bytes as the plane has, which are worth prefetching */
 };
 
 typedef void unit_copy(uint8_t *to, const uint8_t *from, const struct unit_plane *plane);

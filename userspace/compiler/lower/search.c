@@ -144,7 +144,8 @@ static bool is_lookup(const struct search *s, const struct ir_value *value)
     const struct ir_op *op = ir_defined_by(value, IR_ROW_GATHER);
 
     return op && op->operand_count == 2 && op->operands[1] == s->middle &&
-           op->operands[0]->type->rank == 1 && ir_same_shape(value->type, s->middle->type);
+           op->operands[0]->type->rank == 1 &&
+           ir_element_count(value->type) == ir_element_count(s->middle->type);
 }
 
 /* The value for every element of the table, if it depends on nothing but one of those. */
@@ -156,7 +157,11 @@ static struct ir_value *tabulate(struct ir_builder *b, struct search *s, struct 
 
     if (!op || --s->budget < 0)
         return NULL;
-    if (is_lookup(s, value))
+    /* A lookup may have a dimension of size 1 for its window. */
+    if (op->code == IR_RESHAPE && is_lookup(s, op->operands[0]) &&
+        ir_same_shape(value->type, s->middle->type))
+        op = op->operands[0]->op;
+    if (is_lookup(s, op->results[0]))
         return hoist(b, s, op->operands[0]) == s->table ? s->table : NULL;
     if (constant && constant->splat)
         return ir_constant(b, ir_with_element(b->module, s->table->type, value->type->element),

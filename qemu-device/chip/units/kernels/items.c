@@ -41,6 +41,18 @@ LOCATE(s64)
 
 /* ---- Elements ---- */
 
+#define GROUP 8
+_Static_assert(GROUP <= UNIT_ITEMS_AHEAD, "a group may start at a batch's last offset");
+
+/* Whether none of them is skipped. */
+ALWAYS_INLINE bool hold_offsets(u32 *held, const volatile u32 *offsets, const int count)
+{
+    u32 all = 0;
+
+    UNROLLED for (int k = 0; k < count; k++) all |= held[k] = offsets[k];
+    return !(all & UNIT_SKIPPED);
+}
+
 /* Vector code would only take these loads apart again. */
 #define TAKE(type)                                                                              \
     static void take_##type(void *result, const void *table, const u32 *offsets, int64_t count) \
@@ -51,22 +63,34 @@ LOCATE(s64)
             ((const type *)table)[offsets[i]];                                                  \
     }
 
-/* `expression` is in a, the element that is there, and b, the one that comes. */
-#define PUT(name, type, expression)                                                    \
-    static void name(void *table, const void *from, const u32 *offsets, int64_t count) \
-    {                                                                                  \
-        type *to = table;                                                              \
-                                                                                       \
-        for (int64_t i = 0; i < count; i++) {                                          \
-            const u32 offset = offsets[i];                                             \
-                                                                                       \
-            if (!(offset & UNIT_SKIPPED)) {                                            \
-                const type a = to[offset], b = ((const type *)from)[i];                \
-                                                                                       \
-                (void)a;                                                               \
-                to[offset] = (type)(expression);                                       \
-            }                                                                          \
-        }                                                                              \
+/*
+ * `expression` is in a, the element that is there, and b, the one that comes. A host may hold a
+ * load back until it knows where all earlier stores go, so a group's offsets are read before any
+ * store.
+ */
+#define PUT(name, type, expression)                                                            \
+    ALWAYS_INLINE void name##_one(type *to, u32 offset, const type b)                          \
+    {                                                                                          \
+        const type a = to[offset];                                                             \
+                                                                                               \
+        (void)a;                                                                               \
+        to[offset] = (type)(expression);                                                       \
+    }                                                                                          \
+    static void name(void *to, const void *items, const u32 *offsets, int64_t count)           \
+    {                                                                                          \
+        const type *from = items;                                                              \
+                                                                                               \
+        for (int64_t i = 0; i < count; i += GROUP) {                                           \
+            u32 held[GROUP];                                                                   \
+                                                                                               \
+            if (hold_offsets(held, offsets + i, GROUP) && i + GROUP <= count) {                \
+                UNROLLED for (int k = 0; k < GROUP; k++) name##_one(to, held[k], from[i + k]); \
+                continue;                                                                      \
+            }                                                                                  \
+            for (int64_t k = i; k < i + GROUP && k < count; k++)                               \
+                if (!(offsets[k] & UNIT_SKIPPED))                                              \
+                    name##_one(to, offsets[k], from[k]);                                       \
+        }                                                                                      \
     }
 
 /* ---- Rows ---- */
@@ -79,16 +103,12 @@ ALWAYS_INLINE void prefetch_run(const u8 *at, int64_t bytes)
         __builtin_prefetch(at + i);
 }
 
-/* A `length` above 0 says that each item is one run, of so many elements. */
-ALWAYS_INLINE void move_items(const struct unit_rows *rows, const int width, run_mover *move,
-                              const int64_t length)
+ALWAYS_INLINE void move_items(const struct unit_rows *rows, const int width, run_mover *move)
 {
     const struct unit_rows r = *rows;
-    const struct unit_run first = r.runs[0];
     const u32 *far_offsets = r.gathers ? r.from_offsets : r.to_offsets;
     const u8 *far = r.gathers ? r.from : r.to;
-    const int run_count = length ? 1 : r.run_count;
-    int64_t ahead = 1 + BYTES_AHEAD / (first.count * width * run_count);
+    int64_t ahead = 1 + BYTES_AHEAD / (r.runs[0].count * width * r.run_count);
 
     ahead = ahead < UNIT_ITEMS_AHEAD ? ahead : UNIT_ITEMS_AHEAD;
     for (int64_t i = 0; i < r.count; i++) {
@@ -96,44 +116,66 @@ ALWAYS_INLINE void move_items(const struct unit_rows *rows, const int width, run
 
         if (far_offsets[i] & UNIT_SKIPPED)
             continue;
-        for (int k = 0; k < run_count; k++) {
-            const struct unit_run run = length ? first : r.runs[k];
-            const int64_t count = length ? length : run.count;
+        for (int k = 0; k < r.run_count; k++) {
+            const struct unit_run run = r.runs[k];
 
-            prefetch_run(next + (r.gathers ? run.from : run.to), count * width);
+            prefetch_run(next + (r.gathers ? run.from : run.to), run.count * width);
             move(r.to + (int64_t)r.to_offsets[i] * width + run.to,
-                 r.from + (int64_t)r.from_offsets[i] * width + run.from, count);
+                 r.from + (int64_t)r.from_offsets[i] * width + run.from, run.count);
+        }
+    }
+}
+
+/* For items that are one run of `length`, and follow each other on the near side. */
+ALWAYS_INLINE void move_short_items(const struct unit_rows *rows, const int width, run_mover *move,
+                                    const int64_t length, const bool gathers)
+{
+    const int64_t count = rows->count;
+    const u32 *offsets = gathers ? rows->from_offsets : rows->to_offsets;
+    u8 *to = rows->to + rows->runs[0].to + (gathers ? (int64_t)rows->to_offsets[0] * width : 0);
+    const u8 *from =
+        rows->from + rows->runs[0].from + (gathers ? 0 : (int64_t)rows->from_offsets[0] * width);
+
+    for (int64_t i = 0; i < count; i += GROUP / 2) {
+        u32 held[GROUP / 2];
+
+        hold_offsets(held, offsets + i, GROUP / 2);
+        UNROLLED for (int k = 0; k < GROUP / 2; k++)
+        {
+            const int64_t next = offsets[i + k + UNIT_ITEMS_AHEAD - GROUP / 2] & ~UNIT_SKIPPED;
+            const int64_t near = (i + k) * length * width, far = (int64_t)held[k] * width;
+
+            __builtin_prefetch((gathers ? from : to) + next * width);
+            if (i + k < count && !(held[k] & UNIT_SKIPPED))
+                move(to + (gathers ? near : far), from + (gathers ? far : near), length);
         }
     }
 }
 
 /* An item of one or two vectors would spend most of its time on loops that are not needed. */
-ALWAYS_INLINE void move_rows(const struct unit_rows *rows, const int width, run_mover *move)
+ALWAYS_INLINE void move_rows(const struct unit_rows *rows, const int width, run_mover *move,
+                             const bool gathers)
 {
-    const int64_t bytes = rows->run_count == 1 ? rows->runs[0].count * width : 0;
+    const int64_t bytes = rows->are_dense ? rows->runs[0].count * width : 0;
 
     if (bytes == 32)
-        move_items(rows, width, move, 32 / width);
+        move_short_items(rows, width, move, 32 / width, gathers);
     else if (bytes == 64)
-        move_items(rows, width, move, 64 / width);
+        move_short_items(rows, width, move, 64 / width, gathers);
     else
-        move_items(rows, width, move, 0);
+        move_items(rows, width, move);
 }
 
 #define ROWS(name, type, expression)                                            \
     ALWAYS_INLINE void name##_some(type *to, const type *from, const int count) \
     {                                                                           \
-        type as[32 / sizeof(type)], bs[32 / sizeof(type)];                      \
-                                                                                \
-        memcpy(as, to, count * sizeof(type));                                   \
-        memcpy(bs, from, count * sizeof(type));                                 \
+        NO_OVERLAP                                                              \
         _Pragma("GCC unroll 1") for (int i = 0; i < count; i++)                 \
         {                                                                       \
-            const type a = as[i], b = bs[i];                                    \
+            const type a = to[i], b = from[i];                                  \
                                                                                 \
-            as[i] = (type)(expression);                                         \
+            to[i] = (type)(expression);                                         \
         }                                                                       \
-        memcpy(to, as, count * sizeof(type));                                   \
     }                                                                           \
     ALWAYS_INLINE void name##_run(u8 *to, const u8 *from, int64_t count)        \
     {                                                                           \
@@ -147,22 +189,19 @@ ALWAYS_INLINE void move_rows(const struct unit_rows *rows, const int width, run_
     }                                                                           \
     static void name(const struct unit_rows *rows)                              \
     {                                                                           \
-        move_rows(rows, sizeof(type), name##_run);                              \
+        move_rows(rows, sizeof(type), name##_run, false);                       \
     }
 
-/* From `piece` bytes up. The last piece overlaps the one before it. */
-ALWAYS_INLINE void copy_in_pieces(u8 *to, const u8 *from, int64_t bytes, const int piece)
-{
-    u8 held[32];
-
-    _Pragma("GCC unroll 2") for (int64_t i = 0; i + piece < bytes; i += piece)
-    {
-        memcpy(held, from + i, piece);
-        memcpy(to + i, held, piece);
-    }
-    memcpy(held, from + bytes - piece, piece);
-    memcpy(to + bytes - piece, held, piece);
-}
+/* From one piece up. The last piece overlaps the one before it. */
+#define COPY_IN_PIECES(piece)                                                                    \
+    do {                                                                                         \
+        typedef u8 unit __attribute__((vector_size(piece), aligned(1)));                         \
+        const int64_t last = bytes - (int64_t)(piece);                                           \
+                                                                                                 \
+        _Pragma("GCC unroll 2") for (int64_t i = 0; i < last; i += (piece)) * (unit *)(to + i) = \
+            *(const unit *)(from + i);                                                           \
+        *(unit *)(to + last) = *(const unit *)(from + last);                                     \
+    } while (0)
 
 ALWAYS_INLINE void stream_bytes(u8 *to, const u8 *from, int64_t bytes)
 {
@@ -185,11 +224,11 @@ ALWAYS_INLINE void stream_bytes(u8 *to, const u8 *from, int64_t bytes)
         const int64_t bytes = count * (int64_t)sizeof(type);                    \
                                                                                 \
         if (bytes >= 32)                                                        \
-            copy_in_pieces(to, from, bytes, 32);                                \
+            COPY_IN_PIECES(32);                                                 \
         else if (bytes >= 8)                                                    \
-            copy_in_pieces(to, from, bytes, 8);                                 \
+            COPY_IN_PIECES(8);                                                  \
         else                                                                    \
-            copy_in_pieces(to, from, bytes, sizeof(type));                      \
+            COPY_IN_PIECES(sizeof(type));                                       \
     }                                                                           \
     ALWAYS_INLINE void stream_run_##type(u8 *to, const u8 *from, int64_t count) \
     {                                                                           \
@@ -198,9 +237,11 @@ ALWAYS_INLINE void stream_bytes(u8 *to, const u8 *from, int64_t bytes)
     static void copy_rows_##type(const struct unit_rows *rows)                  \
     {                                                                           \
         if (rows->uncached)                                                     \
-            move_items(rows, sizeof(type), stream_run_##type, 0);               \
+            move_items(rows, sizeof(type), stream_run_##type);                  \
+        else if (rows->gathers)                                                 \
+            move_rows(rows, sizeof(type), copy_run_##type, true);               \
         else                                                                    \
-            move_rows(rows, sizeof(type), copy_run_##type);                     \
+            move_rows(rows, sizeof(type), copy_run_##type, false);              \
     }
 
 COPIES(u8)

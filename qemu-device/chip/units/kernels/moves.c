@@ -151,6 +151,14 @@ ALWAYS_INLINE void transpose_eight_words(u8 *to, int64_t to_stride, const u8 *fr
 }
 #endif
 
+ALWAYS_INLINE void prefetch_some(uintptr_t *upcoming, const int bytes)
+{
+    if (!*upcoming)
+        return;
+    UNROLLED for (int i = 0; i < bytes; i += 64) __builtin_prefetch((const void *)(*upcoming + i));
+    *upcoming += bytes;
+}
+
 typedef void block_transposer(u8 *to, int64_t to_stride, const u8 *from, int64_t from_stride);
 
 /* False unless there is a block each way. The last block overlaps the one before it. */
@@ -159,6 +167,7 @@ ALWAYS_INLINE bool transpose_blocks(u8 *to, const u8 *from, const struct unit_pl
 {
     const int64_t rows = plane->rows, columns = plane->columns;
     const int64_t to_row = plane->to_row, from_column = plane->from_column, strip = 64;
+    uintptr_t upcoming = plane->upcoming;
 
     if (rows < block || columns < block)
         return false;
@@ -169,6 +178,7 @@ ALWAYS_INLINE bool transpose_blocks(u8 *to, const u8 *from, const struct unit_pl
             for (int64_t j = first; j < columns && j < first + strip; j += block) {
                 int64_t column = j + block < columns ? j : columns - block;
 
+                prefetch_some(&upcoming, block * block * width);
                 transpose(to + row * to_row + width * column, to_row,
                           from + width * row + column * from_column, from_column);
             }
@@ -196,12 +206,13 @@ static bool transpose_quickly(u8 *to, const u8 *from, const struct unit_plane *p
     static void transpose_squares_##type(u8 *to, const u8 *from, const struct unit_plane *plane) \
     {                                                                                            \
         typedef type square __attribute__((vector_size(bytes), aligned(1)));                     \
-        const struct unit_plane p = *plane;                                                      \
+        struct unit_plane p = *plane;                                                            \
                                                                                                  \
         for (int64_t i = 0; i < p.columns; i++) {                                                \
             for (int64_t row = 0; row < p.rows; row++) {                                         \
                 const square x = *(const square *)(from + row * p.from_row + i * p.from_column); \
                                                                                                  \
+                prefetch_some(&p.upcoming, bytes);                                               \
                 *(square *)(to + row * p.to_row + i * p.to_column) =                             \
                     __builtin_shufflevector(x, x, __VA_ARGS__);                                  \
             }                                                                                    \
