@@ -95,6 +95,7 @@ units_lib = static_library(
   'native/banks.c',
   'native/elements.c',
   'native/host_code.c',
+  'native/integers.c',
   'native/loops.c',
   'native/native.c',
   'native/scalar_arm64.S',

@@ -20,7 +20,6 @@ static void find_element(struct translator *t, struct instruction *instruction, 
     a = banks_element(t, address, VTPU_ISA_U64);
     if (offset != VTPU_ISA_IMM(0))
         b = banks_element(t, offset, VTPU_ISA_U64);
-    banks_write_back(t);
     if (b < 0)
         emit(t, &stencil_address, a, 0);
     else

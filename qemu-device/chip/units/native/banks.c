@@ -99,6 +99,19 @@ int banks_constant(struct translator *t, uint64_t value)
     return host;
 }
 
+int banks_duplicate(struct translator *t, enum bank bank, int host)
+{
+    const int copy = banks_take(t, bank);
+
+    emit(t, bank == BANK_FLOAT ? &stencil_move_float : &stencil_move, copy, host);
+    return copy;
+}
+
+int banks_writable(struct translator *t, enum bank bank, int host, int64_t d)
+{
+    return banks_may_write(t, bank, host, d) ? host : banks_duplicate(t, bank, host);
+}
+
 /* The float register that holds all of one of the chip's, or -1. */
 static int find_whole_float(const struct translator *t, unsigned number)
 {
@@ -215,7 +228,7 @@ void banks_copy(struct translator *t, int64_t d, uint32_t word)
     const unsigned number = VTPU_ISA_REG_NUMBER(word);
     enum bank bank = BANK_FLOAT;
     struct holding held;
-    int from, host;
+    int from;
 
     if (!VTPU_ISA_IS_REG(word)) {
         banks_give_extended(t, d, banks_constant(t, VTPU_ISA_IMM_VALUE(word)), VTPU_ISA_S32);
@@ -227,9 +240,7 @@ void banks_copy(struct translator *t, int64_t d, uint32_t word)
         from = hold_integer(t, number);
     }
     held = t->banks.held[bank][use(t, bank, from)];
-    host = banks_take(t, bank);
-    emit(t, bank == BANK_FLOAT ? &stencil_move_float : &stencil_move, host, from);
-    give(t, d, bank, host, held.type, held.is_partial);
+    give(t, d, bank, banks_writable(t, bank, from, d), held.type, held.is_partial);
 }
 
 void banks_write_back(struct translator *t)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The scalar unit's arithmetic, as stencils. Integers of every width are computed in 64 bits. What
- * is long or rare is left to scalar.c: arithmetic on f16 and bf16, and a few more ops.
+ * The scalar unit's arithmetic, as stencils; integers.c has the ops on integers. What is
+ * long or rare is left to scalar.c: arithmetic on f16 and bf16, and a few more ops.
  */
 #include <string.h>
 
@@ -11,13 +11,6 @@
 #define F64_ONE UINT64_C(0x3ff0000000000000)
 #define F32_INFINITY 0x7f800000
 #define F64_INFINITY UINT64_C(0x7ff0000000000000)
-
-/* A valid `scalar` instruction, or one that does what that would. */
-struct operation {
-    int64_t d;
-    int op, type;
-    const uint32_t *sources;
-};
 
 static const struct {
     uint8_t sources, classes;
@@ -30,169 +23,6 @@ static const struct {
     VTPU_ISA_VECTOR_OPS(X)
 #undef X
 };
-
-/* A host register that may be written, with the value of another. */
-static int copy_integer(struct translator *t, int from)
-{
-    const int host = banks_take(t, BANK_INTEGER);
-
-    emit(t, &stencil_move, host, from);
-    return host;
-}
-
-static int copy_float(struct translator *t, int from)
-{
-    const int host = banks_take(t, BANK_FLOAT);
-
-    emit(t, &stencil_move_float, host, from);
-    return host;
-}
-
-/* ---- Preds and integers ---- */
-
-static int signed_type(int type)
-{
-    return VTPU_ISA_S8 + __builtin_ctz(unit_type_width(type));
-}
-
-static int unsigned_type(int type)
-{
-    return VTPU_ISA_U8 + __builtin_ctz(unit_type_width(type));
-}
-
-/* For an op whose result's low bytes depend only on those of its sources. */
-static void wrap(struct translator *t, const struct operation *o,
-                 const struct stencil_family *family)
-{
-    const int a = banks_element(t, o->sources[0], o->type);
-    const int b = banks_element(t, o->sources[1], o->type);
-    const int d = copy_integer(t, a);
-
-    emit(t, family, d, b);
-    banks_give_element(t, o->d, d, o->type);
-}
-
-static void on_extended(struct translator *t, const struct operation *o,
-                        const struct stencil_family *family)
-{
-    const int a = banks_extended(t, o->sources[0], o->type);
-    const int b = banks_extended(t, o->sources[1], o->type);
-    const int d = copy_integer(t, a);
-
-    emit(t, family, d, b);
-    if (o->op == VTPU_VOP_DIV)
-        banks_give_element(t, o->d, d, o->type);
-    else
-        banks_give_extended(t, o->d, d, ops[o->op].gives_pred ? VTPU_ISA_PRED : o->type);
-}
-
-static void shift(struct translator *t, const struct operation *o)
-{
-    const bool is_arithmetic = o->op == VTPU_VOP_SAR, is_left = o->op == VTPU_VOP_SHL;
-    const int count_type = unsigned_type(o->type);
-    const uint64_t bits = 8 * unit_type_width(o->type);
-    const bool is_in_range = !VTPU_ISA_IS_REG(o->sources[1]) &&
-                             unit_extend(count_type, VTPU_ISA_IMM_VALUE(o->sources[1])) < bits;
-    const int d = copy_integer(
-        t, is_left ? banks_element(t, o->sources[0], o->type)
-                   : banks_extended(t, o->sources[0],
-                                    is_arithmetic ? signed_type(o->type) : count_type));
-    int count = banks_extended(t, o->sources[1], count_type);
-
-    if (!is_in_range) {
-        const int limit = banks_constant(t, bits - 1);
-
-        if (is_arithmetic) {
-            emit(t, &stencil_min_unsigned, limit, count);
-            count = limit;
-        } else {
-            const int mask = copy_integer(t, count);
-
-            emit(t, &stencil_le_unsigned, mask, limit);
-            emit(t, &stencil_neg, mask, mask);
-            emit(t, &stencil_and, d, mask);
-        }
-    }
-    emit(t, is_left ? &stencil_shl : is_arithmetic ? &stencil_sar : &stencil_shr, d, count);
-    if (!is_left && o->type == (is_arithmetic ? signed_type(o->type) : count_type))
-        banks_give_extended(t, o->d, d, o->type);
-    else
-        banks_give_element(t, o->d, d, o->type);
-}
-
-static void select_integer(struct translator *t, const struct operation *o)
-{
-    const int pred = banks_element(t, o->sources[0], VTPU_ISA_PRED);
-    const int a = banks_element(t, o->sources[1], o->type);
-    const int d = copy_integer(t, banks_element(t, o->sources[2], o->type));
-
-    emit(t, &stencil_test, pred, 0);
-    emit(t, &stencil_pick, d, a);
-    banks_give_element(t, o->d, d, o->type);
-}
-
-/* copy, neg, not, abs and sign. */
-static void on_one_integer(struct translator *t, const struct operation *o)
-{
-    const bool is_signed = unit_type_class(o->type) == VTPU_CLASS_SIGNED;
-    const bool needs_all =
-        o->op == VTPU_VOP_ABS || o->op == VTPU_VOP_SIGN || o->type == VTPU_ISA_PRED;
-    const int a = (needs_all ? banks_extended : banks_element)(t, o->sources[0], o->type);
-    const int d = copy_integer(t, a);
-
-    if (o->op == VTPU_VOP_NOT && o->type == VTPU_ISA_PRED) {
-        emit(t, &stencil_xor, d, banks_constant(t, 1));
-    } else if (o->op == VTPU_VOP_NOT || o->op == VTPU_VOP_NEG) {
-        emit(t, o->op == VTPU_VOP_NOT ? &stencil_not : &stencil_neg, d, d);
-    } else if (o->op == VTPU_VOP_ABS && is_signed) {
-        emit(t, &stencil_neg, d, d);
-        emit(t, &stencil_max_signed, d, a);
-    } else if (o->op == VTPU_VOP_SIGN && is_signed) {
-        emit(t, &stencil_max_signed, d, banks_constant(t, UINT64_MAX));
-        emit(t, &stencil_min_signed, d, banks_constant(t, 1));
-    } else if (o->op == VTPU_VOP_SIGN) {
-        emit(t, &stencil_min_unsigned, d, banks_constant(t, 1));
-    }
-    banks_give_element(t, o->d, d, o->type);
-}
-
-static bool on_integers(struct translator *t, const struct operation *o)
-{
-    /* clang-format off */
-    static const struct stencil_family *const wrapping[UNIT_OPS] = {
-        [VTPU_VOP_ADD] = &stencil_add, [VTPU_VOP_SUB] = &stencil_sub, [VTPU_VOP_MUL] = &stencil_mul,
-        [VTPU_VOP_AND] = &stencil_and, [VTPU_VOP_OR]  = &stencil_or,  [VTPU_VOP_XOR] = &stencil_xor,
-    };
-    static const struct stencil_family *const by_sign[UNIT_OPS][2] = {
-        [VTPU_VOP_DIV] = {&stencil_div_unsigned, &stencil_div_signed},
-        [VTPU_VOP_REM] = {&stencil_rem_unsigned, &stencil_rem_signed},
-        [VTPU_VOP_MIN] = {&stencil_min_unsigned, &stencil_min_signed},
-        [VTPU_VOP_MAX] = {&stencil_max_unsigned, &stencil_max_signed},
-        [VTPU_VOP_LT]  = {&stencil_lt_unsigned,  &stencil_lt_signed},
-        [VTPU_VOP_LE]  = {&stencil_le_unsigned,  &stencil_le_signed},
-        [VTPU_VOP_EQ]  = {&stencil_eq, &stencil_eq},
-        [VTPU_VOP_NE]  = {&stencil_ne, &stencil_ne},
-    };
-    /* clang-format on */
-    const int op = o->op;
-
-    if (wrapping[op] && o->type == VTPU_ISA_PRED)
-        on_extended(t, o, op == VTPU_VOP_ADD ? &stencil_or : wrapping[op]);
-    else if (wrapping[op])
-        wrap(t, o, wrapping[op]);
-    else if (by_sign[op][0])
-        on_extended(t, o, by_sign[op][unit_type_class(o->type) == VTPU_CLASS_SIGNED]);
-    else if (op == VTPU_VOP_SHL || op == VTPU_VOP_SHR || op == VTPU_VOP_SAR)
-        shift(t, o);
-    else if (op == VTPU_VOP_SELECT)
-        select_integer(t, o);
-    else if (op == VTPU_VOP_COPY || op == VTPU_VOP_NEG || op == VTPU_VOP_NOT ||
-             op == VTPU_VOP_ABS || op == VTPU_VOP_SIGN)
-        on_one_integer(t, o);
-    else
-        return false;
-    return true;
-}
 
 /* ---- f32 and f64 ---- */
 
@@ -210,7 +40,7 @@ static void give_comparison(struct translator *t, int64_t d, int mask)
     const int pred = banks_take(t, BANK_INTEGER);
 
     emit(t, &stencil_bits_of_f32, pred, mask);
-    emit(t, &stencil_and, pred, banks_constant(t, 1));
+    emit_number(t, &stencil_and_number, pred, 1);
     banks_give_extended(t, d, pred, VTPU_ISA_PRED);
 }
 
@@ -218,7 +48,7 @@ static void select_float(struct translator *t, const struct operation *o)
 {
     const int pred = banks_element(t, o->sources[0], VTPU_ISA_PRED);
     const int a = banks_float(t, o->sources[1], o->type);
-    const int d = copy_float(t, banks_float(t, o->sources[2], o->type));
+    const int d = banks_writable(t, BANK_FLOAT, banks_float(t, o->sources[2], o->type), o->d);
 
     emit(t, &stencil_test_for_float, pred, 0);
     emit(t, &stencil_pick_float, d, a);
@@ -270,7 +100,7 @@ static bool on_floats(struct translator *t, const struct operation *o)
     /* A host that has only the portable path may lack the instructions that round. */
     if ((!family && o->op != VTPU_VOP_COPY) || (rounds && strcmp(t->path->name, "portable") == 0))
         return false;
-    d = copy_float(t, banks_float(t, o->sources[0], o->type));
+    d = banks_writable(t, BANK_FLOAT, banks_float(t, o->sources[0], o->type), o->d);
     if (family)
         emit(t, family, d, ops[o->op].sources == 2 ? banks_float(t, o->sources[1], o->type) : 0);
 
@@ -304,7 +134,7 @@ static bool operate(struct translator *t, const struct operation *o)
     if (unit_type_class(o->type) == VTPU_CLASS_FLOAT && o->op != VTPU_VOP_COPY &&
         o->op != VTPU_VOP_SELECT)
         return false;
-    return on_integers(t, o);
+    return translate_on_integers(t, o);
 }
 
 /* ---- Conversions between two different types, neither of which is f16 or bf16 ---- */
@@ -324,9 +154,11 @@ static bool cast_integer(struct translator *t, int64_t d, int to, int type, uint
         banks_give_float(t, d, host, to);
         return true;
     }
-    host = copy_integer(t, a);
-    if (to == VTPU_ISA_PRED)
-        emit(t, &stencil_ne, host, banks_constant(t, 0));
+    host = banks_writable(t, BANK_INTEGER, a, d);
+    if (to == VTPU_ISA_PRED) {
+        emit_number(t, &stencil_compare_number, host, 0);
+        emit(t, &stencil_set_if, host, IF_UNEQUAL);
+    }
     banks_give_element(t, d, host, to);
     return true;
 }
@@ -344,7 +176,7 @@ static bool cast_float(struct translator *t, int64_t d, int to, int type, uint32
         emit(t, OF_FLOAT(ne, type), host, a);
         give_comparison(t, d, host);
     } else if (is_host_float(to)) {
-        host = copy_float(t, a);
+        host = banks_writable(t, BANK_FLOAT, a, d);
         emit(t, to == VTPU_ISA_F64 ? &stencil_f64_of_f32 : &stencil_f32_of_f64, host, 0);
         banks_give_float(t, d, host, to);
     } else {
@@ -431,9 +263,6 @@ bool translate_arithmetic(struct translator *t, const struct instruction *instru
         return false;
     o = (struct operation){instruction->op[1], on_s64[opcode], VTPU_ISA_S64,
                            instruction->words + 2};
-    /* These two take their counts modulo 64, as the stencils do and the vector ops do not. */
-    if (opcode != VTPU_OP_SHL && opcode != VTPU_OP_SHR)
-        return operate(t, &o);
-    wrap(t, &o, opcode == VTPU_OP_SHL ? &stencil_shl : &stencil_shr);
-    return true;
+    o.is_modulo_64 = true;
+    return operate(t, &o);
 }

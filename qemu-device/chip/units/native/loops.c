@@ -177,7 +177,8 @@ static void jump_to(struct translator *t, size_t position)
 
 void translate_departure(struct translator *t, size_t hole)
 {
-    t->departures[t->departure_count++] = (struct departure){hole, t->current, t->unspent};
+    t->departures[t->departure_count++] =
+        (struct departure){hole, t->current, t->unspent, t->banks};
 }
 
 /* Returns to the interpreter, before the current instruction. */
@@ -207,45 +208,53 @@ static void place_label(struct translator *t, struct label *label)
         translate_departure(t, emit(t, &stencil_branch_if_stopped, 0, 0));
 }
 
+/* Gives the hole of a branch that is taken when the instruction is, or else when it is not. */
+static size_t branch(struct translator *t, enum condition condition, bool when_taken)
+{
+    if (condition == ALWAYS)
+        return emit(t, &stencil_jump, 0, 0);
+    return emit(t, &stencil_branch_if, when_taken ? condition : condition ^ 1, 0);
+}
+
 static void translate_branch(struct translator *t, const struct instruction *instruction)
 {
-    /* By opcode: the branch, and the one that is taken when that is not. */
-    static const struct stencil_family *const families[][2] = {
-        [VTPU_OP_JUMP] = {&stencil_jump, NULL},       [VTPU_OP_BEQ] = {&stencil_beq, &stencil_bne},
-        [VTPU_OP_BNE] = {&stencil_bne, &stencil_beq}, [VTPU_OP_BLT] = {&stencil_blt, &stencil_bge},
-        [VTPU_OP_BGE] = {&stencil_bge, &stencil_blt},
+    static const enum condition conditions[] = {
+        [VTPU_OP_JUMP] = ALWAYS, [VTPU_OP_BEQ] = IF_EQUAL,    [VTPU_OP_BNE] = IF_UNEQUAL,
+        [VTPU_OP_BLT] = IF_LESS, [VTPU_OP_BGE] = IF_NOT_LESS,
     };
-    const struct stencil_family *taken = families[opcode_of(instruction)][0];
-    const struct stencil_family *not_taken = families[opcode_of(instruction)][1];
-    const int a = not_taken ? banks_element(t, instruction->words[2], VTPU_ISA_S64) : 0;
-    const int b = not_taken ? banks_element(t, instruction->words[3], VTPU_ISA_S64) : 0;
+    enum condition condition = conditions[opcode_of(instruction)];
     const int target = target_of(t, instruction);
     struct label *label;
 
-    banks_write_back(t);
-    t->is_reachable = not_taken != NULL;
+    if (target >= 0) {
+        banks_write_back(t);
+        t->unspent++;
+        spend(t);
+    }
+    t->is_reachable = condition != ALWAYS;
+    if (condition != ALWAYS)
+        condition = translate_comparison(t, condition, VTPU_ISA_S64, instruction->words[2],
+                                         instruction->words[3]);
     if (target < 0) {
-        translate_departure(t, emit(t, taken, a, b));
+        translate_departure(t, branch(t, condition, true));
         t->unspent++;
         return;
     }
-    t->unspent++;
-    spend(t);
     label = &t->labels[target];
     if (target > (int)t->current) {
-        t->edges[t->edge_count++] = (struct edge){emit(t, taken, a, b), target, t->banks};
+        t->edges[t->edge_count++] = (struct edge){branch(t, condition, true), target, t->banks};
         if (!label->has_banks)
             label->banks = banks_at_label(&t->banks, &label->live);
         label->has_banks = true;
     } else if (banks_satisfy(&t->banks, &label->banks)) {
-        stencil_fill_target(&t->buffer, emit(t, taken, a, b), label->position);
+        stencil_fill_target(&t->buffer, branch(t, condition, true), label->position);
     } else {
-        const size_t past = not_taken ? emit(t, not_taken, a, b) : 0;
+        const size_t past = condition != ALWAYS ? branch(t, condition, false) : 0;
         const struct banks before = t->banks;
 
         banks_arrange(t, &label->banks);
         jump_to(t, label->position);
-        if (not_taken)
+        if (condition != ALWAYS)
             stencil_fill_target(&t->buffer, past, t->buffer.size);
         t->banks = before;
     }
@@ -284,6 +293,8 @@ static void translate_instruction(struct translator *t, struct instruction *inst
 /* Adds the code that lies beside the loop: the ways into it and out, and between its labels. */
 static void add_side_paths(struct translator *t)
 {
+    size_t way_out = 0;
+
     for (const struct edge *edge = t->edges; edge < t->edges + t->edge_count; edge++) {
         const struct label *label = &t->labels[edge->target];
 
@@ -296,12 +307,19 @@ static void add_side_paths(struct translator *t)
         banks_arrange(t, &label->banks);
         jump_to(t, label->position);
     }
-    t->banks = (struct banks){0};
-    for (unsigned i = 0; i < t->departure_count; i++) {
-        stencil_fill_target(&t->buffer, t->departures[i].hole, t->buffer.size);
-        t->current = t->departures[i].next;
-        t->unspent = t->departures[i].unspent;
-        leave(t);
+    for (const struct departure *d = t->departures; d < t->departures + t->departure_count; d++) {
+        /* The two checks of one access leave in the same state. */
+        const bool is_shared = d > t->departures && d[-1].next == d->next &&
+                               d[-1].unspent == d->unspent &&
+                               memcmp(&d[-1].banks, &d->banks, sizeof(d->banks)) == 0;
+
+        way_out = is_shared ? way_out : t->buffer.size;
+        stencil_fill_target(&t->buffer, d->hole, way_out);
+        t->current = d->next;
+        t->unspent = d->unspent;
+        t->banks = d->banks;
+        if (!is_shared)
+            leave(t);
     }
     for (struct label *label = &t->labels[t->first]; label <= &t->labels[t->last]; label++) {
         if (!label->is_head)

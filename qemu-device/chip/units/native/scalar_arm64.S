@@ -14,6 +14,7 @@
 #define INTEGERS 8, 9, 10, 11, 12, 13, 14, 15
 #define FLOATS 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27
 #define LOW_BITS 1, 3, 7
+#define CONDITIONS eq, ne, lt, ge, le, gt, lo, hs, ls, hi
 
 #define D x\d
 #define D32 w\d
@@ -28,6 +29,7 @@
 #define S_ALL v\s\().16b
 
 #define NUMBER(to) movz to, 0; movk to, 0, lsl 16; HOLE
+#define SIGNED_NUMBER NUMBER(w1) sxtw x1, w1;
 #define TARGET .; HOLE
 
 #define ON_INTEGERS(name, ...) PAIRS(name, INTEGERS, INTEGERS, __VA_ARGS__)
@@ -64,10 +66,13 @@ ONE(call_single,
     blr x0;
     mov v16.16b, v0.16b)
 ONE(jump, b.al TARGET)
-ON_INTEGERS(beq, cmp D, S; b.eq TARGET)
-ON_INTEGERS(bne, cmp D, S; b.ne TARGET)
-ON_INTEGERS(blt, cmp D, S; b.lt TARGET)
-ON_INTEGERS(bge, cmp D, S; b.ge TARGET)
+ON_INTEGERS(compare, cmp D, S)
+ON_INTEGERS(compare_32, cmp D32, S32)
+EACH(compare_number, INTEGERS, SIGNED_NUMBER cmp D, x1)
+EACH(compare_32_number, INTEGERS, NUMBER(w1) cmp D32, w1)
+EACH(branch_if, CONDITIONS, b.\d TARGET)
+PAIRS(set_if, INTEGERS, CONDITIONS, cset D, \s)
+ON_INTEGERS(pick_unless_below, csel D, S, D, hs)
 
 EACH(number, INTEGERS, NUMBER(D32))
 EACH(read, INTEGERS, ldr D, [x20]; HOLE)
@@ -98,13 +103,15 @@ ON_INTEGERS(xor, eor D, D, S)
 ON_INTEGERS(shl, lsl D, D, S)
 ON_INTEGERS(shr, lsr D, D, S)
 ON_INTEGERS(sar, asr D, D, S)
+ON_INTEGERS(add_number, NUMBER(w1) add D, S, w1, sxtw)
+ON_INTEGERS(mul_number, SIGNED_NUMBER mul D, S, x1)
+EACH(and_number, INTEGERS, SIGNED_NUMBER and D, D, x1)
+EACH(or_number, INTEGERS, SIGNED_NUMBER orr D, D, x1)
+EACH(xor_number, INTEGERS, SIGNED_NUMBER eor D, D, x1)
+PAIRS(shl_by, INTEGERS, STENCIL_COUNTS, lsl D, D, \s)
+PAIRS(shr_by, INTEGERS, STENCIL_COUNTS, lsr D, D, \s)
+PAIRS(sar_by, INTEGERS, STENCIL_COUNTS, asr D, D, \s)
 
-ON_INTEGERS(eq, cmp D, S; cset D, eq)
-ON_INTEGERS(ne, cmp D, S; cset D, ne)
-ON_INTEGERS(lt_signed, cmp D, S; cset D, lt)
-ON_INTEGERS(le_signed, cmp D, S; cset D, le)
-ON_INTEGERS(lt_unsigned, cmp D, S; cset D, lo)
-ON_INTEGERS(le_unsigned, cmp D, S; cset D, ls)
 ON_INTEGERS(min_signed, cmp D, S; csel D, D, S, lt)
 ON_INTEGERS(max_signed, cmp D, S; csel D, D, S, gt)
 ON_INTEGERS(min_unsigned, cmp D, S; csel D, D, S, lo)

@@ -28,8 +28,30 @@
 #define STENCIL_VMEM_SIZE 0x1000000
 #define STENCIL_FUNCTION_WORK 32
 
+/* clang-format off */
+#define STENCIL_COUNTS                                                                             \
+    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25,  \
+    26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47, 48,    \
+    49, 50, 51, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 62, 63
+/* clang-format on */
+
 #ifndef __ASSEMBLER__
 #include "chip/units/native/stencil.h"
+
+/* Less and greater are signed, and below and above unsigned. Each is next to its negation. */
+enum condition {
+    IF_EQUAL,
+    IF_UNEQUAL,
+    IF_LESS,
+    IF_NOT_LESS,
+    IF_NOT_GREATER,
+    IF_GREATER,
+    IF_BELOW,
+    IF_NOT_BELOW,
+    IF_NOT_ABOVE,
+    IF_ABOVE,
+    ALWAYS, /* only `jump` has this */
+};
 
 /* clang-format off */
 #define FOR_FLOATS(name) stencil_##name##_f32, stencil_##name##_f64
@@ -51,8 +73,11 @@ extern const struct stencil_family
      * That loses both banks, and leaves the result in the first float.
      */
     stencil_pass_floats, stencil_call_single,
-    /* Branch always, or by a signed comparison of d with s. */
-    stencil_jump, stencil_beq, stencil_bne, stencil_blt, stencil_bge,
+    /* Compare d, in 64 or 32 bits, with s or with a signed number. */
+    stencil_compare, stencil_compare_32, stencil_compare_number, stencil_compare_32_number,
+    /* Right after that: branch on the condition d; d = the condition s; d = s unless IF_BELOW. */
+    stencil_branch_if, stencil_set_if, stencil_pick_unless_below,
+    stencil_jump,
 
     /* d = a number of 32 bits, extended by zeros. */
     stencil_number,
@@ -65,11 +90,14 @@ extern const struct stencil_family
     stencil_extend_u8, stencil_extend_u16, stencil_extend_u32,
     /* d = f(d, s), on 64 bits, with the chip's rules for division and for the counts of shifts. */
     stencil_add, stencil_sub, stencil_mul, stencil_and, stencil_or, stencil_xor,
-    stencil_shl, stencil_shr, stencil_sar, stencil_eq, stencil_ne,
+    stencil_shl, stencil_shr, stencil_sar,
     stencil_div_signed, stencil_rem_signed, stencil_min_signed, stencil_max_signed,
-    stencil_lt_signed, stencil_le_signed,
     stencil_div_unsigned, stencil_rem_unsigned, stencil_min_unsigned, stencil_max_unsigned,
-    stencil_lt_unsigned, stencil_le_unsigned,
+    /* With a signed number: d = f(s, number) for the first two, and else d = f(d, number). */
+    stencil_add_number, stencil_mul_number,
+    stencil_and_number, stencil_or_number, stencil_xor_number,
+    /* Shift d by s, which here is the count itself. */
+    stencil_shl_by, stencil_shr_by, stencil_sar_by,
     /* `pick` comes right after `test` of a pred d. If that is true, it does what `move` does. */
     stencil_test, stencil_pick, stencil_test_for_float, stencil_pick_float,
 

@@ -14,6 +14,7 @@
 #define INTEGERS 8, 9, 10, 11, 12, 13, 14, 15
 #define FLOATS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
 #define LOW_BITS 1, 3, 7
+#define CONDITIONS e, ne, l, ge, le, g, b, ae, be, a
 
 #define D %r\d
 #define D32 %r\d\()d
@@ -66,10 +67,13 @@ ONE(call_single,
     call *NUMBER(%rax); HOLE
     LOAD_FROM_FRAME)
 ONE(jump, jmp TARGET)
-ON_INTEGERS(beq, cmp S, D; je TARGET)
-ON_INTEGERS(bne, cmp S, D; jne TARGET)
-ON_INTEGERS(blt, cmp S, D; jl TARGET)
-ON_INTEGERS(bge, cmp S, D; jge TARGET)
+ON_INTEGERS(compare, cmp S, D)
+ON_INTEGERS(compare_32, cmp S32, D32)
+EACH(compare_number, INTEGERS, cmp $(NUMBER), D; HOLE)
+EACH(compare_32_number, INTEGERS, cmp $(NUMBER), D32; HOLE)
+EACH(branch_if, CONDITIONS, j\d TARGET)
+PAIRS(set_if, INTEGERS, CONDITIONS, set\s %dl; movzbl %dl, D32)
+ON_INTEGERS(pick_unless_below, cmovae S, D)
 
 EACH(number, INTEGERS, mov $(NUMBER), D32; HOLE)
 EACH(read, INTEGERS, mov NUMBER(%rbx), D; HOLE)
@@ -100,15 +104,15 @@ ON_INTEGERS(xor, xor S, D)
 ON_INTEGERS(shl, mov S32, %ecx; shl %cl, D)
 ON_INTEGERS(shr, mov S32, %ecx; shr %cl, D)
 ON_INTEGERS(sar, mov S32, %ecx; sar %cl, D)
+ON_INTEGERS(add_number, lea NUMBER(S), D; HOLE)
+ON_INTEGERS(mul_number, imul $(NUMBER), S, D; HOLE)
+EACH(and_number, INTEGERS, and $(NUMBER), D; HOLE)
+EACH(or_number, INTEGERS, or $(NUMBER), D; HOLE)
+EACH(xor_number, INTEGERS, xor $(NUMBER), D; HOLE)
+PAIRS(shl_by, INTEGERS, STENCIL_COUNTS, shl $(\s), D)
+PAIRS(shr_by, INTEGERS, STENCIL_COUNTS, shr $(\s), D)
+PAIRS(sar_by, INTEGERS, STENCIL_COUNTS, sar $(\s), D)
 
-#define COMPARE(set) xor %edx, %edx; cmp S, D; set %dl; mov %rdx, D
-
-ON_INTEGERS(eq, COMPARE(sete))
-ON_INTEGERS(ne, COMPARE(setne))
-ON_INTEGERS(lt_signed, COMPARE(setl))
-ON_INTEGERS(le_signed, COMPARE(setle))
-ON_INTEGERS(lt_unsigned, COMPARE(setb))
-ON_INTEGERS(le_unsigned, COMPARE(setbe))
 ON_INTEGERS(min_signed, cmp S, D; cmovg S, D)
 ON_INTEGERS(max_signed, cmp S, D; cmovl S, D)
 ON_INTEGERS(min_unsigned, cmp S, D; cmova S, D)

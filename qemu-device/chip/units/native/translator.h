@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Translating a loop of decoded instructions into stencils, in one pass. loops.c does the control
- * flow, elements.c the arithmetic, and accesses.c the loads and stores. banks.c decides which of
- * the chip's registers the host's registers hold.
+ * flow, elements.c and integers.c the arithmetic, and accesses.c the loads and stores. banks.c
+ * decides which of the chip's registers the host's registers hold.
  */
 #ifndef VTPU_CHIP_UNITS_NATIVE_TRANSLATOR_H
 #define VTPU_CHIP_UNITS_NATIVE_TRANSLATOR_H
@@ -65,6 +65,7 @@ struct edge {
 struct departure {
     uint32_t hole;
     uint16_t next, unspent;
+    struct banks banks; /* which that code writes back */
 };
 
 struct translator {
@@ -92,7 +93,7 @@ struct translator {
 /* Fills the buffer, and the labels from `first` to `last`. False if the code is too long. */
 bool translate_loop(struct translator *t, struct instruction *instructions, unsigned first,
                     unsigned last);
-/* Has a branch go back to the interpreter, before the current instruction. Nothing is dirty. */
+/* Has a branch go back to the interpreter, before the current instruction. */
 void translate_departure(struct translator *t, size_t hole);
 
 /* ---- elements.c and accesses.c ---- */
@@ -101,14 +102,32 @@ void translate_departure(struct translator *t, size_t hole);
 bool translate_arithmetic(struct translator *t, const struct instruction *instruction);
 bool translate_access(struct translator *t, struct instruction *instruction);
 
+/* ---- integers.c ---- */
+
+/* A valid `scalar` instruction, or one that does what that would. */
+struct operation {
+    int64_t d;
+    int op, type;
+    const uint32_t *sources; /* as they are encoded */
+    bool is_modulo_64;       /* a shift takes its count as the instructions `shl` and `shr` do */
+};
+
+bool translate_on_integers(struct translator *t, const struct operation *o);
+/* Sets the host's flags, and gives the condition on them that means `first condition second`. */
+enum condition translate_comparison(struct translator *t, enum condition condition, int type,
+                                    uint32_t first, uint32_t second);
+
 /* ---- banks.c ---- */
 
 /*
  * These give a host register, which keeps its value until the instruction is over. Only one from
- * banks_take() or banks_constant() may be written. `word` is an operand, as it is encoded.
+ * the first four may be written. `word` is an operand, as it is encoded.
  */
 int banks_take(struct translator *t, enum bank bank);
 int banks_constant(struct translator *t, uint64_t value);
+int banks_duplicate(struct translator *t, enum bank bank, int host);
+/* `host` itself if its value is not needed once the chip's register `d` is written, or a copy. */
+int banks_writable(struct translator *t, enum bank bank, int host, int64_t d);
 /* In the integer bank, with anything above the bytes of `type`. */
 int banks_element(struct translator *t, uint32_t word, int type);
 int banks_extended(struct translator *t, uint32_t word, int type);
@@ -127,6 +146,11 @@ struct banks banks_at_label(const struct banks *banks, const struct register_set
 bool banks_satisfy(const struct banks *banks, const struct banks *wanted);
 /* Moves and reads until the banks, which have been written back, are a label's. */
 void banks_arrange(struct translator *t, const struct banks *wanted);
+
+static inline bool banks_may_write(const struct translator *t, enum bank bank, int host, int64_t d)
+{
+    return !t->banks.held[bank][host].type || t->banks.held[bank][host].number == d;
+}
 
 static inline int bank_size(enum bank bank)
 {
