@@ -152,6 +152,23 @@ static void hot_loops_fault_at_the_first_bad_element(void **state)
     }
 }
 
+static void a_hot_store_cannot_use_the_range_of_a_load(void **state)
+{
+    const uint32_t u32 = I(VTPU_ISA_U32), memory = I(VTPU_SPACE_MEMORY);
+
+    /* It reads the code, and once it is hot, goes from storing in memory to storing there too. */
+    WRITE_CODE(OP(ADD, 3), R(4), R(4), I(1), OP(SCALAR, 5), R(7), I(VTPU_VOP_LT), u32, R(4),
+               I(TURNS), OP(SCALAR, 6), R(6), I(VTPU_VOP_SELECT), u32, R(7), I(RIG_MEMORY),
+               I(RIG_CODE), OP(STORE, 5), R(4), u32, memory, R(6), I(1024), OP(LOAD, 5), R(5), u32,
+               memory, I(RIG_CODE), I(0), OP(JUMP, 1), I(-29));
+    rig.state.registers[4] = rig.code[256] = 0;
+    rig.state.pc = RIG_CODE;
+    assert_int_equal(rig_run(100 * TURNS), UNIT_STOP_FAULT);
+    assert_int_equal(rig.event.fault, VTPU_FAULT_READ_ONLY);
+    assert_int_equal(rig.state.registers[4], TURNS);
+    assert_int_equal(rig.code[256], 0);
+}
+
 static void *interrupt_once_hot(void *unused)
 {
     while (__atomic_load_n((uint64_t *)rig.memory, __ATOMIC_ACQUIRE) < TURNS)
@@ -310,6 +327,39 @@ static void check_loop(enum vtpu_isa_opcode opcode, int what, int type, int sour
     }
 }
 
+/* Native code has forms of its own for an immediate on either side, and for a result in place. */
+static void check_immediates(int op, int type)
+{
+    static const int32_t numbers[] = {0, 1, -1, 3, 8, 64, VTPU_ISA_IMM_MIN};
+    const uint32_t u64 = I(VTPU_ISA_U64), vmem = I(VTPU_SPACE_VMEM);
+    uint32_t *word = rig.code;
+
+    memcpy(word, (uint32_t[]){OP(LOAD, 5), R(5), u64, vmem, R(4), I(SOURCES(0))}, 24);
+    word += 6;
+    for (int i = 0; i < 2 * (int)COUNT(numbers); i++, word += 16) {
+        const uint32_t number = I(numbers[i / 2]), source = R(5 + i / 2 % 2);
+
+        memcpy(word,
+               (uint32_t[]){OP(ADD, 3), R(6), R(5), I(0), OP(SCALAR, 5), R(6), I(op), I(type),
+                            i % 2 ? number : source, i % 2 ? source : number, OP(STORE, 5), R(6),
+                            u64, vmem, R(4), I(RESULTS + 8 * EDGES * i)},
+               64);
+    }
+    memcpy(word,
+           (uint32_t[]){OP(ADD, 3), R(4), R(4), I(8), OP(BLT, 3), I(rig.code - word - 4), R(4),
+                        I(8 * EDGES), OP(HALT, 0)},
+           36);
+    for (int is_native = 0; is_native < 2; is_native++) {
+        units_use_engine(is_native ? "native" : "plain");
+        memcpy(rig.state.vmem + EXPECTED, rig.state.vmem + RESULTS, 8 * PAIRS);
+        rig.state.registers[4] = 0;
+        rig.state.pc = RIG_CODE;
+        assert_int_equal(rig_run(UINT64_MAX), UNIT_STOP_SYNC);
+    }
+    if (memcmp(rig.state.vmem + EXPECTED, rig.state.vmem + RESULTS, 8 * PAIRS) != 0)
+        fail_msg("op %d of type %d differs with an immediate", op, type);
+}
+
 static void scalars_have_the_bits_of_the_vector_unit(void **state)
 {
 #define X(name, number, text, count, classes, result) [number] = {count, #result},
@@ -337,6 +387,8 @@ static void scalars_have_the_bits_of_the_vector_unit(void **state)
             }
             check_loop(VTPU_OP_SCALAR, op, type, ops[op].sources,
                        ops[op].result[0] == 'P' ? VTPU_ISA_PRED : type);
+            if (ops[op].sources == 2)
+                check_immediates(op, type);
             checked++;
         }
         for (int to = VTPU_ISA_PRED; to <= VTPU_ISA_BF16; to++) {
@@ -378,6 +430,7 @@ int main(void)
         cmocka_unit_test_setup(new_code_at_an_old_address_is_run, start_afresh),
         cmocka_unit_test_setup(a_full_cache_starts_again, start_afresh),
         cmocka_unit_test_setup(hot_loops_fault_at_the_first_bad_element, start_afresh),
+        cmocka_unit_test_setup(a_hot_store_cannot_use_the_range_of_a_load, start_afresh),
         cmocka_unit_test_setup(an_endless_native_loop_stops, start_afresh),
         cmocka_unit_test_setup(scalars_have_the_bits_of_the_vector_unit, start_afresh),
         cmocka_unit_test(random_loops_agree_with_the_plain_interpreter),
