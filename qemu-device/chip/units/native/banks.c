@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The host's registers, as a cache of the chip's that is managed while code is translated. The one
- * that was used longest ago makes room: whatever reads that from memory later has no need to wait.
+ * The host's registers, as a cache of the chip's that is managed while code is translated. Unless
+ * one is of no more use, the one that was used longest ago makes room: whatever reads that from
+ * memory later has no need to wait.
  */
 #include "chip/units/native/translator.h"
 
@@ -68,7 +69,11 @@ int banks_take(struct translator *t, enum bank bank)
     int chosen = 0;
 
     for (int host = 0; host < bank_size(bank); host++) {
-        const uint32_t age = t->banks.held[bank][host].type ? t->last_used[bank][host] : 0;
+        const struct holding *held = &t->banks.held[bank][host];
+        const bool is_wanted =
+            held->is_dirty ||
+            (held->type && register_set_has(&t->labels[t->current].live, held->number));
+        const uint32_t age = is_wanted ? 1 + t->last_used[bank][host] : 0;
 
         if (t->last_used[bank][host] <= t->clock_at_instruction && age < oldest) {
             oldest = age;
@@ -182,7 +187,9 @@ int banks_float(struct translator *t, uint32_t word, int type)
     if (host >= 0)
         evict(t, BANK_FLOAT, host);
     host = banks_take(t, BANK_FLOAT);
-    if (!is_register || find(&t->banks, BANK_INTEGER, number) >= 0) {
+    if (!is_register && type == VTPU_ISA_F32) {
+        emit_number(t, &stencil_float_of_number, host, VTPU_ISA_IMM_VALUE(word));
+    } else if (!is_register || find(&t->banks, BANK_INTEGER, number) >= 0) {
         emit(t, &stencil_float_of_bits, host, banks_element(t, word, type));
         held = (struct holding){type, number, .is_partial = type == VTPU_ISA_F32};
     } else {

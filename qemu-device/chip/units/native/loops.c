@@ -203,6 +203,10 @@ static void place_label(struct translator *t, struct label *label)
         t->unspent = 0;
         t->is_reachable = true;
     }
+    /* What a head holds is about to be used, and matters more the earlier it was chosen. */
+    for (enum bank bank = 0; label->is_head && bank < BANKS; bank++)
+        for (int host = bank_size(bank); host-- > 0;)
+            t->last_used[bank][host] = ++t->clock;
     label->position = t->buffer.size;
     if (label->is_head)
         translate_departure(t, emit(t, &stencil_branch_if_stopped, 0, 0));

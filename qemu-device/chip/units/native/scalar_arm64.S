@@ -75,6 +75,7 @@ PAIRS(set_if, INTEGERS, CONDITIONS, cset D, \s)
 ON_INTEGERS(pick_unless_below, csel D, S, D, hs)
 
 EACH(number, INTEGERS, NUMBER(D32))
+EACH(float_of_number, FLOATS, NUMBER(w1) fmov D_f32, w1)
 EACH(read, INTEGERS, ldr D, [x20]; HOLE)
 EACH(write, INTEGERS, str D, [x20]; HOLE)
 EACH(read_float, FLOATS, ldr D_f64, [x20]; HOLE)

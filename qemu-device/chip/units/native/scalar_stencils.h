@@ -79,8 +79,8 @@ extern const struct stencil_family
     stencil_branch_if, stencil_set_if, stencil_pick_unless_below,
     stencil_jump,
 
-    /* d = a number of 32 bits, extended by zeros. */
-    stencil_number,
+    /* d = a number of 32 bits, extended by zeros; or the f32 that has those bits. */
+    stencil_number, stencil_float_of_number,
     /* Move d, of either bank, from or to the chip's register at an offset. */
     stencil_read, stencil_write, stencil_read_float, FOR_FLOATS(write),
 

@@ -76,6 +76,7 @@ PAIRS(set_if, INTEGERS, CONDITIONS, set\s %dl; movzbl %dl, D32)
 ON_INTEGERS(pick_unless_below, cmovae S, D)
 
 EACH(number, INTEGERS, mov $(NUMBER), D32; HOLE)
+EACH(float_of_number, FLOATS, mov $(NUMBER), %edx; HOLE movd %edx, FD)
 EACH(read, INTEGERS, mov NUMBER(%rbx), D; HOLE)
 EACH(write, INTEGERS, mov D, NUMBER(%rbx); HOLE)
 EACH(read_float, FLOATS, movq NUMBER(%rbx), FD; HOLE)
