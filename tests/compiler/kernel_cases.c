@@ -40,6 +40,8 @@ static void transform(void *context)
     kir_verify(program, VTPU_INVALID_ARGUMENT);
     if (strstr(c->passes, "simplify"))
         kir_simplify(program);
+    if (strstr(c->passes, "turns"))
+        kir_shorten_turns(program);
     if (strstr(c->passes, "dead_code"))
         kir_remove_dead_code(program);
     if (strstr(c->passes, "vmem"))
@@ -61,7 +63,7 @@ static void transform(void *context)
 
 static void try_damaged(const char *text)
 {
-    struct text_case c = {.input = text, .passes = "simplify dead_code vmem registers=3"};
+    struct text_case c = {.input = text, .passes = "simplify turns dead_code vmem registers=3"};
     vtpu_status *status = arena_try(&c.arena, transform, &c);
 
     if (vtpu_status_code(status) == VTPU_INTERNAL)
@@ -106,7 +108,7 @@ static void read_back(void *count, const char *pass, const char *text)
 {
     struct text_case c = {.input = text, .passes = "", .output = text};
 
-    if (!strstr(" kernels simplify dead_code vmem registers ", pass))
+    if (!strstr(" kernels simplify turns dead_code vmem registers ", pass))
         return;
     check_case(&c, transform);
     arena_release(&c.arena);
@@ -127,7 +129,7 @@ static void compile_case(void **state)
     options.after_pass = read_back;
     options.context = &count;
     expect_ok(vtpu_compile(module, &options, &executable));
-    assert_int_equal(count, 5);
+    assert_int_equal(count, 6);
     vtpu_executable_release(executable);
     vtpu_module_release(module);
 }

@@ -18,6 +18,7 @@
 
 enum {
     DEEPEST = 4,
+    ELEMENTS = 4,
     MOST_CARRIED = 5,
     /* The launch block, with the one word that a program's results are hashed into. */
     LAUNCH = 0x10000,
@@ -116,6 +117,33 @@ static void write_access(struct writer *w)
     }
     text_printf(&w->text, "store to=s64[] @%d", buffer);
     write_value(w, ", value=", VTPU_ISA_S64);
+}
+
+/* What x[i] and x.at[i].set(v) come to, on a buffer of ELEMENTS. */
+static void write_indexed(struct writer *w)
+{
+    enum vtpu_isa_type type = PICK(w, types);
+    const int n = w->names, last = below(w, ELEMENTS);
+
+    type = type == VTPU_ISA_PRED ? VTPU_ISA_S32 : type;
+    w->names += 10;
+    text_printf(&w->text, "%%%d = rem %s", n, kir_type(type)->name);
+    write_value(w, " ", type);
+    text_printf(&w->text,
+                ", 11\n%%%3$d = lt %1$s %%%2$d, 0\n%%%4$d = add %1$s %%%2$d, 4\n"
+                "%%%5$d = select %1$s %%%3$d, %%%4$d, %%%2$d\n",
+                kir_type(type)->name, n, n + 1, n + 2, n + 3);
+    text_printf(&w->text,
+                "%%%3$d = min s64 %%%2$d, %1$d\n%%%4$d = max s64 %%%3$d, 0\n"
+                "%%%5$d = eq s64 %%%2$d, %%%4$d\n%%%6$d = mul s64 %%%4$d, 8\n"
+                "%%%7$d = load from=s64[] @table+%%%6$d\n",
+                last, n + 3, n + 4, n + 5, n + 6, n + 7, n + 8);
+    declare(w, n + 8, VTPU_ISA_S64);
+    if (below(w, 2))
+        return;
+    text_printf(&w->text, "%%%d = select s64 %%%d", n + 9, n + 6);
+    write_value(w, ", ", VTPU_ISA_S64);
+    text_printf(&w->text, ", %%%d\nstore to=s64[] @table+%%%d, value=%%%d", n + 8, n + 7, n + 9);
 }
 
 static void write_hash(struct writer *w)
@@ -220,8 +248,10 @@ static void write_ops(struct writer *w, int depth, int count)
         /* Often alike, so that carried values can trade places. */
         for (int i = 0; i < results; i++)
             result_types[i] = i && below(w, 2) ? result_types[i - 1] : PICK(w, types);
-        if (kind < 8)
+        if (kind < 7)
             write_compute(w);
+        else if (kind < 8)
+            write_indexed(w);
         else if (kind < 10)
             write_access(w);
         else if (kind < 12)
@@ -235,8 +265,8 @@ static void write_ops(struct writer *w, int depth, int count)
 /* ---- The reference ---- */
 
 struct machine {
-    int64_t *values; /* by def; a buffer's is its contents */
-    int64_t hash;
+    int64_t *values; /* by def; a buffer's is its one word */
+    int64_t hash, table[ELEMENTS];
 };
 
 static int64_t value_of(const struct machine *m, struct kir_value value)
@@ -301,6 +331,8 @@ static int64_t *word_of(struct machine *m, const struct kir_op *op)
 {
     struct kir_value base = op->operands[KIR_AT_BASE];
 
+    if (base.def->name && !strcmp(base.def->name, "table"))
+        return &m->table[value_of(m, op->operands[KIR_AT_OFFSET]) / 8];
     return kir_is_buffer(base) ? &m->values[base.def->id] : &m->hash;
 }
 
@@ -384,6 +416,9 @@ static void try_program(void *context)
     text_printf(&w.text, "%%0 = add s64 %%core, 5\n%%1 = convert s32 from s64 %%launch\n");
     declare(&w, w.names++, VTPU_ISA_S64);
     declare(&w, w.names++, VTPU_ISA_S32);
+    text_printf(&w.text, "@table = buffer scalars %d\n", 8 * ELEMENTS);
+    for (int i = 0; i < ELEMENTS; i++)
+        text_printf(&w.text, "store to=s64[] @table+%d, value=%d\n", 8 * i, 5 - 3 * i);
     write_ops(&w, 0, 20);
     for (int i = 0; i < 6; i++)
         write_hash(&w);
@@ -396,6 +431,8 @@ static void try_program(void *context)
     interpret(&m, &program->body, NULL);
     if (below(&w, 4))
         kir_simplify(program);
+    if (below(&w, 4))
+        kir_shorten_turns(program);
     if (below(&w, 4))
         kir_remove_dead_code(program);
     kir_verify(program, VTPU_INTERNAL);

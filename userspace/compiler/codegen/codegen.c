@@ -30,9 +30,8 @@ static const struct {
     const char *name;
     void (*run)(struct kir_program *program);
 } kernel_passes[] = {
-    {"simplify", kir_simplify},
-    {"dead_code", kir_remove_dead_code},
-    {"vmem", kir_allocate_vmem},
+    {"simplify", kir_simplify},          {"turns", kir_shorten_turns},
+    {"dead_code", kir_remove_dead_code}, {"vmem", kir_allocate_vmem},
     {"registers", allocate_registers},
 };
 

@@ -6,6 +6,7 @@
  */
 #include "compiler/codegen/algebra.h"
 #include "compiler/codegen/steps.h"
+#include "compiler/ir/rewrite.h"
 
 static void emit_region(struct emitter *e, struct ir_region *region);
 
@@ -16,13 +17,14 @@ struct handed {
     enum vtpu_isa_type *types;
 };
 
-static struct handed handed_scalars(struct emitter *e, const struct ir_op *op)
+static struct handed handed_scalars(struct emitter *e, const struct ir_op *op, bool only_used)
 {
     struct handed h = {0, ARENA_NEW(e->arena, int, op->result_count),
                        ARENA_NEW(e->arena, enum vtpu_isa_type, op->result_count)};
 
     for (int i = 0; i < op->result_count; i++) {
-        if (is_scalar(op->results[i]) && (op->code != IR_WHILE || is_carried(op, i))) {
+        if (is_scalar(op->results[i]) && (op->code != IR_WHILE || is_carried(op, i)) &&
+            (!only_used || op->results[i]->uses)) {
             h.indices[h.count] = i;
             h.types[h.count++] = type_of(op->results[i]);
         }
@@ -47,7 +49,7 @@ static struct kir_value *emit_yielding(struct emitter *e, struct ir_region *regi
 /* Paths of control meet only after a barrier, so that what precedes them does not matter. */
 static void emit_while(struct emitter *e, struct ir_op *op)
 {
-    struct handed h = handed_scalars(e, op);
+    struct handed h = handed_scalars(e, op, false);
     struct kir_carried *carried = ARENA_NEW(e->arena, struct kir_carried, h.count);
 
     for (int i = 0; i < h.count; i++)
@@ -92,7 +94,7 @@ static struct kir_value *emit_branches(struct emitter *e, struct ir_op *op, cons
 /* An index that is out of range takes the last branch. */
 static void emit_case(struct emitter *e, struct ir_op *op)
 {
-    struct handed h = handed_scalars(e, op);
+    struct handed h = handed_scalars(e, op, false);
     struct kir_value index = scalar_of(e, op->operands[0]);
 
     emit_barrier(e);
@@ -137,7 +139,7 @@ static void emit_control(struct emitter *e, struct ir_op *op)
 /* The first core runs it with no barriers, and hands the scalars that it gave to the others. */
 static void emit_control_alone(struct emitter *e, struct ir_op *op)
 {
-    struct handed h = handed_scalars(e, op);
+    struct handed h = handed_scalars(e, op, true);
     struct kir_pointer shared = emit_pointer(e, (struct place){PLACE_SCRATCH});
 
     emit_crew_begin(e, CREW_FIRST);
@@ -251,6 +253,7 @@ void emit_program(struct emitter *e)
     struct ir_region *body = e->plan->module->main->body;
 
     e->alone = e->plan->has_no_large_work;
+    ir_count_uses(body);
     /* It has no use for more cores than it asks for, but does no harm if it is given them. */
     if (e->alone) {
         kir_if(e->k, KIR_NE, kir_input(e->k, KIR_CORE), KIR_INT(0), 0, NULL);

@@ -10,7 +10,12 @@ struct kir_builder kir_builder_create(struct arena *arena)
     struct kir_program *program = kir_program_create(arena);
 
     kir_read_forms(arena);
-    return (struct kir_builder){program, &program->body};
+    return kir_builder_at(program, &program->body);
+}
+
+struct kir_builder kir_builder_at(struct kir_program *program, struct kir_region *region)
+{
+    return (struct kir_builder){program, region, region};
 }
 
 struct kir_mark kir_mark(const struct kir_builder *k)
@@ -300,7 +305,7 @@ void kir_end(struct kir_builder *k, const struct kir_value *yielded)
     struct kir_op *closed = yield(k, yielded);
 
     if (--k->open.count == 0) {
-        k->region = &k->program->body;
+        k->region = k->outermost;
         return;
     }
     k->region = k->open.at[k->open.count - 1]->regions;

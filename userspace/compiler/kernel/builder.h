@@ -19,6 +19,7 @@
 
 struct kir_builder {
     struct kir_program *program;
+    struct kir_region *outermost;
     struct kir_region *region;           /* that ops are added to */
     LIST(struct kir_op *) open;          /* the loops and branches around it, the outermost first */
     const struct kir_location *location; /* of the ops to come */
@@ -27,6 +28,8 @@ struct kir_builder {
 
 /* For a new, empty program. */
 struct kir_builder kir_builder_create(struct arena *arena);
+/* For adding to the end of any region. */
+struct kir_builder kir_builder_at(struct kir_program *program, struct kir_region *region);
 
 /* A place to go back to, dropping all that was built since. Its region must be open still. */
 struct kir_mark {

@@ -21,7 +21,7 @@ static void mark(struct marking *m, struct kir_value value)
 
 static bool is_removable(const struct kir_op *op)
 {
-    return kir_is_pure(op) || op->code == KIR_BUFFER;
+    return kir_is_pure(op) || op->code == KIR_LOAD || op->code == KIR_BUFFER;
 }
 
 static void mark_sources(struct marking *m, const struct kir_def *def)
@@ -30,7 +30,7 @@ static void mark_sources(struct marking *m, const struct kir_def *def)
 
     if (!op)
         return;
-    for (int i = 0; kir_is_pure(op) && i < op->operand_count; i++)
+    for (int i = 0; is_removable(op) && i < op->operand_count; i++)
         mark(m, op->operands[i]);
 
     int index = (int)(def - op->results), yielded = index - kir_first_yielded(op);

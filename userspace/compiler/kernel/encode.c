@@ -180,13 +180,14 @@ static void encode_rest(struct encoder *e, const struct kir_op *op, int region,
 static void encode_if(struct encoder *e, const struct kir_op *op)
 {
     struct label otherwise = {0}, end = {0};
+    int first = !op->regions[0].first; /* an empty region goes last, and so needs no jump */
 
-    branch(e, op->variant ^ 1, op->operands[0], op->operands[1], &otherwise);
-    encode_rest(e, op, 0, op->regions[0].first);
-    if (op->regions[1].first)
+    branch(e, op->variant ^ !first, op->operands[0], op->operands[1], &otherwise);
+    encode_rest(e, op, first, op->regions[first].first);
+    if (op->regions[!first].first)
         asm_jump(&e->a, &end);
     asm_place(&e->a, &otherwise);
-    encode_rest(e, op, 1, op->regions[1].first);
+    encode_rest(e, op, !first, op->regions[!first].first);
     asm_place(&e->a, &end);
 }
 
@@ -224,17 +225,26 @@ static void encode_claim(struct encoder *e, const struct kir_op *op)
     asm_place(&e->a, &end);
 }
 
-/* A loop that starts with its test is rotated: that goes last, so a turn takes one branch. */
+static bool is_only_scalar(const struct kir_op *op)
+{
+    for (int r = 0; op->code == KIR_IF && r < op->region_count; r++)
+        KIR_FOR_EACH_OP (inner, &op->regions[r])
+            if (!kir_is_pure(inner) && inner->code != KIR_YIELD)
+                return false;
+    return kir_is_pure(op) || op->code == KIR_LOAD || op->code == KIR_WHILE || op->code == KIR_IF;
+}
+
+/* A loop that starts with its tests is rotated: those go last, so a turn needs no jump. */
 static void encode_loop(struct encoder *e, const struct kir_op *op)
 {
-    struct kir_op *first = op->regions->first, *test = first;
+    struct kir_op *first = op->regions->first, *test = NULL;
     struct label top = {0}, entry = {0}, end = {0}, *outer_end = e->loop_end;
 
-    while (test && (kir_is_pure(test) || test->code == KIR_LOAD))
-        test = test->next;
+    for (struct kir_op *next = first; next && is_only_scalar(next); next = next->next)
+        test = next->code == KIR_WHILE ? next : test;
     e->loop_end = &end;
     move_all(e, op->result_count, op->results, op->operands);
-    if (test && test->code == KIR_WHILE) {
+    if (test) {
         asm_jump(&e->a, &entry);
         asm_place(&e->a, &top);
         encode_rest(e, op, 0, test->next);

@@ -14,6 +14,7 @@ library_sources += files(
   'print.c',
   'registers.c',
   'simplify.c',
+  'turns.c',
   'verify.c',
   'vmem.c',
 )

@@ -10,7 +10,9 @@ void kir_verify(struct kir_program *program, enum vtpu_code code);
 
 /* Folds constants and branches, merges equal ops, and moves invariants out of their loops. */
 void kir_simplify(struct kir_program *program);
-/* Removes the scalars, carried values and buffers that nothing needs. */
+/* In loops: reuses loaded elements, and turns bounds checks into branches. */
+void kir_shorten_turns(struct kir_program *program);
+/* Removes the scalars, loads, carried values and buffers that nothing needs. */
 void kir_remove_dead_code(struct kir_program *program);
 
 /* Gives each buffer an address. Buffers share room where their lifetimes allow it. */
