@@ -448,24 +448,73 @@ static void try_program(void *context)
 
 static void passes_keep_the_meaning(void **state)
 {
-    chip.local = units_local_create();
-    chip.state.vmem = aligned_alloc(4096, VTPU_ISA_VMEM_SIZE);
-    assert_true(chip.local && chip.state.vmem);
-    units_prepare_thread();
     for (int seed = 0; seed < *(int *)*state; seed++) {
         struct trial t = {.seed = (unsigned short)seed};
 
         expect_ok(arena_try(&t.arena, try_program, &t));
         arena_release(&t.arena);
     }
-    free(chip.state.vmem);
-    units_local_destroy(chip.local);
+}
+
+/* Wide constants use up the temporaries, so the scalars after them are in borrowed registers. */
+static void try_many_operands(void *arena)
+{
+    const int constants = 90, scalars = 10;
+    const int64_t wide = INT64_C(1) << 40;
+    struct text text = {arena};
+    int64_t expected = wide + constants - 1;
+
+    for (int i = 0; i < scalars; i++)
+        text_printf(&text, "%%%d = add s64 %%core, %d\n", i, 1 << i);
+    text_printf(&text, "chain planes=1, rows=1, columns=1, scalars=(");
+    for (int i = 0; i < constants; i++)
+        text_printf(&text, "s64, %" PRId64 "; ", wide + i);
+    for (int i = 0; i < scalars; i++)
+        text_printf(&text, "s64, %%%d%s", i,
+                    i + 1 < scalars ? "; " : "), loads=(), iotas=(), ops=(");
+    for (int i = 0; i < scalars; i++)
+        text_printf(&text, "%sadd, s64, %d, %d, 0", i ? "; " : "", constants + i,
+                    i ? constants + scalars + i - 1 : constants - 1);
+    text_printf(&text, "), stores=(%d, s64[1, 1, 1] %%launch+%d steps(0, 0, 0)), folds=()\n",
+                constants + 2 * scalars - 1, HASH);
+    text_printf(&text, "%%sum0 = load from=s64[] %%launch+%d\n", HASH);
+    for (int i = 0; i < scalars; i++) {
+        text_printf(&text, "%%sum%d = add s64 %%sum%d, %%%d\n", i + 1, i, i);
+        expected += 2 << i;
+    }
+    text_printf(&text, "store to=s64[] %%launch+%d, value=%%sum%d\n", HASH, scalars);
+
+    struct kir_program *program = kir_parse(arena, text.data);
+
+    kir_verify(program, VTPU_INVALID_ARGUMENT);
+    kir_allocate_vmem(program);
+    kir_allocate_registers(program, KIR_ALL_REGISTERS);
+    assert_int_equal(run_on_chip(kir_encode(program)), expected);
+}
+
+static void an_op_may_need_more_than_the_temporaries(void **state)
+{
+    struct arena arena = {0};
+
+    expect_ok(arena_try(&arena, try_many_operands, &arena));
+    arena_release(&arena);
 }
 
 int main(int argc, char **argv)
 {
     int count = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 2000;
-    const struct CMUnitTest tests[] = {cmocka_unit_test_prestate(passes_keep_the_meaning, &count)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test_prestate(passes_keep_the_meaning, &count),
+                                       cmocka_unit_test(an_op_may_need_more_than_the_temporaries)};
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    chip.local = units_local_create();
+    chip.state.vmem = aligned_alloc(4096, VTPU_ISA_VMEM_SIZE);
+    if (!chip.local || !chip.state.vmem)
+        return 1;
+    units_prepare_thread();
+
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+
+    free(chip.state.vmem);
+    units_local_destroy(chip.local);
+    return failures;
 }

@@ -175,7 +175,7 @@ def programs_that_run() -> Iterator[Case]:
 
 
 def long_formula() -> Case:
-    """It has more scalars than VMEM has slots."""
+    """Its scalars are many, but few are needed at once."""
     count = 530_000
     lines = "\n".join(f"%{i + 1} = stablehlo.add %{i}, %y : !s" for i in range(count))
     program = f"""!s = s32[] func.func @main(%0: !s, %y: !s) -> !s {{
@@ -184,7 +184,39 @@ def long_formula() -> Case:
     return Case("a long formula", program, [Run([x, y], [total])])
 
 
+def many_live_scalars() -> Case:
+    """A loop carries far more scalars than there are registers, and hands each on to the next."""
+    count, turns = 600, 7
+    names = range(count)
+    firsts = "\n".join(
+        f"%c{i} = stablehlo.constant dense<{i}> : !s %f{i} = stablehlo.multiply %x, %c{i} : !s"
+        for i in names
+    )
+    nexts = "\n".join(f"%n{i} = stablehlo.add %v{(i + 1) % count}, %turn : !s" for i in names)
+    hashes = "\n".join(
+        f"%m{i} = stablehlo.multiply {f'%h{i - 1}' if i else '%c0'}, %c3 : !s "
+        f"%h{i} = stablehlo.add %m{i}, %r#{i + 1} : !s"
+        for i in names
+    )
+    types = ", ".join((count + 1) * ["!s"])
+    program = f"""!s = s32[] func.func @main(%x: !s, %turns: !s) -> !s {{ {firsts}
+        %r:{count + 1} = stablehlo.while(%turn = %c0, {", ".join(f"%v{i} = %f{i}" for i in names)})
+            : {types}
+        cond {{ %more = stablehlo.compare LT, %turn, %turns : (!s, !s) -> pred[]
+            stablehlo.return %more : pred[] }}
+        do {{ {nexts} %next = stablehlo.add %turn, %c1 : !s
+            stablehlo.return %next, {", ".join(f"%n{i}" for i in names)} : {types} }}
+        {hashes} return %h{count - 1} : !s }}"""
+    total = 0
+    for i in names:
+        total = (3 * total + 3 * ((i + turns) % count) + sum(range(turns))) % 2**32
+    arguments = [np.array(value, "int32") for value in (3, turns)]
+    run = Run(arguments, [np.array(total, "uint32").view("int32")])
+    return Case("many live scalars", program, [run])
+
+
 def all_cases() -> Iterator[Case]:
     yield from random_programs()
     yield from programs_that_run()
     yield long_formula()
+    yield many_live_scalars()

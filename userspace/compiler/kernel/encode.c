@@ -1,153 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Writes the instructions of a program whose defs all have their places. Spilled scalars, wide
- * constants and sums of a base and an offset pass through temporaries: the registers that the
- * allocator leaves alone, which hold nothing from one op to the next.
- */
-#include <stdlib.h>
-
+/* Writes the instructions of a program whose defs all have their places. */
 #include "compiler/kernel/chain.h"
+#include "compiler/kernel/encoder.h"
 #include "compiler/kernel/forms.h"
-#include "compiler/kernel/passes.h"
 #include "program/launch.h"
 
-struct encoder {
-    struct assembler a;
-    struct kir_code code;
-    int temporaries;
-    struct label *loop_end; /* of the innermost `loop` */
-    struct operand operands[VTPU_ISA_MAX_OPERANDS];
-    size_t operand_count;
-};
-
 static void encode_ops(struct encoder *e, struct kir_op *first, const struct kir_op *end);
-
-/* ---- Values ---- */
-
-static struct operand temporary(struct encoder *e)
-{
-    if (ASM_REGISTERS + e->temporaries == VTPU_ISA_REGISTERS)
-        arena_fail(e->a.arena, VTPU_RESOURCE_EXHAUSTED,
-                   "an op has more run-time operands than a core has registers for");
-    return REG(ASM_REGISTERS + e->temporaries++);
-}
-
-static bool is_spilled(const struct kir_def *def)
-{
-    return def->type && def->placed == KIR_IN_VMEM;
-}
-
-static void move_to_register(struct encoder *e, struct operand to, struct kir_value value)
-{
-    if (value.def && is_spilled(value.def))
-        ASM(&e->a, LOAD, to, IMM(VTPU_ISA_U64), IMM(VTPU_SPACE_VMEM), IMM(value.def->place),
-            IMM(0));
-    else
-        asm_move(&e->a, to, value.def ? REG(value.def->place) : IMM(value.constant));
-}
-
-static struct operand source(struct encoder *e, struct kir_value value)
-{
-    if (value.def && !is_spilled(value.def))
-        return kir_is_buffer(value) ? IMM(value.def->place) : REG(value.def->place);
-    if (!value.def && !kir_is_wide(value.constant))
-        return IMM(value.constant);
-
-    struct operand held = temporary(e);
-
-    move_to_register(e, held, value);
-    return held;
-}
-
-/* The register to compute a def in. keep() must follow. */
-static struct operand target(struct encoder *e, const struct kir_def *def)
-{
-    return is_spilled(def) ? temporary(e) : REG(def->place);
-}
-
-static void keep(struct encoder *e, const struct kir_def *def, struct operand value)
-{
-    if (is_spilled(def))
-        ASM(&e->a, STORE, value, IMM(VTPU_ISA_U64), IMM(VTPU_SPACE_VMEM), IMM(def->place), IMM(0));
-}
-
-/* ---- Moves ---- */
-
-struct move {
-    int64_t place; /* first, so that a move can be compared with a key */
-    const struct kir_def *to;
-    struct kir_value from;
-    struct move *overwriter; /* of its source */
-    int readers;             /* of its destination, that have yet to be made; -1 once it is */
-};
-
-static int64_t place_key(const struct kir_def *def)
-{
-    return (int64_t)def->place * 2 + is_spilled(def);
-}
-
-static int by_place(const void *x, const void *y)
-{
-    int64_t a = *(const int64_t *)x, b = *(const int64_t *)y;
-
-    return (a > b) - (a < b);
-}
-
-static void move(struct encoder *e, const struct kir_def *to, struct kir_value from)
-{
-    int temporaries = e->temporaries;
-
-    if (is_spilled(to))
-        keep(e, to, source(e, from));
-    else
-        move_to_register(e, REG(to->place), from);
-    e->temporaries = temporaries;
-}
-
-static void move_in_cycle(struct encoder *e, struct move *first)
-{
-    struct kir_def saved = {VTPU_ISA_S64, .placed = KIR_IN_REGISTER,
-                            .place = (int32_t)temporary(e).value};
-
-    move(e, &saved, kir_value_of((struct kir_def *)first->to));
-    for (struct move *m = first; m->readers > 0; m = m->overwriter) {
-        move(e, m->to, m->overwriter == first ? kir_value_of(&saved) : m->from);
-        m->readers = -1;
-    }
-    e->temporaries--;
-}
-
-/* Moves all at once, so that none overwrites what another has yet to read. */
-static void move_all(struct encoder *e, int total, const struct kir_def *to,
-                     const struct kir_value *from)
-{
-    struct move *moves = ARENA_NEW(e->a.arena, struct move, total);
-    size_t count = 0;
-
-    e->temporaries = 0;
-    for (int i = 0; i < total; i++)
-        if (!from[i].def || place_key(from[i].def) != place_key(&to[i]))
-            moves[count++] = (struct move){place_key(&to[i]), &to[i], from[i]};
-    qsort(moves, count, sizeof(*moves), by_place);
-    for (struct move *m = moves; m < moves + count; m++) {
-        int64_t key = m->from.def ? place_key(m->from.def) : -1;
-
-        m->overwriter = bsearch(&key, moves, count, sizeof(*moves), by_place);
-        if (m->overwriter)
-            m->overwriter->readers++;
-    }
-    for (size_t i = 0; i < count; i++) {
-        for (struct move *m = &moves[i]; m && m->readers == 0; m = m->overwriter) {
-            move(e, m->to, m->from);
-            m->readers = -1;
-            if (m->overwriter)
-                m->overwriter->readers--;
-        }
-    }
-    for (struct move *m = moves; m < moves + count; m++)
-        if (m->readers > 0)
-            move_in_cycle(e, m);
-}
 
 /* ---- Loops and branches ---- */
 
@@ -161,9 +19,9 @@ static void branch(struct encoder *e, enum kir_condition condition, struct kir_v
 
     e->temporaries = 0;
 
-    struct operand x = source(e, a);
+    struct operand x = encoder_read(e, a);
 
-    asm_branch(&e->a, opcodes[condition], x, source(e, b), label);
+    asm_branch(&e->a, opcodes[condition], x, encoder_read(e, b), label);
 }
 
 /* The ops from `first` to the end of one of `op`'s regions, and the moves of its yield. */
@@ -174,7 +32,8 @@ static void encode_rest(struct encoder *e, const struct kir_op *op, int region,
 
     encode_ops(e, first, yield);
     if (yield)
-        move_all(e, yield->operand_count, op->results + kir_first_yielded(op), yield->operands);
+        encoder_move_all(e, yield->operand_count, op->results + kir_first_yielded(op),
+                         yield->operands);
 }
 
 static void encode_if(struct encoder *e, const struct kir_op *op)
@@ -196,29 +55,29 @@ static void encode_for(struct encoder *e, const struct kir_op *op)
     struct kir_value index = kir_value_of(op->results), turns = op->operands[0];
     struct label top = {0}, end = {0};
 
-    move_all(e, op->result_count - 1, op->results + 1, op->operands + 1);
+    encoder_move_all(e, op->result_count - 1, op->results + 1, op->operands + 1);
     branch(e, KIR_GE, KIR_INT(0), turns, &end);
-    move(e, index.def, KIR_INT(0));
+    encoder_move(e, index.def, KIR_INT(0));
     asm_place(&e->a, &top);
     encode_rest(e, op, 0, op->regions->first);
     e->temporaries = 0;
 
-    struct operand next = source(e, index);
+    struct operand next = encoder_read(e, index);
 
     ASM(&e->a, ADD, next, next, IMM(1));
-    keep(e, index.def, next);
+    encoder_keep(e, index.def, next);
     branch(e, KIR_LT, index, turns, &top);
     asm_place(&e->a, &end);
 }
 
 static void encode_claim(struct encoder *e, const struct kir_op *op)
 {
-    struct operand index = target(e, op->results);
+    struct operand index = encoder_target(e, op->results);
     struct label top = {0}, end = {0};
 
     asm_place(&e->a, &top);
     ASM(&e->a, CLAIM, index);
-    keep(e, op->results, index);
+    encoder_keep(e, op->results, index);
     branch(e, KIR_GE, kir_value_of(op->results), op->operands[0], &end);
     encode_rest(e, op, 0, op->regions->first);
     asm_jump(&e->a, &top);
@@ -243,7 +102,7 @@ static void encode_loop(struct encoder *e, const struct kir_op *op)
     for (struct kir_op *next = first; next && is_only_scalar(next); next = next->next)
         test = next->code == KIR_WHILE ? next : test;
     e->loop_end = &end;
-    move_all(e, op->result_count, op->results, op->operands);
+    encoder_move_all(e, op->result_count, op->results, op->operands);
     if (test) {
         asm_jump(&e->a, &entry);
         asm_place(&e->a, &top);
@@ -269,21 +128,6 @@ static void put(struct encoder *e, struct operand operand)
     e->operands[e->operand_count++] = operand;
 }
 
-static struct operand address(struct encoder *e, struct kir_value base, struct kir_value offset)
-{
-    if (kir_is_buffer(base))
-        base = KIR_INT(base.def->place);
-    if (!base.def && !offset.def)
-        return source(e, KIR_INT((uint64_t)base.constant + (uint64_t)offset.constant));
-    if (kir_is(base, 0) || kir_is(offset, 0))
-        return source(e, base.def ? base : offset);
-
-    struct operand x = source(e, base), y = source(e, offset), sum = temporary(e);
-
-    ASM(&e->a, ADD, sum, x, y);
-    return sum;
-}
-
 static void put_side(struct encoder *e, const struct kir_value *operands)
 {
     struct kir_window w;
@@ -292,11 +136,11 @@ static void put_side(struct encoder *e, const struct kir_value *operands)
     put(e, IMM(kir_is_buffer(w.at.base) ? VTPU_SPACE_VMEM
                : w.uncached             ? VTPU_SPACE_UNCACHED
                                         : VTPU_SPACE_MEMORY));
-    put(e, address(e, w.at.base, w.at.offset));
+    put(e, encoder_address(e, w.at.base, w.at.offset));
     put(e, IMM(w.tile));
-    put(e, source(e, w.pitch));
-    put(e, source(e, w.row));
-    put(e, source(e, w.column));
+    put(e, encoder_read(e, w.pitch));
+    put(e, encoder_read(e, w.row));
+    put(e, encoder_read(e, w.column));
 }
 
 static void put_fields(struct encoder *e, const struct kir_op *op, const struct kir_cursor *cursor,
@@ -328,16 +172,16 @@ static void put_fields(struct encoder *e, const struct kir_op *op, const struct 
         const struct kir_value *operands = cursor->latest[field->parameter];
 
         if (field->kind == KIR_FIELD_RESULT) {
-            put(e, target(e, op->results));
+            put(e, encoder_target(e, op->results));
         } else if (field->kind == KIR_FIELD_ADDRESS) {
-            put(e, address(e, operands[KIR_AT_BASE], operands[KIR_AT_OFFSET]));
+            put(e, encoder_address(e, operands[KIR_AT_BASE], operands[KIR_AT_OFFSET]));
         } else if (field->kind == KIR_FIELD_SIDE) {
             put_side(e, operands);
         } else if (field->kind == KIR_FIELD_EACH) {
             put_each(e, op, cursor, field);
             field += field->number;
         } else {
-            put(e, source(e, kir_cursor_field(cursor, *field, dim)));
+            put(e, encoder_read(e, kir_cursor_field(cursor, *field, dim)));
         }
     }
 }
@@ -347,7 +191,8 @@ static void finish(struct encoder *e, const struct kir_op *op, enum vtpu_isa_opc
 {
     asm_emit(&e->a, opcode, e->operand_count, e->operands);
     if (op->result_count)
-        keep(e, op->results, e->operands[0]);
+        encoder_keep(e, op->results, e->operands[0]);
+    encoder_give_back(e);
 }
 
 static void encode_listed(struct encoder *e, const struct kir_op *op)
@@ -369,7 +214,7 @@ static void encode_chain(struct encoder *e, const struct kir_op *op)
     if (problem)
         arena_fail(e->a.arena, VTPU_INTERNAL, "a chain cannot be encoded: %s", problem);
     for (int i = 0; i < operands.count; i++)
-        put(e, address(e, operands.at[i].base, operands.at[i].offset));
+        put(e, encoder_address(e, operands.at[i].base, operands.at[i].offset));
     finish(e, op, VTPU_OP_CHAIN);
 }
 
@@ -403,7 +248,7 @@ static void encode_scalar(struct encoder *e, const struct kir_op *op)
 {
     enum vtpu_isa_opcode opcode = op->code == KIR_COMPUTE ? plain_instruction(op) : 0;
 
-    put(e, target(e, op->results));
+    put(e, encoder_target(e, op->results));
     if (op->code == KIR_CONVERT) {
         opcode = VTPU_OP_CAST;
         put(e, IMM(op->results->type));
@@ -414,7 +259,7 @@ static void encode_scalar(struct encoder *e, const struct kir_op *op)
         put(e, IMM(op->code == KIR_BITCAST ? as_integer(op->results->type) : op->type));
     }
     for (int i = 0; i < op->operand_count; i++)
-        put(e, source(e, op->operands[i]));
+        put(e, encoder_read(e, op->operands[i]));
     finish(e, op, opcode);
 }
 
@@ -430,7 +275,7 @@ static void encode_ops(struct encoder *e, struct kir_op *first, const struct kir
             encode_scalar(e, op);
             break;
         case KIR_CONSTANT:
-            move(e, op->results, op->operands[0]);
+            encoder_move(e, op->results, op->operands[0]);
             break;
         case KIR_BUFFER:
             break;
@@ -466,8 +311,9 @@ static void encode_ops(struct encoder *e, struct kir_op *first, const struct kir
 
 struct kir_code kir_encode(struct kir_program *program)
 {
-    struct encoder e = {{program->arena}};
+    struct encoder e;
 
+    encoder_start(&e, program);
     launch_emit_start(&e.a);
     encode_ops(&e, program->body.first, NULL);
     launch_emit_end(&e.a);

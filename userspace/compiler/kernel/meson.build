@@ -5,6 +5,7 @@ library_sources += files(
   'chain.c',
   'dead_code.c',
   'encode.c',
+  'encoder.c',
   'fold.c',
   'forms.c',
   'ir.c',
