@@ -354,9 +354,10 @@ static void begin_chain(const int64_t *sizes)
 
 static void check_random_chain(bool folds)
 {
-    static const int64_t shapes[][3] = {
-        {1, 1, 1},    {1, 1, 77},  {1, 1, 5003}, {1, 19, 256}, {3, 9, 130}, {2, 70, 32}, {7, 5, 3},
-        {1, 2, 2077}, {1, 300, 1}, {5, 1, 600},  {2, 16, 128}, {1, 1, 16},  {1, 1, 200}};
+    static const int64_t shapes[][3] = {{1, 1, 1},    {1, 1, 77},  {1, 1, 5003}, {1, 19, 256},
+                                        {3, 9, 130},  {2, 70, 32}, {7, 5, 3},    {1, 2, 2077},
+                                        {1, 1, 8190}, {1, 300, 1}, {5, 1, 600},  {2, 16, 128},
+                                        {1, 40, 48},  {2, 5, 45},  {1, 1, 16},   {1, 1, 200}};
     int64_t results = 0;
     int type = random_type();
 
@@ -364,7 +365,7 @@ static void check_random_chain(bool folds)
     rig.scattered = rig_between(0, 2) == 0;
     rig.local->chains.is_eager = rig_between(0, 2);
     is_plain = c.elements == c.sizes[2] && rig_between(0, 3);
-    rig.known = is_plain ? RIG_MEMORY : 0;
+    rig.known = rig_between(0, 3) ? RIG_MEMORY : 0;
     is_tame = folds && rig_between(0, 1);
     add_load(type, true);
     for (int64_t length = rig_between(0, MOST_LINKS - 10); c.count < length;) {

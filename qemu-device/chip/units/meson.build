@@ -76,6 +76,7 @@ units_lib = static_library(
   'chain/native.c',
   'chain/plan.c',
   'chain/recipes.c',
+  'chain/stages.c',
   'chain/stencils_x86_64.S',
   'chain/windows.c',
   'algebra.c',

@@ -2,6 +2,7 @@
 /* The chain instruction. plan.h says how it is divided. */
 #include <string.h>
 
+#include "chip/units/chain/stages.h"
 #include "chip/units/dma_decode.h"
 #include "chip/units/local.h"
 
@@ -9,27 +10,13 @@ enum {
     PLANE_WORK = 16, /* what a link costs before it touches an element */
     /* By now the kernels have lost about the time that it takes to make host code. */
     HOT = 1 << 18,
-    /* A loop of host code stops after so many elements, for more lines to be asked for. */
-    BETWEEN_PREFETCHES = 256,
     /* A strip of fold_columns is this wide, if there are the rows to fill it. */
     FOLDED_COLUMNS = 128,
+    /* Shorter rows are quicker to copy together than for host code to take one by one. */
+    SHORTEST_ROW = LONGEST_TURN,
 };
 
-/* One execution. Its tables are indexed by the links' numbers. */
-struct run {
-    struct step *step;
-    struct chain_plan *plan;
-    struct chain_workshop *workshop;
-    const int64_t *sizes, *arguments;
-    int64_t rows, columns; /* of a whole strip */
-    int64_t slot_length;   /* in elements */
-    bool goes_down;        /* through all the rows and planes before it takes other columns */
-    struct chain_fold fold;
-    struct prefetches prefetches;
-    uint8_t *values[VTPU_ISA_MAX_LINKS]; /* where each is, for the current strip */
-};
-
-static bool find_plan(struct run *run, const int64_t *words, int count)
+static bool find_plan(struct chain_run *run, const int64_t *words, int count)
 {
     struct step *step = run->step;
     uint64_t hash = 0;
@@ -41,12 +28,12 @@ static bool find_plan(struct run *run, const int64_t *words, int count)
         &run->workshop->plans[hash * UINT64_C(0x9e3779b97f4a7c15) >> (64 - LOG_KEPT_PLANS)];
 
     run->plan = kept;
-    return (kept->link_count == count && kept->path == step->path &&
+    return (kept->link_count == count && kept->path == step->path && kept->engine == step->engine &&
             memcmp(kept->words, words, count * sizeof(*words)) == 0) ||
            chain_make_plan(step, words, count, kept);
 }
 
-static inline uint8_t *slot_of(const struct run *run, int number)
+static inline uint8_t *slot_of(const struct chain_run *run, int number)
 {
     const int slot = run->plan->links[number].slot;
 
@@ -54,7 +41,21 @@ static inline uint8_t *slot_of(const struct run *run, int number)
            slot * SLOT_STAGGER;
 }
 
-static bool decode_windows(struct run *run, const struct link_list *list)
+/* Goes through the loads, and then the stores. */
+static inline int window_at(const struct chain_plan *plan, int i)
+{
+    return i < plan->loads.count ? plan->loads.at[i] : plan->stores.at[i - plan->loads.count];
+}
+
+/* Of a load or a store. */
+static inline int value_of(const struct chain_run *run, int number)
+{
+    const struct chain_link *link = &run->plan->links[number];
+
+    return link->source_count ? link->sources[0] : number;
+}
+
+static bool decode_windows(struct chain_run *run, const struct link_list *list)
 {
     for (int i = 0; i < list->count; i++) {
         const int number = list->at[i];
@@ -70,7 +71,7 @@ static bool decode_windows(struct run *run, const struct link_list *list)
 
 /* Whether a store may be at a load's address, and its value be made there before the load is read.
  */
-static inline bool is_in_the_way(const struct run *run, int load, int store)
+static inline bool is_in_the_way(const struct chain_run *run, int load, int store)
 {
     const struct chain_link *links = run->plan->links;
     const int value = links[store].sources[0];
@@ -80,7 +81,7 @@ static inline bool is_in_the_way(const struct run *run, int load, int store)
            links[load].last_reader > (links[value].source_count ? value : READ_AT_END - 1);
 }
 
-static void protect_loads(struct run *run)
+static void protect_loads(struct chain_run *run)
 {
     const struct chain_plan *plan = run->plan;
     struct chain_window *windows = run->workshop->windows;
@@ -94,41 +95,42 @@ static void protect_loads(struct run *run)
     }
 }
 
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-/* How many more of the windows lie in tiles, which are then `*out_columns` wide, than in rows. */
-static int vote_for_tiles(const struct run *run, const struct link_list *list, int64_t *out_columns)
+/* How many more windows would need no copy in strips of tiles, which are then so wide. */
+static int vote_for_tiles(const struct chain_run *run, const struct link_list *list,
+                          int64_t *out_columns)
 {
     int votes = 0;
 
     for (int i = 0; i < list->count; i++) {
         const struct chain_window *w = &run->workshop->windows[list->at[i]];
 
+        /* Packed rows are slow to take one at a time. */
         if (chain_window_follows_tiles(w, out_columns))
-            /* Packed rows are slow to take one at a time. */
             votes += w->log_p ? 3 : (w->origin[VTPU_AXIS_COLUMNS] & (*out_columns - 1)) == 0;
-        else
+        else if (!(run->plan->strided & LINK_BIT(value_of(run, list->at[i]))))
             votes -= !window_repeats(w->axes[CHAIN_ROWS], w->axes[CHAIN_COLUMNS]);
     }
     return votes;
 }
 
-static inline void set_strips(struct run *run, int64_t rows, int64_t columns)
+static inline void set_strips(struct chain_run *run, int64_t rows, int64_t columns)
 {
-    const struct chain_plan *plan = run->plan;
-
     run->rows = rows;
     run->columns = columns;
     run->slot_length = (rows * columns + LINE_SIZE - 1) & -LINE_SIZE;
-    for (int i = 0; i < plan->computed.count; i++)
-        run->values[plan->computed.at[i]] = slot_of(run, plan->computed.at[i]);
+}
+
+/* Puts the values in their slots, for strips that are so wide. */
+static inline void use_slots(struct chain_run *run, const struct link_list *list, int64_t columns)
+{
+    for (int i = 0; i < list->count; i++) {
+        run->places[list->at[i]].at = slot_of(run, list->at[i]);
+        run->places[list->at[i]].stride = columns * run->plan->links[list->at[i]].width;
+    }
 }
 
 /* Strips take the shape in which the most windows need no copy. */
-static void choose_strips(struct run *run)
+static void choose_strips(struct chain_run *run)
 {
     const struct chain_plan *plan = run->plan;
     const int64_t rows = run->sizes[CHAIN_ROWS], columns = run->sizes[CHAIN_COLUMNS];
@@ -148,10 +150,30 @@ static void choose_strips(struct run *run)
         run->rows *= 2;
         run->columns /= 2;
     }
+    if (columns % LONGEST_TURN && columns >= FOLDED_COLUMNS)
+        run->rows = least(run->rows, MOST_RAGGED_ROWS);
     set_strips(run, least(run->rows, rows), least(run->columns, columns));
 }
 
-static bool read_uniforms(struct run *run)
+static void settle_windows(struct chain_run *run)
+{
+    const struct chain_plan *plan = run->plan;
+    const struct chain_strip whole = {.rows = run->rows, .columns = run->columns};
+    const bool by_rows =
+        plan->code && run->columns >= SHORTEST_ROW &&
+        (run->rows <= MOST_RAGGED_ROWS || run->sizes[CHAIN_COLUMNS] % LONGEST_TURN == 0);
+
+    for (int i = 0; i < plan->loads.count + plan->stores.count; i++) {
+        const int number = window_at(plan, i);
+        struct chain_window *w = &run->workshop->windows[number];
+
+        w->is_strided = by_rows && plan->strided >> value_of(run, number) & 1;
+        w->is_per_row = by_rows && plan->per_row >> number & 1;
+        chain_window_settle(run->step, w, run->sizes, &whole);
+    }
+}
+
+static bool read_uniforms(struct chain_run *run)
 {
     const struct chain_plan *plan = run->plan;
 
@@ -169,21 +191,22 @@ static bool read_uniforms(struct run *run)
                 return false;
         }
         if (plan->filled & LINK_BIT(number)) {
-            run->values[number] = slot_of(run, number);
+            run->places[number] =
+                (struct chain_place){slot_of(run, number), run->columns * link->width};
             run->step->path->moves->fill[__builtin_ctz(link->width)](
-                run->values[number], (const void *[]){element}, run->rows * run->columns);
+                run->places[number].at, (const void *[]){element}, run->rows * run->columns);
         }
     }
     return true;
 }
 
-static void count_up(struct run *run, int number, const struct chain_strip *strip)
+static void count_up(struct chain_run *run, int number, const struct chain_strip *strip)
 {
     const struct unit_moves *moves = run->step->path->moves;
     const struct chain_link *link = &run->plan->links[number];
     const int d = VTPU_ISA_LINK_B(run->plan->words[number]);
     uint64_t start = (uint64_t)run->arguments[link->first_argument] + strip->at[d];
-    uint8_t *to = run->values[number];
+    uint8_t *to = run->places[number].at;
 
     for (int64_t row = 0; row < strip->rows; row++, to += strip->columns * link->width) {
         if (d == CHAIN_COLUMNS)
@@ -194,137 +217,77 @@ static void count_up(struct run *run, int number, const struct chain_strip *stri
     }
 }
 
-static inline void compute(const struct run *run, int number, int64_t count)
-{
-    const struct chain_link *link = &run->plan->links[number];
-    const void *from[UNIT_SOURCES];
-
-    for (int i = 0; i < link->source_count; i++)
-        from[i] = run->values[link->sources[i]];
-    if (link->by_scalar) {
-        from[1] = &run->workshop->uniforms[link->sources[1]];
-        link->plan.by_scalar(run->values[number], from, count);
-    } else if (!link->plan.widen && !link->plan.narrow) {
-        link->plan.kernel(run->values[number], from, count);
-    } else {
-        struct vector_blocks blocks = {1, count, run->values[number]};
-
-        for (int i = 0; i < link->source_count; i++)
-            blocks.from[i].at = from[i];
-        vector_apply(run->step->path, &link->plan, &blocks);
-    }
-}
-
-typedef void host_loop(uint8_t *const *values, const uint64_t *uniforms, int64_t first,
-                       int64_t end);
-
-/* A slot has room for a whole last turn, and an array may not. So that turn works in the slots. */
-static void run_last_turn(struct run *run, const struct chain_stage *stage, host_loop *loop,
-                          int64_t first, int64_t count)
-{
-    uint8_t *slots[VTPU_ISA_MAX_LINKS];
-
-    for (int is_after = 0; is_after < 2; is_after++) {
-        if (is_after)
-            loop(slots, run->workshop->uniforms, first, first + stage->turn);
-        for (link_set left = stage->writes | (is_after ? 0 : stage->reads); left;
-             left &= left - 1) {
-            const int number =
-                (uint64_t)left ? __builtin_ctzll(left) : 64 + __builtin_ctzll(left >> 64);
-            const int width = run->plan->links[number].width;
-            uint8_t *slot = slots[number] = slot_of(run, number), *value = run->values[number];
-
-            if (value != slot && is_after)
-                memcpy(value + first * width, slot + first * width, count * width);
-            else if (value != slot && stage->reads & LINK_BIT(number))
-                memcpy(slot + first * width, value + first * width, count * width);
-        }
-    }
-}
-
-static inline void run_loop(struct run *run, const struct chain_stage *stage, int64_t count,
-                            int64_t lines)
-{
-    host_loop *loop = (host_loop *)(uintptr_t)(run->plan->code + stage->offset);
-    const int64_t whole = count & -(int64_t)stage->turn;
-    const int64_t share = (lines * BETWEEN_PREFETCHES >> __builtin_ctz(run->plan->strip)) + 1;
-
-    for (int64_t first = 0; first < whole; first += BETWEEN_PREFETCHES) {
-        prefetch_lines(&run->prefetches, share);
-        loop(run->values, run->workshop->uniforms, first, least(first + BETWEEN_PREFETCHES, whole));
-    }
-    if (whole < count)
-        run_last_turn(run, stage, loop, whole, count - whole);
-}
-
-static inline void run_stages(struct run *run, int64_t count)
-{
-    const struct chain_plan *plan = run->plan;
-    const int lines = (int)run->prefetches.lines;
-    const int share = lines ? lines / (plan->stage_count + 1) + 1 : 0;
-
-    for (int i = 0; i < plan->stage_count; i++) {
-        if (plan->stages[i].turn) {
-            run_loop(run, &plan->stages[i], count, share);
-        } else {
-            prefetch_lines(&run->prefetches, share);
-            compute(run, plan->stages[i].link, count);
-        }
-    }
-}
-
-static inline void fold(struct run *run, const struct chain_strip *strip)
+static inline void fold(struct chain_run *run, const struct chain_strip *strip)
 {
     const struct chain_plan *plan = run->plan;
 
     if (plan->folds)
         chain_fold_strip(&run->fold, strip,
-                         run->values[plan->links[plan->link_count - 1].sources[0]]);
+                         run->places[plan->links[plan->link_count - 1].sources[0]].at);
 }
 
-static bool run_strip(struct run *run, const struct chain_strip *strip,
+/* Says in `*is_dense` whether all values' rows are still next to each other. */
+static bool open_windows(struct chain_run *run, const struct chain_strip *strip,
+                         const struct chain_strip *next, bool *is_dense)
+{
+    const struct chain_plan *plan = run->plan;
+
+    *is_dense = true;
+    for (int i = 0; i < plan->loads.count + plan->stores.count; i++) {
+        const int number = window_at(plan, i), value = value_of(run, number);
+        struct chain_window *w = &run->workshop->windows[number];
+        struct chain_place *place = &run->places[value], *own = &run->places[number];
+        const int64_t dense = strip->columns * w->width;
+
+        /* A store's own place is where its value is made, if that is in the window. */
+        if (w->first) {
+            own->at = place->at = chain_window_settled_at(w, strip->at);
+            own->stride = place->stride =
+                strip->rows > 1 ? w->steps[VTPU_AXIS_BYTES][CHAIN_ROWS] : dense;
+        } else if (w->is_written && w->needs_slot) {
+            own->at = NULL;
+            continue;
+        } else {
+            uint8_t *slot = slot_of(run, value);
+
+            if (!chain_window_open(
+                    run->step, w,
+                    w->is_per_row
+                        ? &(struct chain_strip){{strip->at[0], strip->at[1]}, strip->rows, 1}
+                        : strip,
+                    next, slot, &run->prefetches, place))
+                return false;
+            own->stride = place->stride;
+            own->at = w->is_written && place->at == slot ? NULL : place->at;
+        }
+        *is_dense &= place->stride == dense && !w->is_per_row;
+    }
+    return true;
+}
+
+static bool run_strip(struct chain_run *run, const struct chain_strip *strip,
                       const struct chain_strip *next)
 {
     const struct chain_plan *plan = run->plan;
-    struct chain_window *windows = run->workshop->windows;
     struct prefetches *prefetches = &run->prefetches;
-    uint8_t **values = run->values;
+    bool is_dense;
 
-    for (int i = 0; i < plan->loads.count; i++) {
-        const int load = plan->loads.at[i];
-
-        values[load] = chain_window_open(run->step, &windows[load], strip, next, slot_of(run, load),
-                                         prefetches);
-        if (!values[load])
-            return false;
-    }
+    if (!open_windows(run, strip, next, &is_dense))
+        return false;
     for (int i = 0; i < plan->iotas.count; i++)
         count_up(run, plan->iotas.at[i], strip);
-    for (int i = 0; i < plan->stores.count; i++) {
-        const int store = plan->stores.at[i], value = plan->links[store].sources[0];
-        uint8_t *slot = slot_of(run, value);
-
-        values[store] = NULL;
-        if (windows[store].needs_slot)
-            continue;
-        values[value] =
-            chain_window_open(run->step, &windows[store], strip, next, slot, prefetches);
-        if (!values[value])
-            return false;
-        if (values[value] != slot)
-            values[store] = values[value];
-    }
-
-    run_stages(run, strip->rows * strip->columns);
+    chain_run_stages(run, strip->rows, strip->columns, !is_dense);
     prefetch_lines(prefetches, prefetches->lines);
     prefetches->count = prefetches->next = 0;
     prefetches->lines = 0;
     for (int i = 0; i < plan->stores.count; i++) {
         const int store = plan->stores.at[i];
-        uint8_t *from = values[plan->links[store].sources[0]];
+        const struct chain_place *from = &run->places[value_of(run, store)],
+                                 *own = &run->places[store];
 
-        if (from != values[store] &&
-            !chain_window_store(run->step, &windows[store], strip, next, from, prefetches))
+        if ((from->at != own->at || from->stride != own->stride) &&
+            !chain_window_store(run->step, &run->workshop->windows[store], strip, next, from,
+                                prefetches))
             return false;
     }
     fold(run, strip);
@@ -333,7 +296,7 @@ static bool run_strip(struct run *run, const struct chain_strip *strip,
 
 /* Moves on to the next strip. After the last it gives false, and where a longer block would go on.
  */
-static bool advance(const struct run *run, struct chain_strip *strip)
+static bool advance(const struct chain_run *run, struct chain_strip *strip)
 {
     static const int orders[2][CHAIN_DIMS] = {{CHAIN_COLUMNS, CHAIN_ROWS, CHAIN_PLANES},
                                               {CHAIN_ROWS, CHAIN_PLANES, CHAIN_COLUMNS}};
@@ -358,17 +321,20 @@ static bool advance(const struct run *run, struct chain_strip *strip)
     return false;
 }
 
-static bool run_strips(struct run *run)
+static bool run_strips(struct chain_run *run)
 {
     const struct chain_plan *plan = run->plan;
     struct chain_strip next = {.rows = run->rows, .columns = run->columns};
     bool goes_on = true, is_first = true, ok = true;
 
-    for (int i = 0; i < plan->iotas.count; i++)
-        run->values[plan->iotas.at[i]] = slot_of(run, plan->iotas.at[i]);
-    for (; ok && goes_on; is_first = false) {
+    for (int64_t columns = 0; ok && goes_on; is_first = false) {
         const struct chain_strip strip = next;
 
+        if (strip.columns != columns) {
+            columns = strip.columns;
+            use_slots(run, &plan->iotas, columns);
+            use_slots(run, &plan->computed, columns);
+        }
         goes_on = advance(run, &next);
         ok = run_strip(run, &strip, goes_on || !is_first ? &next : NULL);
     }
@@ -379,7 +345,7 @@ static bool run_strips(struct run *run)
 }
 
 /* A plain window's row, if that is adjacent elements in a range that is at hand. */
-static inline uint8_t *find_plain_row(const struct run *run, int number)
+static inline uint8_t *find_plain_row(const struct chain_run *run, int number)
 {
     const struct chain_link *link = &run->plan->links[number];
     const int64_t address = run->arguments[link->first_argument];
@@ -393,7 +359,7 @@ static inline uint8_t *find_plain_row(const struct run *run, int number)
 }
 
 /* Loops on small arrays mostly have one strip, whose values can all be used where they lie. */
-static bool find_plain_strip(struct run *run)
+static bool find_plain_strip(struct chain_run *run)
 {
     const struct chain_plan *plan = run->plan;
 
@@ -401,8 +367,9 @@ static bool find_plain_strip(struct run *run)
         run->sizes[CHAIN_COLUMNS] > plan->strip)
         return false;
     set_strips(run, 1, run->sizes[CHAIN_COLUMNS]);
+    use_slots(run, &plan->computed, run->columns);
     for (int i = 0; i < plan->loads.count; i++)
-        if (!(run->values[plan->loads.at[i]] = find_plain_row(run, plan->loads.at[i])))
+        if (!(run->places[plan->loads.at[i]].at = find_plain_row(run, plan->loads.at[i])))
             return false;
     for (int i = 0; i < plan->stores.count; i++) {
         const int store = plan->stores.at[i];
@@ -410,20 +377,20 @@ static bool find_plain_strip(struct run *run)
         for (int j = 0; j < plan->loads.count; j++)
             if (is_in_the_way(run, plan->loads.at[j], store))
                 return false;
-        if (!(run->values[plan->links[store].sources[0]] = find_plain_row(run, store)))
+        if (!(run->places[plan->links[store].sources[0]].at = find_plain_row(run, store)))
             return false;
     }
     return true;
 }
 
-static bool run_plain_strip(struct run *run)
+static bool run_plain_strip(struct chain_run *run)
 {
-    run_stages(run, run->columns);
+    chain_run_stages(run, 1, run->columns, false);
     fold(run, &(struct chain_strip){.rows = 1, .columns = run->columns});
     return true;
 }
 
-static bool begin_fold(struct run *run)
+static bool begin_fold(struct chain_run *run)
 {
     const int last = run->plan->link_count - 1;
     const struct chain_link *link = &run->plan->links[last];
@@ -434,11 +401,11 @@ static bool begin_fold(struct run *run)
                             run->arguments[link->first_argument], &run->fold);
 }
 
-static void warm_up(struct run *run, int64_t elements)
+static void warm_up(struct chain_run *run, int64_t elements)
 {
     struct chain_plan *plan = run->plan;
 
-    if (plan->heat >= HOT)
+    if (plan->heat >= HOT || plan->engine != UNIT_ENGINE_NATIVE)
         return;
     plan->heat += run->workshop->is_eager ? HOT : elements * plan->computed.count;
     if (plan->heat >= HOT)
@@ -449,7 +416,7 @@ bool unit_chain(struct step *step, const struct op_chain *op)
 {
     const int64_t *words = &op->groups->word, count = op->links;
     int64_t work = count;
-    struct run run;
+    struct chain_run run;
 
     if (count < 1 || count > VTPU_ISA_MAX_LINKS || count > op->group_count)
         return step_bad_operand(step);
@@ -478,5 +445,6 @@ bool unit_chain(struct step *step, const struct op_chain *op)
         return false;
     protect_loads(&run);
     choose_strips(&run);
+    settle_windows(&run);
     return read_uniforms(&run) && run_strips(&run);
 }

@@ -14,7 +14,9 @@ struct writer {
     struct chain_plan *plan;
     struct stencil_buffer buffer;
     const struct lanes *lanes;
-    struct chain_stage *stage;
+    struct host_loop *loop;
+    link_set per_row;
+    size_t pointer;         /* the field of a place that says where the current row is */
     int now, end;           /* among plan->computed: the link in hand, and the loop's end */
     int holds[HOST_VALUES]; /* a link's number, or NOTHING */
     unsigned busy;          /* the registers that the link in hand needs */
@@ -43,17 +45,21 @@ static const struct access *access_for(const struct writer *w, int value)
                                    : &w->lanes->other;
 }
 
-/* Both tables that the loop is given have 8 bytes for each link. */
-static void copy_access(struct writer *w, family stencil, int r, int value)
+static void copy_access(struct writer *w, family stencil, int r, size_t offset)
 {
-    stencil_fill_offset(&w->buffer, stencil_copy(&w->buffer, stencil, r, 0), 8 * value);
+    stencil_fill_offset(&w->buffer, stencil_copy(&w->buffer, stencil, r, 0), offset);
+}
+
+static size_t pointer_to(const struct writer *w, int value)
+{
+    return value * sizeof(struct chain_place) + w->pointer;
 }
 
 static void store(struct writer *w, int r)
 {
-    copy_access(w, access_for(w, w->holds[r])->store, r, w->holds[r]);
+    copy_access(w, access_for(w, w->holds[r])->store, r, pointer_to(w, w->holds[r]));
     w->is_in_memory |= LINK_BIT(w->holds[r]);
-    w->stage->writes |= LINK_BIT(w->holds[r]);
+    w->loop->writes |= LINK_BIT(w->holds[r]);
 }
 
 /* Frees the register whose value is needed last. */
@@ -78,7 +84,6 @@ static int take_register(struct writer *w)
 static int fetch(struct writer *w, int value)
 {
     const struct access *access = access_for(w, value);
-    const bool is_uniform = w->plan->links[value].is_uniform;
     int r;
 
     for (r = 0; r < HOST_VALUES; r++) {
@@ -88,10 +93,14 @@ static int fetch(struct writer *w, int value)
         }
     }
     r = take_register(w);
-    copy_access(w, is_uniform ? access->uniform : access->load, r, value);
     w->holds[r] = value;
-    if (!is_uniform && !(w->stage->writes & LINK_BIT(value)))
-        w->stage->reads |= LINK_BIT(value);
+    if (w->plan->links[value].is_uniform) {
+        copy_access(w, access->uniform, r, value * sizeof(uint64_t));
+        return r;
+    }
+    copy_access(w, w->per_row & LINK_BIT(value) ? access->per_row : access->load, r,
+                pointer_to(w, value));
+    w->loop->reads |= LINK_BIT(value) & ~w->loop->writes;
     return r;
 }
 
@@ -152,21 +161,81 @@ static void find_run(struct writer *w)
     }
 }
 
-static void write_loop(struct writer *w)
+/* Writes the loop along a row, and gives its start. */
+static size_t write_row(struct writer *w, int first)
 {
-    w->stage->offset = w->buffer.size;
-    w->stage->turn = w->lanes->elements;
+    const size_t top = w->buffer.size;
+
     w->is_in_memory = ~(link_set)0;
     for (int r = 0; r < HOST_VALUES; r++)
         w->holds[r] = NOTHING;
-    stencil_copy(&w->buffer, w->lanes->enter, 0, 0);
-
-    const size_t top = w->buffer.size;
-
-    for (; w->now < w->end; w->now++)
+    for (w->now = first; w->now < w->end; w->now++)
         write_link(w, w->plan->computed.at[w->now]);
     stencil_fill_target(&w->buffer, stencil_copy(&w->buffer, w->lanes->repeat, 0, 0), top);
-    stencil_copy(&w->buffer, w->lanes->leave, 0, 0);
+    return top;
+}
+
+static void write_loops(struct writer *w, struct chain_stage *stage, link_set per_row)
+{
+    struct stencil_buffer *buffer = &w->buffer;
+    const struct lanes *lanes = w->lanes;
+    const int first = w->now;
+
+    stage->turn = lanes->elements;
+    stage->flat.entry = buffer->size;
+    w->loop = &stage->flat;
+    w->per_row = 0;
+    w->pointer = offsetof(struct chain_place, at);
+    stencil_copy(buffer, lanes->enter, 0, 0);
+    write_row(w, first);
+    stencil_copy(buffer, lanes->leave, 0, 0);
+
+    /* Which rows to find is known only once the row's loop is written, so the entry follows it. */
+    w->loop = &stage->by_rows;
+    w->per_row = per_row;
+    w->pointer = offsetof(struct chain_place, row);
+
+    const size_t top = write_row(w, first), again = stencil_copy(buffer, lanes->end_row, 0, 0);
+
+    stencil_copy(buffer, lanes->leave, 0, 0);
+    stage->by_rows.entry = buffer->size;
+    stencil_copy(buffer, lanes->enter, 0, 0);
+    stencil_fill_target(buffer, again, buffer->size);
+    for (link_set left = w->loop->reads | w->loop->writes; left; left &= left - 1)
+        copy_access(w, lanes->find_row, 0, first_link(left) * sizeof(struct chain_place));
+    stencil_fill_target(buffer, stencil_copy(buffer, lanes->start_row, 0, 0), top);
+}
+
+/* The values that no kernel and no fold touches. A stored value must also be computed. */
+static link_set find_strided(const struct chain_plan *plan)
+{
+    link_set strided = 0, dense = 0;
+
+    for (int i = 0; i < plan->link_count; i++) {
+        const struct chain_link *link = &plan->links[i];
+        const bool is_output =
+            link->op == VTPU_LINK_STORE || (plan->folds && i + 1 == plan->link_count);
+
+        if (!link->source_count)
+            strided |= link->op == VTPU_LINK_LOAD && !link->is_uniform ? LINK_BIT(i) : 0;
+        else if (!is_output && chain_recipe(plan, link).lanes)
+            strided |= LINK_BIT(i);
+        else if (link->op != VTPU_LINK_STORE || !plan->links[link->sources[0]].source_count)
+            for (int j = 0; j < link->source_count; j++)
+                dense |= LINK_BIT(link->sources[j]);
+    }
+    return strided & ~dense;
+}
+
+static link_set find_per_row(const struct chain_plan *plan)
+{
+    link_set per_row = 0;
+
+    for (int i = 0; i < plan->loads.count; i++)
+        if (VTPU_ISA_AXIS_OF(VTPU_ISA_LINK_C(plan->words[plan->loads.at[i]]), CHAIN_COLUMNS) ==
+            VTPU_AXIS_NONE)
+            per_row |= LINK_BIT(plan->loads.at[i]);
+    return per_row;
 }
 
 /* When there is no room left, every plan loses its code, and must get hot again. */
@@ -188,17 +257,20 @@ void chain_make_native(struct chain_workshop *workshop, struct chain_plan *plan)
     /* The slots hold nothing between instructions. */
     struct writer w = {plan, {workshop->slots, .capacity = sizeof(workshop->slots)}};
     struct chain_stage stages[VTPU_ISA_MAX_LINKS];
+    const link_set strided = find_strided(plan), per_row = strided & find_per_row(plan);
     int count = 0;
 
-    while (w.now < plan->computed.count) {
-        w.stage = &stages[count++];
-        *w.stage = (struct chain_stage){.link = plan->computed.at[w.now]};
+    for (; w.now < plan->computed.count; count++) {
+        stages[count] = (struct chain_stage){.link = plan->computed.at[w.now]};
         find_run(&w);
         if (w.lanes)
-            write_loop(&w);
+            write_loops(&w, &stages[count], per_row);
         else
             w.now++;
     }
-    if (w.buffer.size && !w.buffer.has_failed && (plan->code = install(workshop, &w.buffer)))
-        chain_set_stages(plan, stages, count);
+    if (!w.buffer.size || w.buffer.has_failed || !(plan->code = install(workshop, &w.buffer)))
+        return;
+    chain_set_stages(plan, stages, count);
+    plan->strided = strided;
+    plan->per_row = per_row;
 }

@@ -224,15 +224,26 @@ static void choose_slots(struct chain_plan *plan)
         take_slot(plan, &pool, link);
     }
 
-    /* Host code needs few of the rest, so they do not count against the cache. */
-    const int cached_width = pool.width;
+    /* Host code needs few of the rest, nor those of loads that repeat, so they do not count against
+     * the cache. */
+    int cached_width = pool.width, longest = LONGEST_STRIP;
+
+    for (int i = 0; i < plan->link_count; i++) {
+        const struct chain_link *link = &plan->links[i];
+
+        if (link->op == VTPU_LINK_LOAD && !link->is_uniform && !gives_slot_back(plan, i))
+            cached_width -= link->width;
+        else if ((link->op == VTPU_LINK_LOAD || link->op == VTPU_LINK_STORE) && !link->is_uniform &&
+                 (VTPU_ISA_LINK_B(plan->words[i]) & ~VTPU_ISA_TILED) != VTPU_SPACE_VMEM)
+            longest = LONGEST_FETCHED_STRIP;
+    }
 
     for (int i = 0; i < UNIT_WIDTHS; i++)
         pool.spare[i].count = 0;
     for (int i = 0; i < plan->link_count; i++)
         if (plan->filled & LINK_BIT(i))
             take_slot(plan, &pool, &plan->links[i]);
-    plan->strip = LONGEST_STRIP;
+    plan->strip = longest;
     while (plan->strip > SHORTEST_STRIP &&
            (plan->strip * cached_width > CACHED_BYTES ||
             plan->strip * pool.width > SLOTS_SIZE - VTPU_ISA_MAX_LINKS * SLOT_STAGGER))
@@ -263,12 +274,14 @@ static bool is_plain(const struct chain_plan *plan)
 bool chain_make_plan(struct step *step, const int64_t *words, int count, struct chain_plan *out)
 {
     out->path = step->path;
+    out->engine = step->engine;
     out->link_count = out->argument_count = out->slot_count = 0;
     out->uniforms.count = out->loads.count = out->iotas.count = 0;
     out->computed.count = out->stores.count = 0;
     out->folds = false;
     out->heat = 0;
     out->code = NULL;
+    out->strided = out->per_row = 0;
     for (int i = 0; i < count; i++) {
         if (!check_link(step, out, i, words[i]))
             return false;

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The chain instruction goes through its block in strips: rectangles of a few hundred elements,
+ * The chain instruction goes through its block in strips: rectangles of about a thousand elements,
  * whose values all stay in the host's first cache. Its parts are
  *
  *   plan.c     checks the links once, and chooses their kernels and their slots
  *   windows.c  finds a strip in memory, and copies it unless it lies there as in a slot
  *   fold.c     is the final reduction
  *   native.c   turns runs of cheap links into loops of host code, by recipes.c
- *   chain.c    keeps the plans, cuts the block into strips, and runs the links on each
+ *   stages.c   runs the kernels and those loops on a strip
+ *   chain.c    keeps the plans, and cuts the block into strips
  *
  * A slot is room for one value's strip, with its rows next to each other.
  */
@@ -25,7 +26,10 @@ enum {
 
 enum {
     SHORTEST_STRIP = 128,
-    LONGEST_STRIP = 1024,
+    LONGEST_STRIP = 4096,
+    /* The next strip of each window in memory must fit the host's first cache as well. */
+    LONGEST_FETCHED_STRIP = 1024,
+    LONGEST_TURN = 16,
     WIDEST_ELEMENT = 8,
     LINE_SIZE = 64,
     /* Keeps slots out of each other's sets in the host's cache. */
@@ -60,17 +64,40 @@ struct link_list {
 typedef unsigned __int128 link_set;
 #define LINK_BIT(number) ((link_set)1 << (number))
 
-/* A pass over a strip: one link's kernel, or if it has a `turn` a loop of host code for several. */
+/* Of a set that is not empty. */
+static inline int first_link(link_set set)
+{
+    return (uint64_t)set ? __builtin_ctzll(set) : 64 + __builtin_ctzll(set >> 64);
+}
+
+/* A loop of host code, in the plan's. */
+struct host_loop {
+    link_set reads, writes; /* the values that it finds in memory, and leaves there */
+    uint32_t entry;
+};
+
+/*
+ * A pass over a strip: one link's kernel, or if it has a `turn` host code for several. That comes
+ * in two forms. One takes the strip as a single row, as a kernel does, and the other goes row by
+ * row.
+ */
 struct chain_stage {
-    link_set reads, writes; /* the values that the loop finds in memory, and leaves there */
-    uint32_t offset;        /* of the loop, in the plan's code */
-    uint8_t turn;           /* how many elements the loop takes at a time */
+    struct host_loop flat, by_rows;
+    uint8_t turn; /* how many elements the loops take at a time */
     uint8_t link;
+};
+
+/* Where a value's strip is. Host code reads these, and keeps `row` for itself. */
+struct chain_place {
+    uint8_t *at;
+    int64_t stride; /* from row to row */
+    uint8_t *row;
 };
 
 /* All that follows from the links' words alone. */
 struct chain_plan {
     const struct unit_path *path;
+    enum unit_engine engine;
     int link_count, argument_count;
     int64_t words[VTPU_ISA_MAX_LINKS];
     struct link_list uniforms, loads, iotas, computed, stores;
@@ -85,6 +112,9 @@ struct chain_plan {
     int64_t heat;        /* how many elements its links have computed, until it is hot */
     const uint8_t *code; /* or NULL */
     link_set filled;     /* the uniform values that must be repeated in their slots */
+    /* Going row by row: the values that only host code touches, whose rows so may lie anywhere, */
+    link_set strided;
+    link_set per_row; /* and those of them that have one element for each row */
     int stage_count;
     struct chain_stage stages[VTPU_ISA_MAX_LINKS];
 };

@@ -10,10 +10,12 @@
 #define FOR_LANES(name) S(name##_32), S(name##_64)
 
 extern const struct stencil_family
-    S(enter), FOR_LANES(repeat), S(leave), S(move), S(test), S(pick), S(not), S(and), S(or), S(xor),
+    S(enter), FOR_LANES(repeat), S(find_row), S(start_row), S(end_row), S(leave),
+    S(move), S(test), S(pick), S(not), S(and), S(or), S(xor),
     FOR_LANES(load), FOR_LANES(load_pred), S(load_bf16_32),
     FOR_LANES(store), FOR_LANES(store_pred), S(store_bf16_32),
     FOR_LANES(uniform), S(uniform_pred), S(uniform_bf16),
+    FOR_LANES(per_row), S(per_row_pred), S(per_row_bf16),
     FOR_FLOATS(add), FOR_FLOATS(sub), FOR_FLOATS(mul), FOR_FLOATS(div), FOR_FLOATS(min),
     FOR_FLOATS(max), FOR_FLOATS(neg), FOR_FLOATS(abs), FOR_FLOATS(sqrt), FOR_FLOATS(floor),
     FOR_FLOATS(ceil), FOR_FLOATS(round_even), FOR_FLOATS(is_finite),
@@ -23,13 +25,14 @@ extern const struct stencil_family
     S(lt_s32), S(gt_s32), S(le_u32), S(ge_u32), S(lt_s64), S(gt_s64),
     S(f32_of_s32), S(s32_of_pred), S(s32_of_f32), S(bf16_of_f32);
 
-#define LANES(bits, ...) {                                                                        \
-    bits / 8, 512 / bits, &S(enter), &S(repeat_##bits), &S(leave), &S(move), &S(test),            \
-    .pred = {&S(load_pred_##bits), &S(uniform_pred), &S(store_pred_##bits)},                      \
-    .other = {&S(load_##bits), &S(uniform_##bits), &S(store_##bits)}, __VA_ARGS__}
+#define ACCESS(moved, repeated) \
+    {&S(load_##moved), &S(uniform_##repeated), &S(per_row_##repeated), &S(store_##moved)}
+#define LANES(bits, ...) {                                                                \
+    bits / 8, 512 / bits, &S(enter), &S(repeat_##bits), &S(find_row), &S(start_row),      \
+    &S(end_row), &S(leave), &S(move), &S(test),                                           \
+    .pred = ACCESS(pred_##bits, pred), .other = ACCESS(bits, bits), __VA_ARGS__}
 
-static const struct lanes narrow =
-    LANES(32, .bf16 = {&S(load_bf16_32), &S(uniform_bf16), &S(store_bf16_32)});
+static const struct lanes narrow = LANES(32, .bf16 = ACCESS(bf16_32, bf16));
 static const struct lanes wide = LANES(64);
 
 #define FOR(type, ...) [VTPU_ISA_##type] = {__VA_ARGS__}

@@ -15,9 +15,9 @@ typedef const struct stencil_family *family;
 struct lanes {
     int width;
     int elements; /* that one turn of a loop takes */
-    family enter, repeat, leave, move, test;
+    family enter, repeat, find_row, start_row, end_row, leave, move, test;
     struct access {
-        family load, uniform, store;
+        family load, uniform, per_row, store;
     } pred, bf16, other;
 };
 

@@ -4,8 +4,9 @@
  * ymm1N, so that two independent sequences are in flight. Its lanes have 32 bits, or else 64. A pred
  * is a lane of all ones or of zeros, and a bf16 is the f32 that it equals.
  *
- *   rdi  the table of where the values are     rdx  the current element     ymm6 to 9, rax  scratch
- *   rsi  the table of uniform elements         rcx  the element to stop at
+ *   rdi  the places of the values     rdx  the current column     rcx  the column to stop at
+ *   rsi  the uniform elements         r8   the current row        r9   the row to stop at
+ *   rax, r11, ymm6 to 9  scratch      r10  the first column
  */
 #include "chip/units/native/stencil.inc"
 
@@ -31,17 +32,25 @@
 
 /* ---- The loop ---- */
 
-ONE(chain_enter, endbr64)
+ONE(chain_enter, endbr64; mov %rdx, %r10)
 ONE(chain_repeat_32, add $16, %rdx; cmp %rcx, %rdx; jb . + OFFSET; HOLE)
 ONE(chain_repeat_64, add $8, %rdx; cmp %rcx, %rdx; jb . + OFFSET; HOLE)
+/* Sets the `row` of a struct chain_place. */
+ONE(chain_find_row,
+    lea OFFSET(%rdi), %rax; HOLE
+    mov 8(%rax), %r11; imul %r8, %r11; add (%rax), %r11; mov %r11, 16(%rax))
+ONE(chain_start_row, mov %r10, %rdx; jmp . + OFFSET; HOLE)
+ONE(chain_end_row, inc %r8; cmp %r9, %r8; jb . + OFFSET; HOLE)
 ONE(chain_leave, vzeroupper; ret)
 
 /* ---- To and from memory. A name ends with the bits in a lane. ---- */
 
 #define AT(offset, width) offset(%rax, %rdx, width)
 #define ACCESS(name, ...) EACH(chain_##name, VALUES, mov OFFSET(%rdi), %rax; HOLE __VA_ARGS__)
-#define UNIFORM(name, broadcast, ...) \
-    EACH(chain_##name, VALUES, broadcast OFFSET(%rsi), LOW; HOLE __VA_ARGS__; vmovaps LOW, HIGH)
+#define REPEATED(name, broadcast, ...)                                                            \
+    EACH(chain_uniform_##name, VALUES,                                                           \
+         broadcast OFFSET(%rsi), LOW; HOLE __VA_ARGS__; vmovaps LOW, HIGH);                      \
+    ACCESS(per_row_##name, broadcast (%rax), LOW; __VA_ARGS__; vmovaps LOW, HIGH)
 
 ACCESS(load_32, vmovups AT(0, 4), LOW; vmovups AT(32, 4), HIGH)
 ACCESS(load_64, vmovups AT(0, 8), LOW; vmovups AT(32, 8), HIGH)
@@ -69,10 +78,10 @@ ACCESS(store_pred_64,
        HALVED; vpackssdw %xmm7, %xmm6, %xmm6; vpacksswb %xmm6, %xmm6, %xmm6;
        vpabsb %xmm6, %xmm6; vmovq %xmm6, AT(0, 1))
 
-UNIFORM(uniform_32, vbroadcastss, )
-UNIFORM(uniform_64, vbroadcastsd, )
-UNIFORM(uniform_bf16, vpbroadcastw, vpslld $16, LOW, LOW)
-UNIFORM(uniform_pred, vpbroadcastb, ZEROS(T); vpcmpeqb T, LOW, LOW; vpcmpeqb T, LOW, LOW)
+REPEATED(32, vbroadcastss, )
+REPEATED(64, vbroadcastsd, )
+REPEATED(bf16, vpbroadcastw, vpslld $16, LOW, LOW)
+REPEATED(pred, vpbroadcastb, ZEROS(T); vpcmpeqb T, LOW, LOW; vpcmpeqb T, LOW, LOW)
 
 /* ---- Any type ---- */
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "chip/units/chain/windows.h"
 
-#include "chip/units/dma.h"
+#include "chip/units/dma_decode.h"
 
 /* Beyond any address, and small enough that a strip's worth of such steps add up safely. */
 #define LONGEST_STEP (INT64_C(1) << 50)
@@ -34,6 +34,8 @@ bool chain_window_decode(struct step *step, const struct chain_link *link, int64
     out->is_tiled = form & VTPU_ISA_TILED;
     out->range.size = 0;
     out->held_rows = 0;
+    out->is_strided = out->is_per_row = false;
+    out->first = NULL;
     for (int d = 0; d < CHAIN_DIMS; d++) {
         const int axis = VTPU_ISA_AXIS_OF(VTPU_ISA_LINK_C(word), d);
         const int64_t distance = axis == VTPU_AXIS_NONE ? 0 : *arguments++;
@@ -180,6 +182,7 @@ struct passage {
     struct chain_window *window;
     const struct chain_strip *strip;
     uint8_t *slot;
+    int64_t slot_stride;
     struct prefetches *prefetches; /* or NULL */
     uint64_t to_next;              /* from this strip's first address to the next one's */
 };
@@ -216,11 +219,11 @@ INLINE void copy_piece(const struct passage *passage, struct piece piece, uint8_
     const struct unit_moves *moves = passage->step->path->moves;
     const struct chain_window *w = passage->window;
     const int64_t width = w->width;
-    int64_t slot_row = passage->strip->columns * width;
+    int64_t slot_row = passage->slot_stride;
     unit_copy *copy = moves->copy[__builtin_ctz(width)];
     struct unit_plane plane;
 
-    if (is_like_slot(w, piece, passage->strip->columns)) {
+    if (is_like_slot(w, piece, passage->strip->columns) && slot_row == piece.columns * width) {
         piece = (struct piece){0, 1, 1, piece.rows * piece.columns, .column_stride = width};
     } else if (piece.rows == 1) {
         piece.rows = piece.tiles;
@@ -271,7 +274,7 @@ static bool pass(const struct passage *passage, int64_t top, int64_t bottom, int
             if (memory) {
                 plan_prefetches(passage, piece);
                 copy_piece(passage, piece, memory,
-                           passage->slot + (row * strip->columns + column) * w->width);
+                           passage->slot + row * passage->slot_stride + column * w->width);
                 continue;
             }
 
@@ -287,42 +290,71 @@ static bool pass(const struct passage *passage, int64_t top, int64_t bottom, int
     return true;
 }
 
-uint8_t *chain_window_open(struct step *step, struct chain_window *w,
-                           const struct chain_strip *strip, const struct chain_strip *next,
-                           uint8_t *slot, struct prefetches *prefetches)
+void chain_window_settle(struct step *step, struct chain_window *w, const int64_t *sizes,
+                         const struct chain_strip *whole)
+{
+    const int64_t *steps = w->steps[VTPU_AXIS_BYTES];
+    const bool repeats = window_repeats(w->axes[CHAIN_ROWS], w->axes[CHAIN_COLUMNS]);
+    const bool is_alone = whole->rows == sizes[CHAIN_ROWS] &&
+                          whole->columns == sizes[CHAIN_COLUMNS] && sizes[CHAIN_PLANES] == 1;
+    const struct unit_range range = step_known_range(step, w->in_vmem, w->origin[VTPU_AXIS_BYTES]);
+    uint64_t span = w->width;
+
+    /* A strip in memory asks for the next one, which is not the quick way. */
+    if (w->is_tiled || w->needs_slot || (w->is_written && !range.writable) ||
+        !(w->in_vmem || is_alone || (repeats && sizes[CHAIN_ROWS] > 1)))
+        return;
+    if (!w->is_per_row && sizes[CHAIN_COLUMNS] > 1 && steps[CHAIN_COLUMNS] != w->width)
+        return;
+    if (!w->is_strided && whole->rows > 1 &&
+        (whole->columns < sizes[CHAIN_COLUMNS] || steps[CHAIN_ROWS] != whole->columns * w->width))
+        return;
+    for (int d = 0; d < CHAIN_DIMS; d++) {
+        if ((uint64_t)steps[d] > UINT32_MAX)
+            return;
+        span += (sizes[d] - 1) * steps[d];
+    }
+    w->first = within(&range, w->origin[VTPU_AXIS_BYTES], span, w->width);
+}
+
+bool chain_window_open(struct step *step, struct chain_window *w, const struct chain_strip *strip,
+                       const struct chain_strip *next, uint8_t *slot, struct prefetches *prefetches,
+                       struct chain_place *out)
 {
     const struct piece piece = find_piece(w, strip->at, strip->rows, strip->columns);
-    struct passage passage = {step, w, strip, slot};
+    struct passage passage = {step, w, strip, slot, strip->columns * w->width};
+    struct piece row = piece;
 
     if (next && !w->in_vmem) {
         passage.to_next = address_of(w, next->at) - piece.address;
         passage.prefetches = passage.to_next ? prefetches : NULL;
     }
-    if (!w->needs_slot && piece.rows == strip->rows && is_like_slot(w, piece, strip->columns)) {
+    row.rows = w->is_strided ? 1 : piece.rows;
+    if (!w->needs_slot && piece.rows == strip->rows && is_like_slot(w, row, strip->columns)) {
         if (piece.address - w->range.start >= w->range.size &&
             !step_find(step, w->in_vmem, piece.address, w->is_written, &w->range))
-            return NULL;
-
-        uint8_t *memory = within_range(w, piece);
-
-        if (memory) {
+            return false;
+        out->at = within_range(w, piece);
+        out->stride = piece.rows > 1 ? piece.row_stride : passage.slot_stride;
+        if (out->at) {
             plan_prefetches(&passage, piece);
-            w->held_rows = 0; /* Host code may borrow the slot. */
-            return memory;
+            return true;
         }
     }
+    out->at = slot;
+    out->stride = passage.slot_stride;
     if (w->is_written)
-        return slot;
+        return true;
     if (window_repeats(w->axes[CHAIN_ROWS], w->axes[CHAIN_COLUMNS])) {
         /* A tiled address does not say where the piece ends, so only untiled strips are kept. */
         if (w->held_rows >= strip->rows && w->held_address == piece.address &&
             w->held_columns == strip->columns)
-            return slot;
+            return true;
         w->held_address = piece.address;
         w->held_rows = w->is_tiled ? 0 : strip->rows;
         w->held_columns = strip->columns;
     }
-    return pass(&passage, 0, strip->rows, 0, strip->columns) ? slot : NULL;
+    return pass(&passage, 0, strip->rows, 0, strip->columns);
 }
 
 bool chain_window_read_first(struct step *step, const struct chain_window *w, uint64_t *out_element)
@@ -336,10 +368,10 @@ bool chain_window_read_first(struct step *step, const struct chain_window *w, ui
 }
 
 bool chain_window_store(struct step *step, struct chain_window *w, const struct chain_strip *strip,
-                        const struct chain_strip *next, uint8_t *from,
+                        const struct chain_strip *next, const struct chain_place *from,
                         struct prefetches *prefetches)
 {
-    struct passage passage = {step, w, strip, from};
+    struct passage passage = {step, w, strip, from->at, from->stride};
 
     if (next && !w->in_vmem && !w->uncached) {
         passage.to_next = address_of(w, next->at) - address_of(w, strip->at);

@@ -8,10 +8,14 @@
 #include "chip/units/native/host_code.h"
 
 #define LOG_KEPT_PLANS 8
+/* Host code goes row by row through no more than these, unless they are whole turns. */
+#define MOST_RAGGED_ROWS 8
 
 struct chain_workshop {
     _Alignas(LINE_SIZE) uint8_t slots[SLOTS_SIZE];
     struct fold_room fold_room;
+    /* What a loop of host code makes of the ends of a strip's rows, for each value in turn. */
+    uint8_t row_ends[VTPU_ISA_MAX_LINKS * MOST_RAGGED_ROWS * LONGEST_TURN * WIDEST_ELEMENT];
     /* By the links' numbers. */
     uint64_t uniforms[VTPU_ISA_MAX_LINKS];
     struct chain_window windows[VTPU_ISA_MAX_LINKS];

@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: MIT */
+#include "chip/units/chain/stages.h"
+
+#include <string.h>
+
+/* Host code stops after about so many elements, for more lines to be asked for. */
+#define BETWEEN_PREFETCHES 256
+
+typedef void host_function(struct chain_place *places, const uint64_t *uniforms, int64_t column,
+                           int64_t end_column, int64_t row, int64_t end_row);
+
+static inline void run_kernel(const struct chain_run *run, int number, int64_t count)
+{
+    const struct chain_link *link = &run->plan->links[number];
+    uint8_t *to = run->places[number].at;
+    const void *from[UNIT_SOURCES];
+
+    for (int i = 0; i < link->source_count; i++)
+        from[i] = run->places[link->sources[i]].at;
+    if (link->by_scalar) {
+        from[1] = &run->workshop->uniforms[link->sources[1]];
+        link->plan.by_scalar(to, from, count);
+    } else if (!link->plan.widen && !link->plan.narrow) {
+        link->plan.kernel(to, from, count);
+    } else {
+        struct vector_blocks blocks = {1, count, to};
+
+        for (int i = 0; i < link->source_count; i++)
+            blocks.from[i].at = from[i];
+        vector_apply(run->step->path, &link->plan, &blocks);
+    }
+}
+
+/* A loop of host code on a strip. */
+struct sweep {
+    struct chain_run *run;
+    const struct host_loop *loop;
+    int64_t turn, rows, columns;
+    link_set per_row;
+};
+
+/* Host code has no tag before it, which is how that sanitizer would check the call. */
+#ifdef __clang__
+__attribute__((no_sanitize("function")))
+#endif
+static inline void
+call(const struct sweep *sweep, struct chain_place *places, int64_t column, int64_t end_column,
+     int64_t row, int64_t end_row)
+{
+    host_function *function =
+        (host_function *)(uintptr_t)(sweep->run->plan->code + sweep->loop->entry);
+
+    function(places, sweep->run->workshop->uniforms, column, end_column, row, end_row);
+}
+
+static inline void run_whole_turns(const struct sweep *sweep, int lines)
+{
+    struct chain_run *run = sweep->run;
+    const int64_t whole = sweep->columns & -sweep->turn;
+    const int64_t share = (lines * BETWEEN_PREFETCHES >> __builtin_ctz(run->plan->strip)) + 1;
+
+    if (!lines) {
+        call(sweep, run->places, 0, whole, 0, sweep->rows);
+        return;
+    }
+
+    const int64_t rows = whole < BETWEEN_PREFETCHES ? BETWEEN_PREFETCHES / (int)whole : 1;
+
+    for (int64_t row = 0; row < sweep->rows; row += rows) {
+        for (int64_t column = 0; column < whole; column += BETWEEN_PREFETCHES) {
+            prefetch_lines(&run->prefetches, share);
+            call(sweep, run->places, column, least(column + BETWEEN_PREFETCHES, whole), row,
+                 least(row + rows, sweep->rows));
+        }
+    }
+}
+
+/*
+ * Rows that are not whole turns end with a turn that overlaps the one before it. That goes first,
+ * and into buffers, because the others may overwrite what it reads. A row that is shorter than a
+ * turn is read from buffers too.
+ */
+static void run_ragged_rows(const struct sweep *sweep, int lines)
+{
+    struct chain_run *run = sweep->run;
+    const int64_t count = least(sweep->columns, sweep->turn), first = sweep->columns - count;
+    const link_set buffered =
+        sweep->loop->writes | (first ? 0 : sweep->loop->reads & ~sweep->per_row);
+    struct chain_place ends[VTPU_ISA_MAX_LINKS];
+    uint8_t *spare = run->workshop->row_ends;
+
+    for (link_set left = sweep->loop->reads | sweep->loop->writes; left; left &= left - 1) {
+        const int number = first_link(left), width = run->plan->links[number].width;
+        const struct chain_place *place = &run->places[number];
+
+        ends[number] = *place;
+        if (!(buffered & LINK_BIT(number))) {
+            ends[number].at += sweep->per_row & LINK_BIT(number) ? 0 : first * width;
+            continue;
+        }
+        ends[number] = (struct chain_place){spare, sweep->turn * width};
+        for (int64_t row = 0; row < sweep->rows; row++, spare += sweep->turn * width)
+            if (sweep->loop->reads & LINK_BIT(number))
+                memcpy(spare, place->at + row * place->stride, count * width);
+    }
+    call(sweep, ends, 0, sweep->turn, 0, sweep->rows);
+    if (first)
+        run_whole_turns(sweep, lines);
+    /* In the links' order, since a value may have the slot of an earlier one that was spilled. */
+    for (link_set left = sweep->loop->writes; left; left &= left - 1) {
+        const int number = first_link(left), width = run->plan->links[number].width;
+        const struct chain_place *place = &run->places[number];
+
+        for (int64_t row = 0; row < sweep->rows; row++)
+            memcpy(place->at + row * place->stride + first * width,
+                   ends[number].at + row * ends[number].stride, count * width);
+    }
+}
+
+void chain_run_stages(struct chain_run *run, int64_t rows, int64_t columns, bool by_rows)
+{
+    const struct chain_plan *plan = run->plan;
+    const int lines = (int)run->prefetches.lines;
+    const int share = lines ? lines / (plan->stage_count + 1) + 1 : 0;
+
+    for (int i = 0; i < plan->stage_count; i++) {
+        const struct chain_stage *stage = &plan->stages[i];
+        const struct sweep sweep =
+            by_rows
+                ? (struct sweep){run, &stage->by_rows, stage->turn, rows, columns, plan->per_row}
+                : (struct sweep){run, &stage->flat, stage->turn, 1, rows * columns};
+
+        if (!stage->turn) {
+            prefetch_lines(&run->prefetches, share);
+            run_kernel(run, stage->link, rows * columns);
+        } else if (sweep.columns & (stage->turn - 1)) {
+            run_ragged_rows(&sweep, share);
+        } else {
+            run_whole_turns(&sweep, share);
+        }
+    }
+}
