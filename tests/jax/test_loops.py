@@ -98,7 +98,7 @@ def carried_table(x):
 
 
 UPDATES = {
-    "a branch": each_row(lambda i, x: lax.cond(i % 2, lambda: x.at[i].set(1), lambda: x)),
+    "a branch": each_row(lambda i, x: lax.cond(i % 2, lambda: x.at[other(i)].set(1), lambda: x)),
     "a switch": each_row(
         lambda i, x: lax.switch(
             i % 3, [lambda: x.at[i].add(x[i - 1]), lambda: x, lambda: x.at[i, 3].multiply(2)]
@@ -192,9 +192,9 @@ def test_small_arrays_take_no_kernels(normal):
     assert_agrees(small_state, x)
 
 
-@pytest.mark.parametrize("turns", [300, 4099])
+@pytest.mark.parametrize("turns", [300, 8209])
 def test_independent_turns_are_taken_in_batches(turns, normal):
-    """4,099 is a prime, so the last chunk is shorter."""
+    """8,209 is a prime, so the last chunk is shorter."""
     weights = normal(3, 70)
 
     def turn(inputs):
@@ -208,6 +208,20 @@ def test_independent_turns_are_taken_in_batches(turns, normal):
     ms = normal(turns, 3, 3)
     assert max(step["runs"] for step in steps_of(function, ms)) <= 4
     assert_agrees(function, ms)
+
+
+def test_turns_that_keep_to_their_own_rows_are_taken_in_batches(normal):
+    def turn(i, state):
+        x, signs = state
+        x = lax.switch(i % 3, [lambda: x, lambda: x.at[i].add(x[i, 0]), lambda: x.at[i, 1].set(2)])
+        return x, signs.at[8208 - i].set(jnp.sign(x[i].sum()))
+
+    def function(x):
+        return lax.fori_loop(0, 8209, turn, (x, x[:, 0]))
+
+    x = normal(8209, 5)
+    assert max(step["runs"] for step in steps_of(function, x)) <= 2
+    assert_agrees(function, x)
 
 
 @pytest.mark.parametrize("batch", [(), (4,)])

@@ -55,10 +55,14 @@ def clamped(array: Array, starts: Sequence[Array], sizes: Shape) -> tuple[slice,
 
 
 class Writer:
-    """Writes a region's text, together with the steps that evaluate it."""
+    """Writes a region's text, together with the steps that evaluate it.
+
+    A tidy program indexes by its outer counter alone, so its turns tend to keep to their own rows.
+    """
 
     def __init__(self, chance: random.Random, outer: "Writer | None" = None) -> None:
         self.chance = chance
+        self.is_tidy: bool = outer.is_tidy if outer else chance.random() < 0.3
         self.lines: list[str] = []
         self.steps: list[Step] = []
         self.numbers: Iterator[int] = outer.numbers if outer else iter(range(10**6))
@@ -153,6 +157,8 @@ class Writer:
     def index(self) -> Value:
         """Mostly a line in a counter. It may be out of range."""
         pick = self.chance.choice
+        if self.is_tidy and self.counters:
+            return self.counters[0]
         if not self.counters or self.chance.random() < 0.15:
             if self.chance.random() < 0.5:
                 return self.constant(pick([0, 1, 2, 50]))
@@ -164,7 +170,7 @@ class Writer:
         return self.binary(name, counter, self.constant(pick([1, 2, 3]))) if name else counter
 
     def starts(self, x: Value) -> list[Value]:
-        moving = [d == 0 or self.chance.random() < 0.3 for d in range(len(x.shape))]
+        moving = [d == 0 or (not self.is_tidy and self.chance.random() < 0.3) for d in range(len(x.shape))]
         return [self.index() if moves else self.constant(0) for moves in moving]
 
     def read(self, x: Value, shape: Shape) -> Value:
@@ -270,7 +276,7 @@ class Writer:
         """A new version of x. The old one stays visible."""
         pick = self.chance.choice
         kinds = ["update"] * 3 + ["row", "row", "rows", "select", "select", "flat", "back", "sum"]
-        kind = pick(kinds if depth else kinds[:6])
+        kind = pick(kinds[2:5] if self.is_tidy else kinds if depth else kinds[:6])
         if x.shape == GRID and self.chance.random() < 0.6:
             result = self.stencil(x)
         elif not x.shape or self.chance.random() < (0.1 if x.shape[0] == ROWS else 0.6):

@@ -236,13 +236,14 @@ void pipeline_tune(const struct pipeline *p)
         if (run_and_simplify(p, "unroll_loops", unroll_loops))
             pipeline_run(p, "narrow_windows", narrow_windows);
         run_and_simplify(p, "narrow_ranges", narrow_ranges);
+        run_and_simplify(p, "flatten_branches", flatten_branches);
         if (run_and_simplify(p, "keep_in_place", keep_in_place))
             run_and_simplify(p, "narrow_windows", narrow_windows);
-        run_and_simplify(p, "flatten_branches", flatten_branches);
         pipeline_run(p, "hoist_work", hoist_work);
         run_and_simplify(p, "defer_sums", defer_sums);
         pipeline_run(p, "skip_fills", skip_fills);
-        run_and_simplify(p, "batch_turns", batch_turns);
+        if (run_and_simplify(p, "batch_turns", batch_turns))
+            run_and_simplify(p, "narrow_windows", narrow_windows);
         if (run_and_simplify(p, "split_small_arrays", split_small_arrays))
             pipeline_run(p, "hoist_work", hoist_work);
     }

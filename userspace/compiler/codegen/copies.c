@@ -73,6 +73,7 @@ struct deadline {
     int64_t first_read, last_read; /* by any kernel; 0 if there is none */
     int64_t overwritten;           /* the next time after the walk's place, or 0 */
     struct ir_op *overwriter;
+    bool is_read_directly; /* not only through views */
 };
 
 struct deadlines {
@@ -102,12 +103,13 @@ static bool read_in_time(struct deadlines *all, struct ir_op *op)
         return false;
     /*
      * If only the update reads it so late, it is enough to store the new elements beforehand. Not
-     * even that is needed where each element replaces the one that it is made from.
+     * even that is needed where the writing cannot get ahead of the reading.
      */
     if (of_view->last_read == of_base->overwritten && update->code == IR_UPDATE) {
         struct ir_builder b = ir_builder_before(update);
 
-        if (update->operands[1]->id < all->count && !is_place_of(update, update->operands[0], view))
+        if (update->operands[1]->id < all->count &&
+            !is_safe_beside(update, update->operands[0], view))
             update->operands[1] =
                 ir_build_value(&b, IR_CONVERT, 1, &update->operands[1], update->operands[1]->type);
         return false;
@@ -136,13 +138,16 @@ static void find_deadlines(struct deadlines *all, const struct ir_region *region
 
         if (is_view(op) && !plan_is_striped(all->plan, region) && read_in_time(all, op)) {
             reader = op->prev;
-        } else if (is_view(op) || (is_map(op) && !is_copy(op))) {
-            /* A map may be fused into the first kernel that reads it. */
+        } else if (is_view(op)) {
             first = all->of[op->results[0]->id].first_read;
-            last = is_view(op) ? all->of[op->results[0]->id].last_read : first;
+            last = all->of[op->results[0]->id].last_read;
+        } else if (is_map(op) && !is_copy(op) && all->of[op->results[0]->id].is_read_directly) {
+            /* It may be fused into the first kernel that reads it. */
+            first = last = all->of[op->results[0]->id].first_read;
         }
         for (int i = 0; i < reader->operand_count; i++) {
             note_read(&all->of[reader->operands[i]->id], first, last);
+            all->of[reader->operands[i]->id].is_read_directly |= !is_view(reader);
             if (would_overwrite(reader, i)) {
                 struct deadline *d = &all->of[reshaped_array(op->operands[i])->id];
 

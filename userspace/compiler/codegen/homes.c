@@ -41,7 +41,7 @@ struct assignment {
     LIST(struct scope) scopes; /* the outermost first */
     int loop_depth;
     LIST(struct copy) copies;
-    LIST(struct ir_op *) rewriters; /* the updates whose kernels read the place that they write */
+    LIST(struct ir_op *) rewriters; /* the updates whose kernels read the array that they write */
     LIST(struct ir_op *) joiners;   /* the ops that need some arrays to share a home */
     int most_results;
 };
@@ -104,8 +104,8 @@ static void use(struct assignment *a, const struct ir_value *value, int64_t time
 }
 
 /*
- * When an op reads an operand. An update's kernel that reads the old elements of its own place can
- * as well read them from the copy that it writes to. So that read counts as part of the copy, and
+ * When an op reads an operand. An update's kernel that reads a window that is safe beside it can
+ * as well read that from the copy that it writes to. So that read counts as part of the copy, and
  * let_rewrite() mends the lifetime if the copy turns out to be a real one.
  */
 static int64_t reading_time(struct assignment *a, const struct ir_op *op, int index)
@@ -117,7 +117,7 @@ static int64_t reading_time(struct assignment *a, const struct ir_op *op, int in
 
     if (!reads_by_element(op, index))
         return time;
-    if (copy && is_place_of(kernel, copy->operands[0], operand) &&
+    if (copy && is_safe_beside(kernel, copy->operands[0], operand) &&
         has_own_memory(reshaped_array(copy->operands[0]))) {
         LIST_PUSH(a->plan->arena, &a->rewriters, kernel);
         return writing_time(a->plan, copy) - 1;

@@ -10,6 +10,7 @@
 #include "compiler/tune/uses.h"
 
 enum {
+    SMALL_WINDOW = 1024,
     UNKNOWN_TURNS = 64,
     LARGEST_RESIDENT = 256 << 10,
 };
@@ -17,7 +18,8 @@ enum {
 /* In ns: what tiles add to each use of an array in a loop, and what a dense copy takes. */
 #define SCALAR_LOSS 0.5
 #define KERNEL_LOSS 100.0
-#define WINDOW_ELEMENT_LOSS 0.3
+#define SMALL_ELEMENT_LOSS 0.3
+#define ELEMENT_LOSS 0.05
 #define COPY_COST 1000.0
 #define COPY_ELEMENT_COST 0.6
 
@@ -40,7 +42,10 @@ static double loss_at(const struct ir_op *op, const struct ir_value *operand)
         return SCALAR_LOSS;
     if (op->code != IR_UPDATE && !ir_defined_by(operand, IR_WINDOW))
         return KERNEL_LOSS;
-    return KERNEL_LOSS + WINDOW_ELEMENT_LOSS * (double)ir_element_count(part->type);
+
+    double elements = (double)ir_element_count(part->type);
+
+    return KERNEL_LOSS + elements * (elements < SMALL_WINDOW ? SMALL_ELEMENT_LOSS : ELEMENT_LOSS);
 }
 
 typedef void loss_counter(void *context, struct ir_value *array, double loss);

@@ -20,7 +20,7 @@ static bool reads_elsewhere(struct ir_value *value, const struct ir_value *array
 {
     if (makes_view(value->op))
         return viewed_array(value) == array && !is_small_part(value, array) &&
-               !(harmless && is_place_of(harmless, harmless->operands[0], value));
+               !(harmless && is_safe_beside(harmless, harmless->operands[0], value));
     if (!value->op || !is_real_map(value->op) || region_of(value) != array->region || --*budget < 0)
         return false;
     for (int i = 0; i < value->op->operand_count; i++)

@@ -5,12 +5,13 @@
  * Such values are computed for a chunk of turns at once, as arrays with one more dimension.
  *
  * The loop then goes over the chunks, so memory does not grow with its length. An inner loop takes
- * a chunk's turns, and reads each one's row. An output that only gets free values is written a
- * chunk at a time too, and where all are like that, as in lax.map, no inner loop is left.
+ * a chunk's turns, and reads each one's row. A banded array (bands.h) that gets only free values is
+ * read and written a chunk at a time too. Where all are like that, no inner loop is left.
  */
 #include <math.h>
 
 #include "compiler/lower/arrays.h"
+#include "compiler/tune/bands.h"
 #include "compiler/tune/batches.h"
 #include "compiler/tune/costs.h"
 #include "compiler/tune/counters.h"
@@ -19,11 +20,10 @@
 #include "compiler/tune/windows.h"
 
 enum {
-    LEAST_TURNS = 32,
     /* A chunk's arrays stay in the host's caches. */
     CHUNK_BYTES = 2 << 20,
     SHORTEST_CHUNK = 8,
-    LONGEST_CHUNK = 4096,
+    LONGEST_CHUNK = 8192,
     /* A kernel with more work than this gains little from having still more. */
     MOST_ELEMENTS = 2048,
     MOST_PRODUCT_ELEMENTS = 32 << 10,
@@ -33,7 +33,8 @@ enum {
 
 struct turn_value {
     bool is_free, is_on_line;
-    double saving; /* in each turn, if it is computed beforehand */
+    bool is_version; /* of a banded array; its batch is all of that array, after the whole chunk */
+    double saving;   /* in each turn, if it is computed beforehand */
     bool is_read_by_turn, is_wanted;
     struct ir_value *batch;
 };
@@ -41,12 +42,13 @@ struct turn_value {
 struct batching {
     struct ir_module *module;
     struct turn_value *values; /* by id */
+    struct versions versions;
     uint32_t op_count;
 
     struct ir_region *body;
     struct counted counted;
-    bool *is_batched_output; /* by the loop's value */
-    bool all_free;           /* of the uses that were last looked at */
+    bool *is_banded; /* by the loop's value */
+    bool all_free;   /* of the uses that were last looked at */
     struct ir_dim chunk;
     struct ir_value *first_turn; /* of the chunk */
 };
@@ -59,6 +61,11 @@ static bool is_outside(const struct batching *t, const struct ir_value *value)
 static bool is_free(const struct batching *t, const struct ir_value *value)
 {
     return value && !is_outside(t, value) && t->values[value->id].is_free;
+}
+
+static bool is_version(const struct batching *t, const struct ir_value *value)
+{
+    return is_free(t, value) && t->values[value->id].is_version;
 }
 
 /* How many of the window's starts are free. Gives the dimension of the last. */
@@ -91,6 +98,8 @@ static bool could_batch_window(const struct batching *t, const struct ir_op *op)
     window_read(&window, op);
     if (!window_has_fixed_shape(&window))
         return false;
+    if (is_version(t, op->operands[0]))
+        return slides(t, &window, &d, &(struct line){0});
     if (!count_free_starts(t, &window, &d))
         return true;
     if (op->code == IR_UPDATE || is_free(t, op->operands[0]))
@@ -129,7 +138,8 @@ static bool could_batch(struct batching *t, struct ir_op *op)
     case IR_WINDOW:
         return could_batch_window(t, op);
     case IR_UPDATE:
-        return elements <= MOST_ELEMENTS && could_batch_window(t, op);
+        return (elements <= MOST_ELEMENTS || is_version(t, op->operands[0])) &&
+               could_batch_window(t, op);
     case IR_DOT_GENERAL:
         if (is_free(t, op->operands[0]) == is_free(t, op->operands[1]))
             return work_of(op) <= MOST_ELEMENTS;
@@ -150,7 +160,14 @@ static void note_read_by_turn(void *context, struct ir_op *user, int operand,
 
 static void find_free_values(struct batching *t)
 {
+    for (int i = 0; i < t->body->argument_count; i++)
+        t->values[t->body->arguments[i]->id] =
+            (struct turn_value){.is_free = t->is_banded[i] || i == t->counted.index,
+                                .is_on_line = i == t->counted.index,
+                                .is_version = t->is_banded[i]};
     IR_FOR_EACH_OP (op, t->body) {
+        for (int i = 0; i < op->result_count; i++)
+            t->values[op->results[i]->id] = (struct turn_value){0};
         if (!could_batch(t, op))
             continue;
 
@@ -158,6 +175,11 @@ static void find_free_values(struct batching *t)
 
         v.is_on_line = counted_line(&t->counted, op->results[0], &(struct line){0});
         v.saving = v.is_on_line ? 0 : fmin(cost_on_arrays(op), cost_as_scalars(op));
+        /* The turns will no longer have such an array to read from. */
+        if (is_version(t, op->operands[0])) {
+            v.is_version = op->code == IR_UPDATE;
+            v.saving = INFINITY;
+        }
         for (int i = 0; i < op->operand_count; i++)
             if (is_free(t, op->operands[i]))
                 v.saving += t->values[op->operands[i]->id].saving / op->operands[i]->uses;
@@ -166,33 +188,34 @@ static void find_free_values(struct batching *t)
     }
 }
 
-/* Whether the loop's value is only written, with free values, and by each turn in its own place. */
-static bool could_batch_output(const struct batching *t, int index)
+static void keep_in_turns(void *context, struct ir_op *user, int operand, struct ir_value *value)
 {
-    const struct ir_value *array = t->body->last->operands[index];
-    struct line first_line = {0}, line;
-    int first_d = -1, d;
+    struct batching *t = context;
 
-    for (; ir_defined_by(array, IR_UPDATE) && !is_outside(t, array);
-         array = array->op->operands[0]) {
-        const struct ir_op *op = array->op;
-        struct ir_window place;
-
-        window_read(&place, op);
-        for (int i = 1; i < op->operand_count; i++)
-            if (!is_outside(t, op->operands[i]) && !is_free(t, op->operands[i]))
-                return false;
-        if (array->uses != 1 || !has_static_shapes(op) || array->type->rank > HIGHEST_RANK ||
-            place.rank > HIGHEST_RANK || !window_is_box(&place) || !slides(t, &place, &d, &line) ||
-            window_extent(&place, d) > (line.slope < 0 ? -line.slope : line.slope))
-            return false;
-        if (first_d >= 0 &&
-            (d != first_d || line.first != first_line.first || line.slope != first_line.slope))
-            return false;
-        first_d = d;
-        first_line = line;
+    if (is_version(t, value)) {
+        t->is_banded[t->versions.of[value->id]->index] = false;
+        t->all_free = false;
     }
-    return first_d >= 0 && array == t->body->arguments[index] && array->uses == 1;
+}
+
+/* A banded array stays with the turns if any op on it has to, which may keep others there too. */
+static void settle_free_values(struct batching *t)
+{
+    enum {
+        MOST_ROUNDS = 4
+    };
+
+    for (int round = 1; round <= MOST_ROUNDS; round++) {
+        if (round == MOST_ROUNDS)
+            memset(t->is_banded, 0, (size_t)t->body->argument_count * sizeof(bool));
+        find_free_values(t);
+        t->all_free = true;
+        for (struct ir_op *op = t->body->first; op != t->body->last; op = op->next)
+            if (!op->result_count || !is_free(t, op->results[0]))
+                visit_uses(op, keep_in_turns, t);
+        if (t->all_free)
+            return;
+    }
 }
 
 static void want(struct batching *t, const struct ir_value *value)
@@ -215,18 +238,16 @@ static double choose(struct batching *t)
     double bytes = 0;
 
     for (int i = 0; i < t->body->argument_count; i++) {
-        t->is_batched_output[i] = could_batch_output(t, i);
-        for (struct ir_value *array = t->body->last->operands[i];
-             t->is_batched_output[i] && array->op; array = array->op->operands[0]) {
-            t->values[array->id].is_wanted = true;
-            want(t, array->op->operands[1]);
-            bytes++;
-        }
+        struct ir_value *next = t->body->last->operands[i];
+
+        if (t->is_banded[i])
+            want(t, next);
+        else
+            note_read_by_turn(t, t->body->last, i, next);
     }
-    for (struct ir_op *op = t->body->last; op; op = op->prev) {
+    for (struct ir_op *op = t->body->last->prev; op; op = op->prev) {
         if (!op->result_count || !is_free(t, op->results[0])) {
-            if (!op->result_count || !t->values[op->results[0]->id].is_wanted)
-                visit_uses(op, note_read_by_turn, t);
+            visit_uses(op, note_read_by_turn, t);
             continue;
         }
 
@@ -245,7 +266,9 @@ static double choose(struct batching *t)
         for (int i = 0; i < op->operand_count; i++)
             want(t, op->operands[i]);
         /* A map whose result only passes to the next op will be fused, and take no memory. */
-        if (is_read_by_turn || !(makes_view(op) || is_real_map(op)))
+        if (is_version(t, op->results[0]))
+            bytes++;
+        else if (is_read_by_turn || !(makes_view(op) || is_real_map(op)))
             bytes += (double)ir_element_count(op->results[0]->type) *
                      ir_element_bytes(op->results[0]->type->element);
     }
@@ -288,6 +311,14 @@ static struct ir_value *batch_of(const struct batching *t, struct ir_builder *b,
     return is_free(t, value) ? t->values[value->id].batch : batch_repeat(b, t->chunk, value);
 }
 
+/* A batch that was computed transposed is written from there, so that the two ops can be fused. */
+static struct ir_value *update_rows(struct ir_builder *b, struct ir_value *array,
+                                    struct ir_value *rows, struct ir_window *place)
+{
+    window_undo_view(place, &rows);
+    return ir_update(b, array, rows, place);
+}
+
 static void batch_free_op(struct batching *t, struct ir_builder *b, const struct ir_op *op)
 {
     struct ir_value **batches = IR_NEW(t->module, struct ir_value *, op->operand_count);
@@ -297,12 +328,14 @@ static void batch_free_op(struct batching *t, struct ir_builder *b, const struct
     b->location = op->location;
     for (int i = 0; i < op->operand_count; i++)
         batches[i] = is_free(t, op->operands[i]) ? batch_of(t, b, op->operands[i]) : NULL;
-    if (op->code == IR_WINDOW)
+    if (op->code == IR_WINDOW || op->code == IR_UPDATE)
         window_read(&window, op);
-    if (op->code == IR_WINDOW && slide(t, b, &window))
-        results[0] = ir_window(b, op->operands[0], &window);
-    else
+    if ((op->code != IR_WINDOW && op->code != IR_UPDATE) || !slide(t, b, &window))
         batch_op(b, t->chunk, op, batches, results);
+    else if (op->code == IR_WINDOW)
+        results[0] = ir_window(b, batches[0] ? batches[0] : op->operands[0], &window);
+    else
+        results[0] = update_rows(b, batches[0], batch_of(t, b, op->operands[1]), &window);
     for (int i = 0; i < op->result_count; i++)
         t->values[op->results[i]->id].batch = results[i];
 }
@@ -332,27 +365,16 @@ static void begin_chunk(struct batching *t, struct ir_builder *b, int64_t length
 static void batch_body(struct batching *t, struct ir_builder *b, struct ir_value *turn,
                        struct ir_value **arrays)
 {
-    struct ir_window place;
+    int count = t->body->parent->result_count;
 
+    for (int i = 0; i < count; i++)
+        if (t->is_banded[i])
+            t->values[t->body->arguments[i]->id].batch = arrays[i];
     IR_FOR_EACH_OP (op, t->body)
         if (is_wanted(t, op))
             batch_free_op(t, b, op);
-    for (int i = 0; i < t->body->parent->result_count; i++)
-        if (t->is_batched_output[i])
-            t->values[t->body->arguments[i]->id].batch = arrays[i];
-    IR_FOR_EACH_OP (op, t->body) {
-        if (op->code != IR_UPDATE || is_free(t, op->results[0]) ||
-            !t->values[op->results[0]->id].is_wanted)
-            continue;
-        b->location = op->location;
-        window_read(&place, op);
-        slide(t, b, &place);
-        t->values[op->results[0]->id].batch = ir_update(b, t->values[op->operands[0]->id].batch,
-                                                        batch_of(t, b, op->operands[1]), &place);
-    }
-    for (int i = 0; i < t->body->parent->result_count; i++)
-        arrays[i] =
-            t->is_batched_output[i] ? t->values[t->body->last->operands[i]->id].batch : NULL;
+    for (int i = 0; i < count; i++)
+        arrays[i] = t->is_banded[i] ? t->values[t->body->last->operands[i]->id].batch : NULL;
     IR_FOR_EACH_OP (op, t->body) {
         struct ir_builder inside = ir_builder_before(op);
 
@@ -364,6 +386,23 @@ static void batch_body(struct batching *t, struct ir_builder *b, struct ir_value
                                                     index_in_range(turn, 0, t->chunk.bound - 1)));
         }
     }
+}
+
+/* With one chunk, no outer loop is needed. Its ops are moved, so that the tables still know them.
+ */
+static void take_one_turn(struct ir_op *loop)
+{
+    struct ir_region *body = loop->regions[1];
+
+    for (int i = 0; i < body->argument_count; i++)
+        ir_replace(body->arguments[i], loop->operands[i]);
+    while (body->first != body->last) {
+        struct ir_op *op = body->first;
+
+        ir_erase(op);
+        ir_insert(loop->parent, loop, op);
+    }
+    ir_replace_op(loop, body->last->operands);
 }
 
 static void split_into_chunks(struct batching *t, struct ir_op *loop, int64_t length)
@@ -405,6 +444,8 @@ static void split_into_chunks(struct batching *t, struct ir_op *loop, int64_t le
     for (int i = 0; i < count; i++)
         nexts[i] = nexts[i] ? nexts[i] : inner->results[i];
     ir_return(&b, count, nexts);
+    if (length == t->counted.turns)
+        take_one_turn(loop);
 }
 
 static void visit(struct ir_builder *b, struct ir_op *op, void *context)
@@ -412,15 +453,12 @@ static void visit(struct ir_builder *b, struct ir_op *op, void *context)
     struct batching *t = context;
 
     if (op->code != IR_WHILE || op->id >= t->op_count || !has_static_shapes(op) ||
-        !is_counted(op, &t->counted) || t->counted.turns < LEAST_TURNS || ir_has_effects(op))
+        !is_counted(op, &t->counted) || t->counted.turns < LEAST_HOT_TURNS || ir_has_effects(op))
         return;
     t->body = op->regions[1];
-    IR_FOR_EACH_OP (inner, t->body)
-        ir_resolve_op(inner);
-    t->is_batched_output = IR_NEW(t->module, bool, op->result_count);
-    t->values[t->body->arguments[t->counted.index]->id] =
-        (struct turn_value){.is_free = true, .is_on_line = true};
-    find_free_values(t);
+    ir_resolve_region(t->body);
+    t->is_banded = find_banded(op, &t->counted, t->versions);
+    settle_free_values(t);
 
     double bytes = choose(t);
 
@@ -431,7 +469,7 @@ static void visit(struct ir_builder *b, struct ir_op *op, void *context)
 void batch_turns(struct ir_module *module)
 {
     struct batching t = {module, IR_NEW(module, struct turn_value, module->value_count),
-                         .op_count = module->op_count};
+                         versions_create(module), module->op_count};
 
     ir_count_uses(module->main->body);
     ir_rewrite(module->main->body, visit, &t);

@@ -217,12 +217,15 @@ static void put_back_in_place(struct ir_op *op)
     struct ir_window place, taken;
     struct ir_value *array = op->operands[0], *part = h.arrays[h.changes];
 
-    if (!h.changes || !is_place_of(op, array, part))
+    if (!h.changes || !ir_defined_by(part, IR_WINDOW) || part->op->operands[0] != array)
         return;
     for (int k = 0; k < h.changes; k++)
         if (h.arrays[k]->op->code != IR_UPDATE)
             return;
     window_read(&taken, part->op);
+    window_read(&place, op);
+    if (!window_equal(&place, &taken))
+        return;
     for (int k = h.changes - 1; k >= 0; k--) {
         struct ir_op *inner = h.arrays[k]->op;
         struct ir_builder b = ir_builder_before(inner);

@@ -2,6 +2,7 @@
 
 library_sources += files(
   'alternate_arrays.c',
+  'bands.c',
   'batch_turns.c',
   'batches.c',
   'costs.c',

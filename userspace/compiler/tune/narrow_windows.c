@@ -258,35 +258,31 @@ static bool is_worth_narrowing(const struct ir_op *op, const struct demand *dema
 static void look_behind_update(struct ir_op *op)
 {
     struct ir_value *part = op->operands[1];
-    struct ir_window view, place, direct;
+    struct ir_window view, place;
 
-    if (!window_of_view(&view, part->op) || !window_is_fixed(&view) || !window_is_box(&view))
-        return;
-
-    struct ir_value *source = part->op->operands[0];
-
-    if (!ir_is_static(source->type) || ir_element_count(source->type) == 0 ||
-        ir_element_count(source->type) != ir_element_count(part->type))
-        return;
     window_read(&place, op);
-    direct = place;
-    direct.rank = source->type->rank;
-    for (int d = 0; d < direct.rank; d++) {
-        int j = window_along(&view, d);
-
-        if (window_extent(&view, d) != source->type->dims[d].bound)
-            return;
-        direct.dims[d] = j < 0 ? -1 : place.dims[j];
-        direct.steps[d] = j < 0 ? (struct ir_offset){0, NULL} : place.steps[j];
-    }
+    while (window_of_view(&view, part->op) && window_is_box(&view) &&
+           window_undo_view(&place, &part))
+        continue;
+    if (part == op->operands[1])
+        return;
 
     struct ir_builder b = ir_builder_before(op);
-    struct ir_op *simpler = ir_update(&b, op->operands[0], source, &direct)->op;
+    struct ir_op *simpler = ir_update(&b, op->operands[0], part, &place)->op;
 
     ir_set_operands(op, simpler->operand_count, simpler->operands);
     op->attrs = simpler->attrs;
     ir_erase(simpler);
-    look_behind_update(op);
+}
+
+static void drop_covered_base(struct ir_op *update)
+{
+    struct ir_builder b = ir_builder_before(update);
+    const struct ir_type *type = update->results[0]->type;
+
+    if (has_static_shapes(update) && !ir_defined_by(update->operands[0], IR_UNDEFINED) &&
+        ir_element_count(update->operands[1]->type) == ir_element_count(type))
+        update->operands[0] = ir_undefined(&b, type);
 }
 
 /* Whether window_take() would give something simpler than the view is. */
@@ -342,8 +338,10 @@ static void walk(struct narrowing *n, struct ir_region *region)
                 continue;
             }
         }
-        if (op->code == IR_UPDATE)
+        if (op->code == IR_UPDATE) {
             look_behind_update(op);
+            drop_covered_base(op);
+        }
         for (int i = 0; i < op->operand_count; i++)
             demand_for(n, op->operands[i])->is_whole = true;
     }

@@ -16,7 +16,6 @@
 #include "compiler/tune/windows.h"
 
 enum {
-    LEAST_TURNS = 32,
     /* Beside a kernel this large, nothing that small arrays cost matters. */
     LARGE_WORK = 1 << 17,
     MOST_PRODUCTS = 512,
@@ -254,9 +253,9 @@ static void survey_control(struct splitting *s, struct ir_op *op, double runs, b
     if (is_loop) {
         struct counted counted;
 
-        runs *= is_counted(op, &counted) && counted.turns < LEAST_TURNS ? (double)counted.turns
-                                                                        : LEAST_TURNS;
-        is_hot |= runs >= LEAST_TURNS && !holds_large_work(op);
+        runs *= is_counted(op, &counted) && counted.turns < LEAST_HOT_TURNS ? (double)counted.turns
+                                                                            : LEAST_HOT_TURNS;
+        is_hot |= runs >= LEAST_HOT_TURNS && !holds_large_work(op);
     }
     for (int i = 0; is_hot && i < op->result_count; i++) {
         if (!is_small_array(op->results[i]))

@@ -102,19 +102,6 @@ bool window_equal(const struct ir_window *a, const struct ir_window *b)
     return true;
 }
 
-bool is_place_of(const struct ir_op *update, const struct ir_value *base,
-                 const struct ir_value *value)
-{
-    struct ir_window read, written;
-
-    if (update->code != IR_UPDATE || !ir_defined_by(value, IR_WINDOW) ||
-        value->op->operands[0] != base)
-        return false;
-    window_read(&read, value->op);
-    window_read(&written, update);
-    return window_equal(&read, &written);
-}
-
 bool window_is_box(const struct ir_window *window)
 {
     for (int j = 0, last = -1; j < window->rank; j++) {
@@ -138,6 +125,56 @@ int window_along(const struct ir_window *box, int d)
 int64_t window_extent(const struct ir_window *box, int d)
 {
     return window_along(box, d) < 0 ? 1 : box->sizes[window_along(box, d)].bound;
+}
+
+/*
+ * Takes the small constants that were added to a start out of its value. Even if a sum wrapped, two
+ * starts with the same value are then no nearer than their constants are.
+ */
+static struct ir_offset peeled(struct ir_offset start)
+{
+    enum {
+        MOST_OPS = 8,
+        LARGEST = 1 << 20
+    };
+    struct ir_offset rest = {start.value ? 0 : start.constant, start.value};
+
+    for (int ops = 0; ops < MOST_OPS && rest.value && rest.value->op; ops++) {
+        const struct ir_op *op = rest.value->op;
+        int64_t constant = 0;
+
+        if (op->code != IR_CONVERT && !((op->code == IR_ADD || op->code == IR_SUBTRACT) &&
+                                        ir_constant_int(op->operands[1], &constant) &&
+                                        constant > -LARGEST && constant < LARGEST))
+            break;
+        if (!ir_element_is(op->operands[0]->type->element, IR_TYPES_INTEGER) ||
+            ir_element_bytes(op->operands[0]->type->element) < 4)
+            break;
+        rest.constant += op->code == IR_ADD ? constant : -constant;
+        rest.value = op->operands[0];
+    }
+    return rest;
+}
+
+bool is_safe_beside(const struct ir_op *update, const struct ir_value *base,
+                    const struct ir_value *value)
+{
+    struct ir_window read, written;
+
+    if (update->code != IR_UPDATE || !ir_defined_by(value, IR_WINDOW) ||
+        value->op->operands[0] != base)
+        return false;
+    window_read(&read, value->op);
+    window_read(&written, update);
+    for (int d = 0; d < read.base_rank && window_is_box(&read) && window_is_box(&written); d++) {
+        struct ir_offset from = peeled(read.starts[d]), to = peeled(written.starts[d]);
+
+        if (from.value == to.value && base->type->dims[d].bound <= INT32_MAX &&
+            (from.constant + window_extent(&read, d) <= to.constant ||
+             to.constant + window_extent(&written, d) <= from.constant))
+            return true;
+    }
+    return window_equal(&read, &written);
 }
 
 int64_t window_place(const struct ir_window *window, const struct ir_type *base, int64_t index)
@@ -212,6 +249,42 @@ void window_compose(struct ir_builder *b, struct ir_window *window, const struct
     }
     window->base_rank = inner->base_rank;
     memcpy(window->starts, starts, (size_t)inner->base_rank * sizeof(*starts));
+}
+
+bool window_undo_view(struct ir_window *place, struct ir_value **part)
+{
+    struct ir_window view, direct = *place;
+
+    if (!window_of_view(&view, (*part)->op))
+        return false;
+
+    struct ir_value *source = (*part)->op->operands[0];
+
+    ir_window_whole(&direct, source->type);
+    direct.base_rank = place->base_rank;
+    memcpy(direct.starts, place->starts, sizeof(direct.starts));
+    for (int d = 0; d < direct.rank; d++) {
+        direct.dims[d] = -1;
+        if (view.starts[d].value || view.starts[d].constant)
+            return false;
+    }
+    for (int j = 0; j < view.rank; j++) {
+        int d = view.dims[j];
+
+        if (is_one(view.sizes[j]))
+            continue;
+        if (d < 0 || direct.dims[d] >= 0 || place->dims[j] < 0 || view.steps[j].value ||
+            view.steps[j].constant != 1 || !ir_same_dim(view.sizes[j], source->type->dims[d]))
+            return false;
+        direct.dims[d] = place->dims[j];
+        direct.steps[d] = place->steps[j];
+    }
+    for (int d = 0; d < direct.rank; d++)
+        if (direct.dims[d] < 0 && !is_one(source->type->dims[d]))
+            return false;
+    *place = direct;
+    *part = source;
+    return true;
 }
 
 /* The element of x at the window's start, if that needs no array. */

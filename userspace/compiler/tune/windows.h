@@ -14,9 +14,12 @@ bool window_of_view(struct ir_window *window, const struct ir_op *op);
 bool window_has_fixed_shape(const struct ir_window *window);
 bool window_is_fixed(const struct ir_window *window);
 bool window_equal(const struct ir_window *a, const struct ir_window *b);
-/* Whether the value is a view of `base` on just the elements that the update writes, in order. */
-bool is_place_of(const struct ir_op *update, const struct ir_value *base,
-                 const struct ir_value *value);
+/*
+ * Whether the value is a window of `base` that an update of `base` in place can read as it goes:
+ * one on just the elements that it writes, in order, or one that it is known to leave alone.
+ */
+bool is_safe_beside(const struct ir_op *update, const struct ir_value *base,
+                    const struct ir_value *value);
 /* Whether dimension j has a size of 1, or broadcasts. */
 bool window_stays(const struct ir_window *window, int j);
 /* Whether it is a box: it goes along the base's dimensions in order, an element at a time. */
@@ -31,6 +34,11 @@ void window_on_element(struct ir_window *window, const struct ir_type *type, int
 
 /* Makes `window`, which is on the result of `inner`, a window on inner's base. */
 void window_compose(struct ir_builder *b, struct ir_window *window, const struct ir_window *inner);
+/*
+ * If *part is a view that only permutes an array's dimensions, or adds or drops those of size 1,
+ * makes it that array. `place`, to which it was to be written, changes to match.
+ */
+bool window_undo_view(struct ir_window *place, struct ir_value **part);
 /* As ir_window(), but it reads from behind x's own windows, and knows a constant's elements. */
 struct ir_value *window_take(struct ir_builder *b, struct ir_value *x,
                              const struct ir_window *window);
