@@ -42,7 +42,8 @@ TEST(each_chip_describes_itself)
 TEST_F(query, the_chip_lists_its_instructions)
 {
     struct vtpu_isa_set set;
-    ASSERT_EQ(0, query(CLIENT, DRM_VTPU_QUERY_INSTRUCTIONS, &set, sizeof set));
+    ASSERT_EQ(0,
+              CALL(CLIENT, QUERY, query, DRM_VTPU_QUERY_INSTRUCTIONS, sizeof set, (uintptr_t)&set));
     EXPECT_EQ(2, set.tables[VTPU_TABLE_INSTRUCTIONS][0] & 3);
     EXPECT_EQ(1, set.tables[VTPU_TABLE_INSTRUCTIONS][1] >> VTPU_OP_HALT % 64 & 1);
     EXPECT_EQ(1, set.tables[VTPU_TABLE_VECTOR_OPS][0] >> VTPU_VOP_ERFC & 1);
