@@ -341,7 +341,7 @@ static bool interpret(struct machine *m, const struct kir_region *region,
                       const struct kir_op *parent)
 {
     KIR_FOR_EACH_OP (op, region) {
-        int64_t *result = op->result_count ? &m->values[op->results->id] : NULL;
+        int64_t *result = &m->values[op->result_count ? op->results->id : 0];
 
         if (kir_is_loop(op))
             assign(m, op, op->operands + kir_first_yielded(op));

@@ -73,7 +73,7 @@ void emit_location(struct emitter *e, const struct ir_op *op)
 
     if (origin && origin->file)
         location = (struct kir_location){location.what, origin->file, origin->line, origin->column};
-    if (!last || memcmp(last, &location, sizeof(location)))
+    if (!last || memcmp(last, &location, sizeof(location)) != 0)
         e->k->location = arena_copy(e->arena, &location, sizeof(location));
 }
 

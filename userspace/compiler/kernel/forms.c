@@ -54,7 +54,7 @@ static bool require(struct row_reader *r, bool holds)
 static bool take(struct row_reader *r, const char *mark)
 {
     r->next += strspn(r->next, " ");
-    if (strncmp(r->next, mark, strlen(mark)))
+    if (strncmp(r->next, mark, strlen(mark)) != 0)
         return false;
     r->next += strlen(mark);
     return true;
@@ -91,7 +91,7 @@ static struct kir_field look_up(struct row_reader *r, struct kir_field meaning)
     for (int i = 0; i < r->name_count; i++)
         if (!strcmp(r->names[i].word, r->word))
             return r->names[i].field;
-    if (strcmp(r->word, "_") && require(r, meaning.kind && r->name_count < KIR_MOST_FIELDS)) {
+    if (strcmp(r->word, "_") != 0 && require(r, meaning.kind && r->name_count < KIR_MOST_FIELDS)) {
         memcpy(r->names[r->name_count].word, r->word, sizeof(r->word));
         r->names[r->name_count++].field = meaning;
     }

@@ -66,7 +66,7 @@ static char peek(struct parser *p)
 {
     for (;;) {
         p->next += strspn(p->next, " \t\r\n");
-        if (strncmp(p->next, "//", 2))
+        if (strncmp(p->next, "//", 2) != 0)
             return *p->next;
         p->next += strcspn(p->next, "\n");
     }
@@ -78,7 +78,7 @@ static bool take(struct parser *p, const char *wanted)
     size_t length = strlen(wanted);
 
     peek(p);
-    if (strncmp(p->next, wanted, length) ||
+    if (strncmp(p->next, wanted, length) != 0 ||
         (strchr(LETTERS, *wanted) && strspn(p->next, LETTERS DIGITS) != length))
         return false;
     p->next += length;
@@ -230,7 +230,7 @@ static struct kir_op *add_op(struct parser *p, enum kir_opcode code, const decla
 
     for (int i = 0; i < op->operand_count; i++)
         op->operands[i] = p->operands.at[i];
-    for (int i = 0; i < op->result_count; i++) {
+    for (size_t i = 0; i < results->count; i++) {
         const struct declared *d = &results->at[i];
         void **slot = map_slot(p->arena, &p->defs, d->word.start, (size_t)d->word.length);
 
