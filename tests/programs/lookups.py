@@ -98,6 +98,33 @@ def gathers() -> Iterator[Case]:
     )
 
 
+def gathers_in_stripes() -> Iterator[Case]:
+    """What makes the indices, and what reads the items, runs with the gather a stripe at a time."""
+    along = "collapsed_slice_dims = [1], operand_batching_dims = [0], start_index_map = [1], "
+    along += "start_indices_batching_dims = [0]"
+    rows = "offset_dims = [2], collapsed_slice_dims = [0], start_index_map = [0]"
+    for x, index, mapping, sizes in (
+        (data("f32", 301, 300), indices("s32", 299, 301, 333), along, [1, 1]),
+        (data("f32", 30001, 5), indices("s32", 4, 30001, 3), along, [1, 1]),
+        (data("f32", 500, 70), indices("s32", 499, 5, 777), rows, [1, 70]),
+    ):
+        if mapping == along:
+            items = np.take_along_axis(x * x, clamped(index ^ 1, x.shape[1]), 1)
+        else:
+            items = (x * x)[clamped(index ^ 1, len(x))]
+        table, starts, result = map(type_of, (x, index, items))
+        name, _, attributes = gather(f"{mapping}, index_vector_dim = 2", sizes).partition(" ")
+        program = f"""func.func @main(%x: {table}, %i: {starts}) -> ({result}, {result}) {{
+          %one = stablehlo.constant dense<1> : {starts}
+          %j = stablehlo.xor %i, %one : {starts}
+          %squares = stablehlo.multiply %x, %x : {table}
+          %items = "stablehlo.{name}"(%squares, %j) {attributes} : ({table}, {starts}) -> {result}
+          %twice = stablehlo.add %items, %items : {result}
+          return %items, %twice : {result}, {result}
+        }}"""
+        yield Case(f"stripes of {result}", program, [Run([x, index], [items, 2 * items])])
+
+
 def scattered(op: str, x: Array, index: Array, updates: Array) -> Array:
     inside = (index >= 0) & (index.astype(float) < len(x))
     result = x.copy()
@@ -106,6 +133,14 @@ def scattered(op: str, x: Array, index: Array, updates: Array) -> Array:
     else:
         for row, update in zip(index[inside], updates[inside], strict=True):
             result[row] = update
+    return result
+
+
+def add_patches(x: Array, index: Array, patches: Array) -> Array:
+    result = x.copy()
+    for (row, column), patch in zip(index.tolist(), patches, strict=True):
+        if 0 <= row <= len(x) - 3 and 0 <= column <= len(x) - 9:
+            result[row : row + 3, column : column + 9] += patch
     return result
 
 
@@ -127,6 +162,17 @@ def scatters() -> Iterator[Case]:
                 for n, m in ((rows, count), (rows - 7, count // 3))
             ),
         )
+    yield from op_cases(
+        "add overlapping patches",
+        f"""scatter ({region("f32", "add")}) {{scatter_dimension_numbers = #stablehlo.scatter<
+            update_window_dims = [1, 2], scatter_dims_to_operand_dims = [0, 1],
+            index_vector_dim = 1>}}""",
+        add_patches,
+        *(
+            [data("f32", n, n), indices("s32", n, m, 2), data("f32", m, 3, 9) * np.float32(0.37)]
+            for n, m in ((140, 6000), (200, 30))
+        ),
+    )
 
 
 SEARCH = """func.func @main(%table: T[N], %queries: T[Q]) -> u32[Q] {
@@ -221,6 +267,7 @@ def running_totals() -> Iterator[Case]:
 
 def all_cases() -> Iterator[Case]:
     yield from gathers()
+    yield from gathers_in_stripes()
     yield from scatters()
     yield from searches()
     yield from running_totals()

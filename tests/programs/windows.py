@@ -10,6 +10,7 @@ from cases import (
     BEST_PAIR,
     Array,
     Case,
+    Run,
     generator,
     ints,
     matrix,
@@ -18,6 +19,7 @@ from cases import (
     op_cases,
     region,
     through_loop,
+    type_of,
 )
 from reference import Sliding
 
@@ -67,6 +69,46 @@ def pools() -> Iterator[Case]:
             reduce_window("f32", body, sliding),
             partial(reference.reduce_window, sliding=sliding, combine=combine),
             *([data("f32", *shape), np.array(0, "float32")] for shape in shapes(rank)),
+        )
+
+
+def spread_pools() -> Iterator[Case]:
+    """As a strided pooling's gradient has: large enough for phases, and spread out in either way."""
+    for number in range(10):
+        steps, edges = between(1, 3, 2), [between(-2, 3, 2) for _ in range(2)]
+        strides = [between(1, 2, 1)[0] if step == 1 else 1 for step in steps]
+        sliding = Sliding(between(1, 4, 2), strides, edges, steps, [1, 1])
+        x = data("f32", *(72 * stride // step for stride, step in zip(strides, steps, strict=True)))
+        body, combine = (("add", np.add), ("maximum", max))[number // 2 % 2]
+        result = reference.reduce_window(x, np.float32(0), sliding, combine)
+        operand, pad = x, "%spread = stablehlo.add %a, %a : X"
+        if number % 2:
+            operand = sliding.padded(x, 0)
+            low, high = (list(side) for side in zip(*edges, strict=True))
+            pad = f"""%spread = stablehlo.pad %a, %zero, low = {low}, high = {high},
+                interior = {[step - 1 for step in steps]} : (X, f32[]) -> {type_of(operand)}"""
+            sliding = Sliding(sliding.sizes, strides, [(0, 0)] * 2, [1, 1], [1, 1])
+        attributes = reduce_window("f32", body, sliding).removeprefix("reduce_window")
+        program = f"""func.func @main(%a: X) -> {type_of(result)} {{
+          %zero = stablehlo.constant dense<0.0> : f32[]
+          {pad}
+          %pooled = "stablehlo.reduce_window"(%spread, %zero) {attributes}
+            : ({type_of(operand)}, f32[]) -> {type_of(result)}
+          return %pooled : {type_of(result)}
+        }}""".replace("X", type_of(x))
+        yield Case(f"spread pool {number}", program, [Run([x], [result * (2 - number % 2)])])
+
+
+def large_pads() -> Iterator[Case]:
+    """Only the borders are filled."""
+    for edges in ([(1, 2), (0, 0), (3, 1)], [(0, 0), (2, 0), (0, 5)]):
+        low, high = zip(*edges, strict=True)
+        yield from op_cases(
+            f"pad by {edges}",
+            f"""pad {{{ints("edge_padding_low", low)}, {ints("edge_padding_high", high)},
+                {ints("interior_padding", [0, 0, 0])}}}""",
+            lambda x, fill, edges=edges: np.pad(x, edges, constant_values=fill),
+            [data("s32", 9, 60, 130), np.array(77, "int32")],
         )
 
 
@@ -176,7 +218,7 @@ def random_convolution(number: int, is_transposed: bool = False) -> Iterator[Cas
 
 
 def all_cases() -> Iterator[Case]:
-    for group in (pools, running_totals, two_arrays, unpools):
+    for group in (pools, spread_pools, large_pads, running_totals, two_arrays, unpools):
         yield from group()
     for number in range(16):
         yield from random_convolution(number)

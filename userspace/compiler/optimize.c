@@ -248,6 +248,7 @@ void pipeline_tune(const struct pipeline *p)
             pipeline_run(p, "hoist_work", hoist_work);
     }
     run_and_simplify(p, "cut_maps", cut_maps);
+    pipeline_run(p, "fill_borders", fill_borders);
     run_and_simplify(p, "alternate_arrays", alternate_arrays);
     pipeline_run(p, "order_updates", order_updates);
 }

@@ -9,6 +9,7 @@
 
 #define MOST_ROWS 16
 #define MOST_ELEMENTS 4096
+#define MOST_TILED_ELEMENTS 512 /* more are worth going through tile by tile */
 /* Positions, steps and pitches below this make no arithmetic overflow. */
 #define MODEST (1 << 24)
 
@@ -101,7 +102,9 @@ bool dma_move_if_small(struct step *step, const struct op_window *op, const stru
         else if (dim->size > 1)
             down = dim;
     }
-    if (across->size > MOST_ELEMENTS || across->size * down->size > MOST_ELEMENTS)
+    if (across->size > MOST_ELEMENTS ||
+        across->size * down->size >
+            (to.op->tile | from.op->tile ? MOST_TILED_ELEMENTS : MOST_ELEMENTS))
         return false;
 
     for (int64_t row = 0; row < down->size; row++) {

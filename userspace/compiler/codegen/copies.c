@@ -218,6 +218,37 @@ static void keep_batches_apart(struct plan *plan, struct ir_builder *b, struct i
     }
 }
 
+/*
+ * In a tiled table, the shape of an item that an index moves along itself depends on where it is,
+ * and one that lies across the tiles takes a cache line for each element. A dense copy of the table
+ * is quicker, if enough of it is moved.
+ */
+static void keep_items_together(struct plan *plan, struct ir_builder *b, struct ir_op *op)
+{
+    const bool gathers = op->code == IR_ROW_GATHER;
+    const struct ir_type *table = op->operands[0]->type;
+    const struct ir_type *items = gathers ? op->results[0]->type : op->operands[1]->type;
+    const struct stride *strides = plan_value(plan, op->operands[0])->view.strides;
+    const struct ir_ints indexed = ir_ints(op, IR_ATTR_DIMS);
+    bool slides = false, lies_across = false;
+
+    if (ir_element_count(items) < ir_element_count(table) / 4 || plan_is_striped(plan, op->parent))
+        return;
+    for (int j = !gathers; j < items->rank; j++) {
+        const int64_t d = gathers ? ir_ints(op, IR_ATTR_MOVES).at[j] : j - 1;
+
+        if (d < 0 || items->dims[j].bound == 1 || (gathers && strides[d].axis == VTPU_AXIS_BYTES))
+            continue;
+        slides |= ir_ints_find(indexed, d) >= 0;
+        lies_across |= gathers && d == table->rank - 1 && strides[d].axis == VTPU_AXIS_ROWS &&
+                       items->dims[j].bound >= 8 && ir_ints_find(ir_ints(op, IR_ATTR_ROWS), j) < 0;
+    }
+    if (gathers && (slides || lies_across))
+        op->operands[0] = copy(plan, b, op->operands[0]);
+    if (slides || lies_across)
+        plan_home_of(plan, op->operands[0])->needs_dense = true;
+}
+
 static void add_copies(struct plan *plan, struct ir_region *region)
 {
     for (int i = 0; i < region->argument_count; i++)
@@ -229,6 +260,8 @@ static void add_copies(struct plan *plan, struct ir_region *region)
 
         if (op->code == IR_UPDATE || op->code == IR_ROW_SCATTER || op->code == IR_EXCHANGE)
             op->operands[0] = copy(plan, &b, op->operands[0]);
+        if (op->code == IR_ROW_GATHER || op->code == IR_ROW_SCATTER)
+            keep_items_together(plan, &b, op);
         if (op->code == IR_DOT_GENERAL)
             keep_batches_apart(plan, &b, op);
         if (op->code == IR_WHILE || op->code == IR_CASE)

@@ -25,10 +25,10 @@ struct group {
     int era;     /* a loop or a branch ends one, since it may read any value */
     bool closed; /* something outside it has read from it, so it cannot run any later */
     bool reduces;
-    bool rereads;               /* one of its ops needs the result of one of its reductions */
-    bool is_turned;             /* see lies_turned() */
-    int array_count;            /* that its ops make */
-    int depth;                  /* the least of its ops' */
+    bool rereads;    /* one of its ops needs the result of one of its reductions or gathers */
+    bool is_turned;  /* see lies_turned() */
+    int array_count; /* that its ops make */
+    int depth;       /* the least of its ops' */
     const struct ir_type *type; /* of any of its arrays, which agree that deep */
     int64_t most_elements;      /* in one of them */
     double bytes;               /* of them all */
@@ -38,6 +38,7 @@ struct group {
 struct member {
     struct group *group;
     int64_t reduced_to; /* the elements in a reduction's result that it depends on, or 0 */
+    bool is_gathered;   /* it is a gather's result, or a view of one */
     bool escapes;
     struct ir_value *stripe;
     /* Of an array from outside: the last group to count its readers, and how many it has. */
@@ -114,13 +115,21 @@ static bool window_keeps(const struct ir_op *op, int from, int to)
            !window.steps[to].value && window.steps[to].constant == 1;
 }
 
+/* A gather's stripe is one of its indices. Its table, the operand before those, stays outside. */
+static int first_striped(const struct ir_op *op)
+{
+    return op->code == IR_ROW_GATHER;
+}
+
 /* Whether each index of the results at that depth comes from that index of the operands alone. */
 static bool keeps_apart(const struct ir_op *op, int depth)
 {
-    const struct ir_type *from = op->operands[0]->type, *to = op->results[0]->type;
+    const struct ir_type *from = op->operands[first_striped(op)]->type, *to = op->results[0]->type;
 
     if (!size_at(to, depth) || size_at(to, depth) != size_at(from, depth))
         return false;
+    if (op->code == IR_ROW_GATHER)
+        return ir_ints(op, IR_ATTR_ROWS).at[row_dimension(from, depth)] == row_dimension(to, depth);
     if (op->code == IR_WINDOW)
         return window_keeps(op, row_dimension(from, depth), row_dimension(to, depth));
     return op->code != IR_REDUCE ||
@@ -132,14 +141,35 @@ static bool is_plain(const struct ir_value *value)
     return ir_is_static(value->type) && ir_element_count(value->type) > 0;
 }
 
+/* A gather that could share a stripe. One that is better for a copy of its table cannot. */
+static bool is_lookup(const struct striping *s, const struct ir_op *op)
+{
+    if (op->code != IR_ROW_GATHER)
+        return false;
+
+    const struct home *home = plan_value(s->plan, op->operands[0])->home;
+    const struct ir_ints moves = ir_ints(op, IR_ATTR_MOVES);
+
+    for (int j = 0; j < moves.count; j++) {
+        const int64_t d = moves.at[j];
+
+        if (d >= 0 && op->results[0]->type->dims[j].bound > 1 &&
+            ir_ints_find(ir_ints(op, IR_ATTR_ROWS), j) < 0 &&
+            (ir_ints_find(ir_ints(op, IR_ATTR_DIMS), d) >= 0 ||
+             (home && home->geometry && home->geometry->axes[d] == VTPU_AXIS_ROWS)))
+            return false;
+    }
+    return true;
+}
+
 /* Returns 0 for an op that does not work by rows. */
 static int depth_of(const struct striping *s, const struct ir_op *op)
 {
     int depth = 0;
 
     if (!op->result_count || !op->operand_count ||
-        !(is_view(op) || is_map(op) || op->code == IR_REDUCE) || !is_plain(op->results[0]) ||
-        (is_view(op) && !open_group_of(s, op->operands[0])))
+        !(is_view(op) || is_map(op) || op->code == IR_REDUCE || is_lookup(s, op)) ||
+        !is_plain(op->results[0]) || (is_view(op) && !open_group_of(s, op->operands[0])))
         return 0;
     for (int i = 0; i < op->operand_count; i++)
         if (!is_plain(op->operands[i]))
@@ -179,7 +209,7 @@ static void join(struct striping *s, struct ir_op *op, int depth)
         .array_count = op->result_count,
         .depth = depth,
         .type = op->results[0]->type,
-        .most_elements = ir_element_count(op->operands[0]->type),
+        .most_elements = ir_element_count(op->operands[first_striped(op)]->type),
     };
     if (elements > group->most_elements)
         group->most_elements = elements;
@@ -187,7 +217,10 @@ static void join(struct striping *s, struct ir_op *op, int depth)
         group->bytes += (double)elements * ir_element_bytes(op->results[i]->type->element);
 
     const struct group *alone = group;
+    bool is_gathered = op->code == IR_ROW_GATHER, passes_items = false;
 
+    if (is_gathered && group_of(s, op->operands[0]))
+        group_of(s, op->operands[0])->closed = true;
     for (int i = 0; i < op->operand_count; i++) {
         struct group *other = open_group_of(s, op->operands[i]);
 
@@ -207,13 +240,18 @@ static void join(struct striping *s, struct ir_op *op, int depth)
     for (int i = 0; i < op->operand_count; i++) {
         int64_t count = s->members[op->operands[i]->id].reduced_to;
 
-        if (group_of(s, op->operands[i]) == group && count && (!reduced_to || count < reduced_to))
+        if (group_of(s, op->operands[i]) != group)
+            continue;
+        if (count && (!reduced_to || count < reduced_to))
             reduced_to = count;
+        is_gathered |= is_view(op) && s->members[op->operands[i]->id].is_gathered;
+        passes_items |= !is_view(op) && s->members[op->operands[i]->id].is_gathered;
     }
+    group->rereads |= passes_items;
     group->rereads |= reduced_to && !is_view(op) && elements > reduced_to;
     for (int i = 0; i < op->result_count; i++)
         s->members[op->results[i]->id] =
-            (struct member){group, op->code == IR_REDUCE ? elements : reduced_to};
+            (struct member){group, op->code == IR_REDUCE ? elements : reduced_to, is_gathered};
 }
 
 static void form_groups(struct striping *s, const struct ir_region *region)
@@ -261,7 +299,7 @@ static void find_escapes(struct striping *s, const struct ir_region *region)
 static bool lies_turned(const struct striping *s, const struct group *group)
 {
     for (size_t k = 0; k < group->ops.count; k++) {
-        for (int i = 0; i < group->ops.at[k]->operand_count; i++) {
+        for (int i = first_striped(group->ops.at[k]); i < group->ops.at[k]->operand_count; i++) {
             const struct ir_value *array = group->ops.at[k]->operands[i];
             const struct home *home = plan_value(s->plan, array)->home;
 
@@ -407,6 +445,24 @@ static struct ir_value *read_from_outside(struct striping *s, struct ir_builder 
     return member->loaded;
 }
 
+/* The part of a gather's table that goes with the stripe's batches. */
+static struct ir_value *table_on_stripe(struct ir_builder *b, const struct ir_op *gather,
+                                        const struct stripe *stripe)
+{
+    const struct ir_ints moves = ir_ints(gather, IR_ATTR_MOVES);
+    struct ir_window rows, part;
+
+    window_on_stripe(&rows, gather->results[0]->type, stripe);
+    ir_window_whole(&part, gather->operands[0]->type);
+    for (int j = 0; j < moves.count; j++) {
+        if (moves.at[j] >= 0 && rows.starts[j].value) {
+            part.starts[moves.at[j]] = rows.starts[j];
+            part.sizes[moves.at[j]] = rows.sizes[j];
+        }
+    }
+    return ir_window(b, gather->operands[0], &part);
+}
+
 static void clone_for_stripe(struct striping *s, struct ir_builder *b, const struct group *group,
                              const struct ir_op *op, const struct stripe *stripe)
 {
@@ -417,7 +473,9 @@ static void clone_for_stripe(struct striping *s, struct ir_builder *b, const str
     for (int i = 0; i < op->operand_count; i++) {
         struct ir_value *operand = operands[i] = op->operands[i];
 
-        if (group_of(s, operand) == group)
+        if (i < first_striped(op))
+            operands[i] = table_on_stripe(b, op, stripe);
+        else if (group_of(s, operand) == group)
             operands[i] = s->members[operand->id].stripe;
         else if (is_array(operand))
             operands[i] = read_from_outside(s, b, operand, stripe);

@@ -17,4 +17,5 @@ library_sources += files(
   'search.c',
   'select_and_scatter.c',
   'sliding.c',
+  'window_phases.c',
 )

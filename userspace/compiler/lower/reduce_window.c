@@ -173,12 +173,12 @@ static void reduce_by_tree(struct ir_builder *b, const struct ir_op *op, const s
     array_apply(b, scan->region, arguments, results);
 }
 
-static void reduce_directly(struct ir_builder *b, struct ir_op *op, const struct sliding *slidings,
-                            struct ir_value **inputs, struct ir_value **inits,
-                            struct ir_value **results)
+void sliding_reduce_directly(struct ir_builder *b, struct ir_region *region,
+                             const struct sliding *slidings, struct ir_value *const *inputs,
+                             struct ir_value *const *inits, const struct ir_type *shape,
+                             struct ir_value **out_results)
 {
-    int count = op->result_count;
-    const struct ir_type *shape = op->results[0]->type;
+    int count = region->last->operand_count;
     struct ir_value **operands = IR_NEW(b->module, struct ir_value *, 2 * count);
     const struct ir_type **types = IR_NEW(b->module, const struct ir_type *, count);
     struct padding paddings[IR_MAX_RANK];
@@ -202,15 +202,15 @@ static void reduce_directly(struct ir_builder *b, struct ir_op *op, const struct
     for (int i = 0; i < count; i++) {
         operands[i] = ir_window(b, array_pad(b, inputs[i], inits[i], paddings, NULL), &windows);
         operands[count + i] = inits[i];
-        types[i] = op->results[i]->type;
+        types[i] = ir_with_element(b->module, shape, inits[i]->type->element);
     }
 
     struct ir_op *reduce = ir_build(b, IR_REDUCE, 2 * count, operands, count, types);
 
     ir_set_ints(reduce, IR_ATTR_DIMENSIONS, dimensions);
-    ir_add_region(reduce, ir_clone_region(op->regions[0]));
+    ir_add_region(reduce, ir_clone_region(region));
     for (int i = 0; i < count; i++)
-        results[i] = reduce->results[i];
+        out_results[i] = reduce->results[i];
 }
 
 void sliding_reduce(struct ir_builder *b, struct ir_op *op, const struct sliding *slidings,
@@ -223,7 +223,8 @@ void sliding_reduce(struct ir_builder *b, struct ir_op *op, const struct sliding
     for (int i = 0; i < 2 * count; i++)
         operands[i] = ir_convert(b, op->operands[i], op->results[i % count]->type->element);
     if (!find_scan(b, op, slidings, &scan))
-        reduce_directly(b, op, slidings, operands, operands + count, out_results);
+        sliding_reduce_directly(b, op->regions[0], slidings, operands, operands + count,
+                                op->results[0]->type, out_results);
     else if (scanned_type(op))
         out_results[0] = scan_on_chip(b, op, &scan, operands[0], operands[1]);
     else
@@ -233,10 +234,15 @@ void sliding_reduce(struct ir_builder *b, struct ir_op *op, const struct sliding
 void lower_reduce_window(struct ir_builder *b, struct ir_op *op)
 {
     struct ir_value **results = IR_NEW(b->module, struct ir_value *, op->result_count);
+    const enum ir_opcode combiner = ir_region_combiner(op->regions[0]);
     struct sliding slidings[IR_MAX_RANK] = {0};
 
     for (int d = 0; d < op->operands[0]->type->rank; d++)
         slidings[d] = sliding_of_op(op, d);
-    sliding_reduce(b, op, slidings, results);
+    if (combiner != IR_OPCODE_COUNT && ir_opcode_is(combiner, IR_FLAG_COMMUTATIVE) &&
+        init_may_repeat(op))
+        results[0] = sliding_reduce_by_phases(b, op);
+    if (!results[0])
+        sliding_reduce(b, op, slidings, results);
     ir_replace_op(op, results);
 }

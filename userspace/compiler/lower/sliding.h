@@ -26,5 +26,13 @@ struct index sliding_places(struct ir_builder *b, struct index input_size,
  */
 void sliding_reduce(struct ir_builder *b, struct ir_op *op, const struct sliding *slidings,
                     struct ir_value **out_results);
+/* The same for any windows, as one reduce. `shape` is that of the results. */
+void sliding_reduce_directly(struct ir_builder *b, struct ir_region *region,
+                             const struct sliding *slidings, struct ir_value *const *inputs,
+                             struct ir_value *const *inits, const struct ir_type *shape,
+                             struct ir_value **out_results);
+/* For a reduce_window whose init changes nothing. NULL unless its input is spread out by padding.
+ */
+struct ir_value *sliding_reduce_by_phases(struct ir_builder *b, struct ir_op *op);
 
 #endif

@@ -10,6 +10,7 @@ library_sources += files(
   'cut_maps.c',
   'defer_sums.c',
   'delay_broadcasts.c',
+  'fill_borders.c',
   'flatten_branches.c',
   'hoist_work.c',
   'keep_in_place.c',

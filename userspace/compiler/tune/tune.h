@@ -34,6 +34,8 @@ void batch_turns(struct ir_module *module);
 void cut_maps(struct ir_module *module);
 /* A loop whose array cannot be overwritten in place goes back and forth between two. */
 void alternate_arrays(struct ir_module *module);
+/* A pad fills only what its update leaves. */
+void fill_borders(struct ir_module *module);
 /* An update comes after the other readers of its array. */
 void order_updates(struct ir_module *module);
 

@@ -42,6 +42,13 @@ static void copy_rows(u8 *to, const u8 *from, const struct unit_plane *plane, in
     } else if (bytes >= LONG_ROW) {
         for (int64_t row = 0; row < rows; row++)
             memmove(to + row * to_row, from + row * from_row, bytes);
+    } else if (bytes >= 2 * panel_row && from_row >= LONG_ROW) {
+        /* The host does not foresee a jump from one tile to the next. */
+        for (int64_t row = 0; row < rows; row++) {
+            for (int64_t i = 0; i < bytes; i += 64)
+                __builtin_prefetch((const void *)((uintptr_t)from + (row + 2) * from_row + i));
+            copy_chunks(to + row * to_row, from + row * from_row, bytes);
+        }
     } else if (bytes >= SIMD_BYTES) {
         for (int64_t row = 0; row < rows; row++)
             copy_chunks(to + row * to_row, from + row * from_row, bytes);
