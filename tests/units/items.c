@@ -134,12 +134,27 @@ static void only_items_that_are_moved_can_fault(void **state)
     assert_int_equal(put_two(RIG_MEMORY, ROWS, s32, 0, 4, INT32_MAX / 2), 0);
 }
 
+static void a_failed_transfer_is_reported(void **state)
+{
+    const int64_t last = RIG_PAGE;
+
+    /* The first look-up is for the whole batch, and the second for an item in another page. */
+    rig.scattered = true;
+    memcpy(indices_at(ROWS), (int32_t[]){1, last}, 8);
+    for (int failing = 1; failing <= 2; failing++) {
+        rig.failing = failing;
+        assert_int_equal(put_two(RIG_MEMORY, ROWS, VTPU_ISA_S32, 0, 4, last), VTPU_FAULT_DMA);
+    }
+    assert_int_equal(put_two(RIG_MEMORY, ROWS, VTPU_ISA_S32, 0, 4, last), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(elements_are_taken_from_tiles),
         cmocka_unit_test(puts_combine_in_order),
         cmocka_unit_test(only_items_that_are_moved_can_fault),
+        cmocka_unit_test(a_failed_transfer_is_reported),
     };
 
     return rig_run_tests(tests, COUNT(tests));

@@ -17,6 +17,8 @@ static int find(void *opaque, uint64_t address, bool fetch, struct unit_range *o
 {
     uint64_t page = address & -(uint64_t)RIG_PAGE;
 
+    if (!fetch && rig.failing && --rig.failing == 0)
+        return VTPU_FAULT_DMA;
     if (address - RIG_CODE < RIG_CODE_SIZE)
         *out_range = (struct unit_range){page, RIG_PAGE, (uint8_t *)rig.code + (page - RIG_CODE)};
     else if (address - RIG_MEMORY >= RIG_MEMORY_SIZE)

@@ -30,6 +30,7 @@ struct rig {
     uint8_t *memory;
     bool scattered; /* each page of memory is a range, and neighbours are not adjacent */
     int32_t known;  /* 0, or an address that rig_execute() loads from first */
+    int failing;    /* 0, or which of the next look-ups of data fails, counted from 1 */
 };
 
 extern struct rig rig;

@@ -186,23 +186,33 @@ static bool measure(struct batches *b, int side)
 }
 
 /*
+ * The range that holds an address, or an empty one. That none is mapped is no fault, since the
+ * address may never be touched. A transfer that fails is one, and the step's event then says so.
+ */
+static struct unit_range look_up(struct step *step, bool in_vmem, uint64_t address)
+{
+    struct unit_range range = step_known_range(step, in_vmem, address);
+    const int fault =
+        range.size ? 0 : step->memory->find(step->memory->opaque, address, false, &range);
+
+    if (fault == VTPU_FAULT_DMA)
+        step_fault(step, fault, address);
+    return fault ? (struct unit_range){0} : range;
+}
+
+/*
  * The origin of the item at that offset, if one range holds it and all that start up to `span`
- * bytes after it. It reports no fault, since they may never be touched.
+ * bytes after it.
  */
 static inline uint8_t *find_origin(struct batches *b, int side, int64_t offset, int64_t span)
 {
-    const struct step *step = b->transfer->step;
     struct side *s = &b->sides[side];
     const uint64_t first = s->address + offset * b->transfer->width - s->before;
     uint8_t *at;
 
     if (first - s->range.start >= s->range.size) {
-        const bool in_vmem = b->transfer->sides[side].in_vmem;
-
-        s->range = step_known_range(step, in_vmem, first);
-        if ((s->range.size == 0 &&
-             step->memory->find(step->memory->opaque, first, false, &s->range)) ||
-            (side == DMA_TO && !s->range.writable))
+        s->range = look_up(b->transfer->step, b->transfer->sides[side].in_vmem, first);
+        if (side == DMA_TO && !s->range.writable)
             s->range = (struct unit_range){0};
     }
     at = within(&s->range, first, span + s->size, 1);
@@ -349,7 +359,7 @@ static bool move_singly(struct batches *b)
         if (origins[DMA_TO] && origins[DMA_FROM])
             move_runs(b, origins,
                       ((int64_t)(far[i + 4] & ~UNIT_SKIPPED) - far[i]) * b->transfer->width);
-        else if (!dma_move_item(b->items, item))
+        else if (b->transfer->step->event->fault || !dma_move_item(b->items, item))
             return false;
     }
     return true;
@@ -389,6 +399,8 @@ bool dma_move_batches(const struct items *items)
     }
     for (int side = 0; side < DMA_SIDES; side++)
         bases[side] = find_origin(&b, side, 0, b.sides[side].span);
+    if (b.transfer->step->event->fault)
+        return false;
     if (!bases[DMA_TO] || !bases[DMA_FROM] || (!for_elements && !row_kernel(&b)))
         return move_singly(&b);
     if (for_elements)
