@@ -133,20 +133,24 @@ static void every_kind_of_need_is_found(void **state)
     UNMET(INSTRUCTIONS, VTPU_OP_CAST, "", OP(CAST, 4), R(4));
 }
 
-static void code_of_the_last_release_needs_nothing_new(void **state)
+static void a_silent_chip_has_only_what_the_first_release_had(void **state)
 {
-    const uint32_t words[] = {OP(SUM_ROWS, 6), I(VTPU_ISA_F32), 0, 0, 0, 0, 0, OP(STAMP, 2), 0, 0};
+    const uint32_t first[] = {OP(REDUCE_COLUMNS, 0), OP(MATVEC, 0), OP(STAMP, 0)};
+    const uint32_t later[] = {OP(SUM_ROWS, 0), OP(SUM_COLUMNS, 0), OP(MATMUL_ADD, 0),
+                              OP(MATVEC_LANES, 0)};
     const struct vtpu_isa_set old = needs_met_by_silent_chips();
     struct need need;
 
-    assert_false(needs_find_unmet(words, COUNT(words), &old, &need));
+    assert_false(needs_find_unmet(first, COUNT(first), &old, &need));
+    for (size_t i = 0; i < COUNT(later); i++)
+        assert_true(needs_find_unmet(&later[i], 1, &old, &need));
 }
 
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         TEST(every_kind_of_need_is_found),
-        TEST(code_of_the_last_release_needs_nothing_new),
+        TEST(a_silent_chip_has_only_what_the_first_release_had),
         TEST(a_missing_op_is_named_and_other_programs_run),
         TEST(a_chip_or_driver_that_cannot_say_is_blamed),
     };

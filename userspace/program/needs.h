@@ -14,7 +14,7 @@ struct need {
     const char *name;
 };
 
-/* What the chips have that are too old to say: those of vtpu 0.2.0. */
+/* What the chips have that are too old to say: those of vtpu 0.1.0. */
 struct vtpu_isa_set needs_met_by_silent_chips(void);
 
 /*
