@@ -9,11 +9,13 @@
 
 #include <glob.h>
 
+#include "compiler/lower/lower.h"
 #include "compiler/module.h"
 #include "compiler/partition/partition.h"
 #include "compiler/passes/passes.h"
 #include "compiler/signature.h"
 #include "compiler/text/stablehlo.h"
+#include "compiler/tune/tune.h"
 #include "compiler/verify/verify.h"
 #include "program/executable.h"
 
@@ -27,12 +29,16 @@ static void run_pass(struct ir_module *module, const char *name, size_t length)
         const char *name;
         void (*run)(struct ir_module *module);
     } passes[] = {
-        {"settle_requests", settle_requests},   {"inline_calls", inline_calls},
-        {"flatten_tuples", flatten_tuples},     {"signature_flatten", signature_flatten},
-        {"partition", partition_module},        {"normalize", normalize},
-        {"round_products", round_products},     {"merge_dimensions", merge_dimensions},
-        {"hoist_invariants", hoist_invariants}, {"fold", fold},
-        {"merge_duplicates", merge_duplicates}, {"remove_dead_code", remove_dead_code},
+#define PASS(name) {#name, name}
+        PASS(settle_requests),    PASS(inline_calls),     PASS(flatten_tuples),
+        PASS(signature_flatten),  PASS(normalize),        PASS(round_products),
+        PASS(merge_dimensions),   PASS(hoist_invariants), PASS(fold),
+        PASS(merge_duplicates),   PASS(remove_dead_code), {"partition", partition_module},
+        {"lower", lower_to_core}, PASS(delay_broadcasts), PASS(narrow_windows),
+        PASS(unroll_loops),       PASS(narrow_ranges),    PASS(flatten_branches),
+        PASS(keep_in_place),      PASS(hoist_work),       PASS(defer_sums),
+        PASS(skip_fills),         PASS(batch_turns),      PASS(split_small_arrays),
+        PASS(cut_maps),           PASS(alternate_arrays), PASS(order_updates),
     };
 
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
@@ -188,7 +194,8 @@ static void run_case(void **state)
     struct text_case *c = *state;
 
     check_case(c, transform);
-    if (!c->fails)
+    /* Lowering leaves the compiler's own ops, which the public reader refuses. */
+    if (!c->fails && !strstr(c->passes, "lower"))
         expect_reads_back(c->printed);
     if (!c->fails && artifacts)
         check_artifacts(c);

@@ -17,7 +17,7 @@ text_cases = executable(
   build_by_default: false,
 )
 test('compiler-ops', text_cases, args: [files('cases/ops.mlir'), meson.current_source_dir() / 'artifacts'])
-foreach name : ['errors', 'forms', 'partition', 'passes', 'requests', 'spellings']
+foreach name : ['errors', 'forms', 'partition', 'passes', 'requests', 'spellings', 'tune']
   test('compiler-' + name, text_cases, args: files('cases' / name + '.mlir'))
 endforeach
 

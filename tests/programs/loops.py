@@ -213,10 +213,18 @@ class Writer:
         def part(shape: Shape) -> Value:
             return self.slice(x, anywhere(), shape)
 
+        def any_part(shape: Shape) -> Value:
+            fits = all(need <= have for need, have in zip(shape, x.shape, strict=True))
+            return part(shape) if fits else self.joined(shape, any_part)
+
         if self.chance.random() < 0.5:
             inside = tuple(size - self.chance.choice([0, 2]) for size in x.shape)
             return self.update(x, self.binary("add", part(inside), part(inside)), anywhere())
-        for_each = [self.joined(x.shape, part) for _ in range(3)]
+        wider = self.joined(tuple(size + 1 for size in x.shape), any_part)
+        for_each = [
+            self.slice(wider, anywhere(), x.shape) if shifts else self.joined(x.shape, part)
+            for shifts in self.chance.choices([False, True], k=3)
+        ]
         return self.binary("subtract", self.binary("xor", *for_each[:2]), for_each[2])
 
     def product(self, shape: Shape, depth: int) -> Value:

@@ -278,11 +278,17 @@ static void look_behind_update(struct ir_op *op)
 static void drop_covered_base(struct ir_op *update)
 {
     struct ir_builder b = ir_builder_before(update);
-    const struct ir_type *type = update->results[0]->type;
+    struct ir_value *part = update->operands[1], *result = update->results[0];
+    struct ir_window place;
 
-    if (has_static_shapes(update) && !ir_defined_by(update->operands[0], IR_UNDEFINED) &&
-        ir_element_count(update->operands[1]->type) == ir_element_count(type))
-        update->operands[0] = ir_undefined(&b, type);
+    if (!has_static_shapes(update) ||
+        ir_element_count(part->type) != ir_element_count(result->type))
+        return;
+    window_read(&place, update);
+    if (ir_same_shape(part->type, result->type) && window_is_box(&place))
+        ir_replace(result, part);
+    else if (!ir_defined_by(update->operands[0], IR_UNDEFINED))
+        update->operands[0] = ir_undefined(&b, result->type);
 }
 
 /* Whether window_take() would give something simpler than the view is. */
