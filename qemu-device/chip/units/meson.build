@@ -97,6 +97,7 @@ units_lib = static_library(
   'native/elements.c',
   'native/host_code.c',
   'native/integers.c',
+  'native/labels.c',
   'native/loops.c',
   'native/native.c',
   'native/scalar_arm64.S',

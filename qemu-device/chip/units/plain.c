@@ -3,24 +3,19 @@
 
 #include "chip/units/format.h"
 
-bool plain_find_code(struct step *step, uint64_t address)
-{
-    int fault;
-
-    if (address - step->code.start < step->code.size)
-        return true;
-    fault = step->memory->find(step->memory->opaque, address, true, &step->code);
-    return !fault || step_fault(step, fault, address);
-}
-
 /* Each word is read once, because the guest can change code while it runs. */
 static inline bool fetch(struct step *step, uint64_t address, unsigned count, uint32_t *out_words)
 {
-    for (unsigned i = 0; i < count; i++, address += 4) {
-        if (!plain_find_code(step, address))
-            return false;
-        out_words[i] = __atomic_load_n(
-            (const uint32_t *)(step->code.memory + (address - step->code.start)), __ATOMIC_RELAXED);
+    const uint32_t *word = NULL, *end = NULL;
+
+    for (unsigned i = 0; i < count; i++) {
+        if (word == end) {
+            if (!plain_find_code(step, address + 4 * i))
+                return false;
+            word = (const uint32_t *)(step->code.memory + (address + 4 * i - step->code.start));
+            end = (const uint32_t *)(step->code.memory + step->code.size);
+        }
+        out_words[i] = __atomic_load_n(word++, __ATOMIC_RELAXED);
     }
     return true;
 }

@@ -8,7 +8,7 @@
 #include "chip/units/operands.h"
 #include "chip/units/units.h"
 
-#define STEP_RANGES 4
+#define STEP_RANGES 8
 
 /* The fastest way in which code may be run. */
 enum unit_engine {

@@ -257,6 +257,14 @@ void banks_write_back(struct translator *t)
             write_back(t, bank, host);
 }
 
+void banks_drop(struct translator *t, const struct register_set *registers)
+{
+    for (enum bank bank = 0; bank < BANKS; bank++)
+        for (int host = 0; host < bank_size(bank); host++)
+            if (register_set_has(registers, t->banks.held[bank][host].number))
+                t->banks.held[bank][host] = (struct holding){0};
+}
+
 struct banks banks_at_label(const struct banks *banks, const struct register_set *live)
 {
     struct banks wanted = {0};

@@ -1,165 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The control flow of a loop, with the loops and branches inside it. Every cycle passes through the
- * head of a loop, so checking there, and after each call, is enough for native code to stop soon.
+ * The control flow of a loop, with the loops and branches inside it. Every cycle has a backward
+ * branch, so checking there, and after each call, is enough for native code to stop soon.
  */
 #include <string.h>
 
 #include "chip/units/native/translator.h"
-
-/* A register that is first read later than this in a loop can come from memory without delay. */
-#define INSTRUCTIONS_NEAR_HEAD 96
-/* How many registers of each bank a head leaves for what the loop computes. */
-#define SPARE_AT_HEAD 3
-
-static unsigned opcode_of(const struct instruction *instruction)
-{
-    return VTPU_ISA_OPCODE(instruction->words[0]);
-}
-
-/* The index of a branch's target, or -1 unless that is fixed and in the loop. */
-static int target_of(const struct translator *t, const struct instruction *instruction)
-{
-    const ptrdiff_t index = instruction->target ? instruction->target - t->instructions : -1;
-
-    return index >= t->first && index <= t->last ? (int)index : -1;
-}
-
-/* The register that an instruction writes, or -1. */
-static int destination_of(const struct instruction *instruction)
-{
-    const struct format *format;
-
-    format_check_header(instruction->words[0], &format);
-    return format->has_destination ? (int)instruction->op[1] : -1;
-}
-
-static void add_register(struct register_set *set, unsigned number)
-{
-    set->bits[number / 64] |= UINT64_C(1) << number % 64;
-}
-
-/* ---- What to hold at a label ---- */
-
-/* One pass from the end. A register that it overlooks is merely read from memory. */
-static void find_live_registers(struct translator *t)
-{
-    struct register_set live = {0};
-
-    for (unsigned i = t->last + 1; i-- > t->first;) {
-        const struct instruction *instruction = &t->instructions[i];
-        const int target = target_of(t, instruction), d = destination_of(instruction);
-
-        if (opcode_of(instruction) == VTPU_OP_JUMP || !instruction->run)
-            live = (struct register_set){0};
-        for (unsigned word = 0; target >= 0 && word < VTPU_ISA_REGISTERS / 64; word++)
-            live.bits[word] |= t->labels[target].live.bits[word];
-        if (d >= 0)
-            live.bits[d / 64] &= ~(UINT64_C(1) << d % 64);
-        for (unsigned k = 0; k < instruction->register_count; k++)
-            add_register(&live, instruction->from_registers[k].number);
-        t->labels[i].live = live;
-    }
-}
-
-/* How native code holds an operand: as an f32, an f64 or a u64; or 0 if it is only passed on. */
-static int type_of_operand(const struct instruction *instruction, unsigned operand)
-{
-    const int64_t *field = instruction->op + 1 + operand;
-    const struct op_scalar *scalar = (const struct op_scalar *)instruction->op;
-    const struct op_cast *cast = (const struct op_cast *)instruction->op;
-    const struct op_store *store = (const struct op_store *)instruction->op;
-    int64_t type = VTPU_ISA_U64;
-
-    switch (opcode_of(instruction)) {
-    case VTPU_OP_SCALAR:
-        if (scalar->op != VTPU_VOP_SELECT || field != &scalar->groups[0].a)
-            type = scalar->type;
-        break;
-    case VTPU_OP_CAST:
-        type = cast->type;
-        break;
-    case VTPU_OP_STORE:
-        if (field == &store->value)
-            type = store->type;
-        break;
-    case VTPU_OP_ADD:
-        return instruction->words[3] == VTPU_ISA_IMM(0) ? 0 : VTPU_ISA_U64;
-    default:
-        if (opcode_of(instruction) >= VTPU_OP_DMA)
-            return 0;
-    }
-    return is_host_float(type) ? (int)type : VTPU_ISA_U64;
-}
-
-/* Adds the registers of `among` that are read soon after a head, and takes them out of that set. */
-static void hold_first_read(const struct translator *t, unsigned head, struct register_set *among,
-                            struct banks *banks, int *counts)
-{
-    for (unsigned i = head; i <= t->last && i < head + INSTRUCTIONS_NEAR_HEAD; i++) {
-        const struct instruction *instruction = &t->instructions[i];
-
-        for (unsigned k = 0; k < instruction->register_count; k++) {
-            const struct register_operand from = instruction->from_registers[k];
-            const int type = type_of_operand(instruction, from.operand);
-            const enum bank bank = is_host_float(type) ? BANK_FLOAT : BANK_INTEGER;
-
-            if (!type)
-                break;
-            if (!register_set_has(among, from.number) ||
-                counts[bank] == bank_size(bank) - SPARE_AT_HEAD)
-                continue;
-            among->bits[from.number / 64] &= ~(UINT64_C(1) << from.number % 64);
-            banks->held[bank][counts[bank]++] = (struct holding){type, from.number};
-        }
-        if (target_of(t, instruction) == (int)head && opcode_of(instruction) != VTPU_OP_JUMP)
-            break;
-    }
-}
-
-/* Registers that the loop writes come first, since each turn would wait for them in memory. */
-static struct banks banks_at_head(const struct translator *t, unsigned head,
-                                  const struct register_set *written)
-{
-    const struct register_set *live = &t->labels[head].live;
-    struct register_set carried, constant;
-    struct banks banks = {0};
-    int counts[BANKS] = {0};
-
-    for (unsigned word = 0; word < VTPU_ISA_REGISTERS / 64; word++) {
-        carried.bits[word] = live->bits[word] & written->bits[word];
-        constant.bits[word] = live->bits[word] & ~written->bits[word];
-    }
-    hold_first_read(t, head, &carried, &banks, counts);
-    hold_first_read(t, head, &constant, &banks, counts);
-    return banks_at_label(&banks, live);
-}
-
-static void prepare_labels(struct translator *t)
-{
-    /* From the instruction in hand to the end: a superset of what a loop from there writes. */
-    struct register_set written = {0};
-
-    memset(&t->labels[t->first], 0, (t->last - t->first + 1) * sizeof(struct label));
-    /* The second pass carries what the first found at each head round its loop. */
-    find_live_registers(t);
-    find_live_registers(t);
-    for (unsigned i = t->last + 1; i-- > t->first;) {
-        const int target = target_of(t, &t->instructions[i]),
-                  d = destination_of(&t->instructions[i]);
-
-        if (d >= 0)
-            add_register(&written, d);
-        if (target >= 0) {
-            t->labels[target].is_target = true;
-            t->labels[target].is_head |= target <= (int)i;
-        }
-        if (t->labels[i].is_head) {
-            t->labels[i].banks = banks_at_head(t, i, &written);
-            t->labels[i].has_banks = true;
-        }
-    }
-}
 
 /* ---- Branches ---- */
 
@@ -177,6 +23,7 @@ static void jump_to(struct translator *t, size_t position)
 
 void translate_departure(struct translator *t, size_t hole)
 {
+    t->opening = NULL;
     t->departures[t->departure_count++] =
         (struct departure){hole, t->current, t->unspent, t->banks};
 }
@@ -208,8 +55,8 @@ static void place_label(struct translator *t, struct label *label)
         for (int host = bank_size(bank); host-- > 0;)
             t->last_used[bank][host] = ++t->clock;
     label->position = t->buffer.size;
-    if (label->is_head)
-        translate_departure(t, emit(t, &stencil_branch_if_stopped, 0, 0));
+    t->opening = label->is_head ? label : NULL;
+    t->read_in_opening = (struct register_set){0};
 }
 
 /* Gives the hole of a branch that is taken when the instruction is, or else when it is not. */
@@ -220,6 +67,25 @@ static size_t branch(struct translator *t, enum condition condition, bool when_t
     return emit(t, &stencil_branch_if, when_taken ? condition : condition ^ 1, 0);
 }
 
+/* The way back to a head. It leaves the translator as it was, for the way that goes on. */
+static void repeat(struct translator *t, unsigned head)
+{
+    const struct label *label = &t->labels[head];
+    const unsigned current = t->current, unspent = t->unspent;
+    const struct banks banks = t->banks;
+
+    spend(t);
+    t->current = head;
+    translate_departure(t, emit(t, &stencil_branch_if_stopped, 0, 0));
+    banks_drop(t, &label->doomed);
+    banks_write_back(t);
+    banks_arrange(t, &label->banks);
+    jump_to(t, label->position);
+    t->current = current;
+    t->unspent = unspent;
+    t->banks = banks;
+}
+
 static void translate_branch(struct translator *t, const struct instruction *instruction)
 {
     static const enum condition conditions[] = {
@@ -228,43 +94,50 @@ static void translate_branch(struct translator *t, const struct instruction *ins
     };
     enum condition condition = conditions[opcode_of(instruction)];
     const int target = target_of(t, instruction);
-    struct label *label;
+    const bool is_forward = target > (int)t->current;
 
-    if (target >= 0) {
+    if (is_forward) {
         banks_write_back(t);
         t->unspent++;
         spend(t);
     }
+    t->opening = NULL;
     t->is_reachable = condition != ALWAYS;
     if (condition != ALWAYS)
         condition = translate_comparison(t, condition, VTPU_ISA_S64, instruction->words[2],
                                          instruction->words[3]);
-    if (target < 0) {
-        translate_departure(t, branch(t, condition, true));
-        t->unspent++;
-        return;
-    }
-    label = &t->labels[target];
-    if (target > (int)t->current) {
+    if (is_forward) {
+        struct label *label = &t->labels[target];
+
         t->edges[t->edge_count++] = (struct edge){branch(t, condition, true), target, t->banks};
         if (!label->has_banks)
             label->banks = banks_at_label(&t->banks, &label->live);
         label->has_banks = true;
-    } else if (banks_satisfy(&t->banks, &label->banks)) {
-        stencil_fill_target(&t->buffer, branch(t, condition, true), label->position);
+    } else if (target < 0) {
+        translate_departure(t, branch(t, condition, true));
+        t->unspent++;
     } else {
         const size_t past = condition != ALWAYS ? branch(t, condition, false) : 0;
-        const struct banks before = t->banks;
 
-        banks_arrange(t, &label->banks);
-        jump_to(t, label->position);
+        t->unspent++;
+        repeat(t, target);
         if (condition != ALWAYS)
             stencil_fill_target(&t->buffer, past, t->buffer.size);
-        t->banks = before;
     }
 }
 
 /* ---- The whole loop ---- */
+
+/* For an instruction that has been translated with no way back to the interpreter. */
+static void extend_opening(struct translator *t, const struct instruction *instruction)
+{
+    const int d = destination_of(instruction);
+
+    for (unsigned k = 0; k < instruction->register_count; k++)
+        register_set_add(&t->read_in_opening, instruction->from_registers[k].number);
+    if (d >= 0 && !register_set_has(&t->read_in_opening, d))
+        register_set_add(&t->opening->doomed, d);
+}
 
 /* Leaves `current` at the next instruction. */
 static void translate_instruction(struct translator *t, struct instruction *instruction)
@@ -287,6 +160,8 @@ static void translate_instruction(struct translator *t, struct instruction *inst
             emit_number(t, &stencil_call, 0, t->current);
             translate_departure(t, emit(t, &stencil_branch_if_failed, 0, 0));
         }
+        if (t->opening)
+            extend_opening(t, instruction);
         t->unspent++;
     }
     t->current++;
@@ -344,9 +219,10 @@ bool translate_loop(struct translator *t, struct instruction *instructions, unsi
     t->first = first;
     t->last = last;
     t->is_reachable = false;
+    t->opening = NULL;
     t->edge_count = t->departure_count = t->clock = 0;
     memset(t->last_used, 0, sizeof(t->last_used));
-    prepare_labels(t);
+    labels_prepare(t);
 
     for (t->current = first; t->current <= last && !t->buffer.has_failed;) {
         if (t->labels[t->current].is_target)

@@ -47,8 +47,13 @@ struct register_set {
 /* What is known of the place before an instruction. */
 struct label {
     struct register_set live; /* a guess at those that are read before they are written */
-    bool is_target;           /* of a branch in the loop */
-    bool is_head;             /* of a backward one */
+    /*
+     * For a head, registers that its first instructions overwrite before anything can read them or
+     * return to the interpreter. A backward branch need not write those back.
+     */
+    struct register_set doomed;
+    bool is_target; /* of a branch in the loop */
+    bool is_head;   /* of a backward one */
     bool has_banks;
     struct banks banks; /* what every way to it must bring; nothing is dirty */
     uint32_t position;  /* in the buffer */
@@ -76,6 +81,8 @@ struct translator {
     struct instruction *instructions;
     unsigned first, last, current;
     bool is_reachable;
+    struct label *opening; /* the head whose doomed registers are still being found, or NULL */
+    struct register_set read_in_opening;
     unsigned unspent; /* completed instructions that have not yet been taken from the budget */
 
     struct banks banks;
@@ -84,9 +91,14 @@ struct translator {
     unsigned edge_count, departure_count;
     struct label labels[PASSAGE_INSTRUCTIONS];
     struct edge edges[PASSAGE_INSTRUCTIONS];
-    struct departure departures[3 * PASSAGE_INSTRUCTIONS + 1]; /* one as a head, and two its own */
+    struct departure departures[2 * PASSAGE_INSTRUCTIONS];
     uint8_t bytes[TRANSLATOR_BYTES];
 };
+
+/* ---- labels.c ---- */
+
+/* Finds which instructions are targets and heads, what is live at each, and a head's banks. */
+void labels_prepare(struct translator *t);
 
 /* ---- loops.c ---- */
 
@@ -141,6 +153,8 @@ void banks_give_float(struct translator *t, int64_t d, int host, int type);
 void banks_copy(struct translator *t, int64_t d, uint32_t word);
 
 void banks_write_back(struct translator *t);
+/* Forgets those registers, even if they are dirty. */
+void banks_drop(struct translator *t, const struct register_set *registers);
 /* What a label may ask for, of banks that have been written back. */
 struct banks banks_at_label(const struct banks *banks, const struct register_set *live);
 bool banks_satisfy(const struct banks *banks, const struct banks *wanted);
@@ -160,6 +174,33 @@ static inline int bank_size(enum bank bank)
 static inline bool register_set_has(const struct register_set *set, unsigned number)
 {
     return set->bits[number / 64] >> number % 64 & 1;
+}
+
+static inline unsigned opcode_of(const struct instruction *instruction)
+{
+    return VTPU_ISA_OPCODE(instruction->words[0]);
+}
+
+/* The index of a branch's target, or -1 unless that is fixed and in the loop. */
+static inline int target_of(const struct translator *t, const struct instruction *instruction)
+{
+    const ptrdiff_t index = instruction->target ? instruction->target - t->instructions : -1;
+
+    return index >= t->first && index <= t->last ? (int)index : -1;
+}
+
+/* The register that an instruction writes, or -1. */
+static inline int destination_of(const struct instruction *instruction)
+{
+    const struct format *format;
+
+    format_check_header(instruction->words[0], &format);
+    return format->has_destination ? (int)instruction->op[1] : -1;
+}
+
+static inline void register_set_add(struct register_set *set, unsigned number)
+{
+    set->bits[number / 64] |= UINT64_C(1) << number % 64;
 }
 
 static inline size_t emit(struct translator *t, const struct stencil_family *family, int d, int s)
