@@ -77,6 +77,7 @@ units_lib = static_library(
   'chain/plan.c',
   'chain/recipes.c',
   'chain/stages.c',
+  'chain/stencils_arm64.S',
   'chain/stencils_x86_64.S',
   'chain/windows.c',
   'algebra.c',

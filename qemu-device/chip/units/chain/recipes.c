@@ -3,7 +3,13 @@
 
 #include <string.h>
 
-#ifdef __x86_64__
+#if defined(__x86_64__)
+#define VALUE_BITS 512
+#elif defined(__aarch64__)
+#define VALUE_BITS 256
+#endif
+
+#ifdef VALUE_BITS
 /* clang-format off */
 #define S(name) stencil_chain_##name
 #define FOR_FLOATS(name) S(name##_f32), S(name##_f64)
@@ -28,7 +34,7 @@ extern const struct stencil_family
 #define ACCESS(moved, repeated) \
     {&S(load_##moved), &S(uniform_##repeated), &S(per_row_##repeated), &S(store_##moved)}
 #define LANES(bits, ...) {                                                                \
-    bits / 8, 512 / bits, &S(enter), &S(repeat_##bits), &S(find_row), &S(start_row),      \
+    bits / 8, VALUE_BITS / bits, &S(enter), &S(repeat_##bits), &S(find_row), &S(start_row),      \
     &S(end_row), &S(leave), &S(move), &S(test),                                           \
     .pred = ACCESS(pred_##bits, pred), .other = ACCESS(bits, bits), __VA_ARGS__}
 
@@ -106,7 +112,7 @@ struct recipe chain_recipe(const struct chain_plan *plan, const struct chain_lin
                         : link->op == VTPU_LINK_CONVERT ? conversions[link->type][source->type]
                                                         : none;
 
-    if (strncmp(plan->path->name, "avx", 3) != 0 || (!row[0] && !keeps_lanes(link, source)))
+    if (strcmp(plan->path->name, "portable") == 0 || (!row[0] && !keeps_lanes(link, source)))
         return (struct recipe){0};
     return (struct recipe){row[0], row[1], source->width == wide.width ? &wide : &narrow,
                            source->type == VTPU_ISA_PRED && link->type == VTPU_ISA_PRED};
