@@ -153,6 +153,40 @@ def layout_cases() -> Iterator[Case]:
         yield Case(f"centred {shape} on {axes}, counting {counted}", program, [Run([x], [result])])
 
 
+# Sums over all the rows come between the two passes over each row, and one is needed after them.
+TOTALS = """func.func @main(%x: T[SHAPE]) -> (T[], T[LAST], T[SHAPE], T[SHAPE]) {
+  %five = stablehlo.constant dense<FIVE> : T[]
+  %top = stablehlo.reduce(%x init: %five) applies stablehlo.maximum across dimensions = [2]
+      : (T[SHAPE], T[]) -> T[ROWS]
+  %tops = stablehlo.broadcast_in_dim %top, dims = [0, 1] : (T[ROWS]) -> T[SHAPE]
+  %below = stablehlo.subtract %tops, %x : T[SHAPE]
+  %all = stablehlo.reduce(%below init: %five) applies stablehlo.add across dimensions = [0, 1, 2]
+      : (T[SHAPE], T[]) -> T[]
+  %square = stablehlo.multiply %below, %below : T[SHAPE]
+  %down = stablehlo.reduce(%square init: %five) applies stablehlo.add across dimensions = [0, 1]
+      : (T[SHAPE], T[]) -> T[LAST]
+  %most = stablehlo.reduce(%square init: %five) applies stablehlo.maximum across dimensions = [0, 1]
+      : (T[SHAPE], T[]) -> T[LAST]
+  %early = stablehlo.add %square, %x : T[SHAPE]
+  %both = stablehlo.add %down, %most : T[LAST]
+  %spread = stablehlo.broadcast_in_dim %both, dims = [2] : (T[LAST]) -> T[SHAPE]
+  %late = stablehlo.add %spread, %below : T[SHAPE]
+  return %all, %down, %early, %late : T[], T[LAST], T[SHAPE], T[SHAPE]
+}"""
+
+
+def total_cases() -> Iterator[Case]:
+    for shape, element in product([(3, 101, 400), (1, 9000, 9), (5, 2, 9000)], ("f32", "s32")):
+        x = data(element, *shape)
+        below = x.max(2, keepdims=True, initial=5) - x
+        square = below * below
+        total, down = np.asarray(below.sum() + 5, x.dtype), square.sum((0, 1), x.dtype) + 5
+        results = [total, down, square + x, below + down + square.max((0, 1), initial=5)]
+        words = {"SHAPE": shape, "ROWS": shape[:2], "LAST": shape[2], "FIVE": x.dtype.type(5)}
+        program = filled(TOTALS, **words, T=element)
+        yield Case(f"totals of {type_of(x)}", program, [Run([x], results)])
+
+
 def long_case(shape: tuple[int, ...], inputs: int, length: int, reach: int) -> Case:
     """Each op takes a new constant or a value from up to `reach` back, and some are results."""
     kind = f"u32[{','.join(map(str, shape))}]"
@@ -179,6 +213,7 @@ def all_cases() -> Iterator[Case]:
     yield from argmax_cases()
     yield from epilogue_cases()
     yield from layout_cases()
+    yield from total_cases()
     for shape in (100,), (3, 9, 130), (40, 600):
         yield long_case(shape, 2, 400, 3)
         yield long_case(shape, 60, 250, 150)

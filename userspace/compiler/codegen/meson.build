@@ -31,6 +31,7 @@ library_sources += files(
   'slots.c',
   'space.c',
   'steps.c',
+  'stripe_loop.c',
   'stripes.c',
   'tree.c',
   'vector.c',
