@@ -11,6 +11,7 @@
 
 #include "chip/units/dma_items.h"
 #include "chip/units/items.h"
+#include "chip/units/local.h"
 
 #define BATCH 256
 #define MOST_TERMS 8
@@ -305,6 +306,7 @@ static void move_rows(const struct batches *b, unit_move_rows *kernel, uint8_t *
                     b->runs[0].count * b->transfer->width >= UNIT_SHORTEST_UNCACHED_ROW,
         .are_dense = b->run_count == 1 && outermost->axis[near] == VTPU_AXIS_BYTES &&
                      outermost->step[near] == b->runs[0].count * b->transfer->width,
+        .upcoming = b->transfer->step->local->upcoming,
         .run_count = b->run_count,
         .runs = b->runs,
     };
@@ -314,7 +316,10 @@ static void move_rows(const struct batches *b, unit_move_rows *kernel, uint8_t *
         for (int side = 0; side < DMA_SIDES; side++)
             locate(b, side, first, rows.count, offsets[side]);
         kernel(&rows);
+        if (rows.upcoming)
+            rows.upcoming += rows.count * outermost->step[near];
     }
+    b->transfer->step->local->upcoming = 0;
     if (rows.uncached)
         b->transfer->step->path->moves->fence();
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "chip/units/dma.h"
+#include "chip/units/local.h"
 
 #define SHORTEST_STRETCH 1024
 
@@ -159,6 +160,8 @@ static void move_planes(const struct dma_transfer *transfer, const struct dma_wi
         to += dims[i].step[DMA_TO];
         from += dims[i].step[DMA_FROM];
     }
+    if (stretch)
+        transfer->step->local->upcoming = plane.upcoming;
     /* Such stores are not ordered with any others until a fence. */
     if (copy == moves->copy_uncached)
         moves->fence();

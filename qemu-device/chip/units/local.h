@@ -14,6 +14,11 @@ struct unit_local {
     struct code_cache code;
     struct native native;
     struct chain_workshop chains;
+    /*
+     * Where the next transposition will probably read, or 0. A put prefetches that, so that memory
+     * is not idle while it works in VMEM. It is never read through, so it may be stale.
+     */
+    uintptr_t upcoming;
 };
 
 #endif

@@ -30,6 +30,8 @@ enum {
      */
     SHARED_ROW_PIECE = 512,
     SLAB_SIZE = 2 << 20,
+    MOST_RELAYED = 9,    /* parts */
+    RELAYED_VISITS = 16, /* to each row, which repay moving the slab once more */
 };
 
 struct indexed {
@@ -256,7 +258,8 @@ struct scatter {
     struct indexed x;
     bool overlaps; /* an index moves along a dimension of the window, so its parts may meet */
     int64_t rows;  /* that the indices choose among */
-    bool has_slab;
+    bool has_slab, is_staged;
+    enum vtpu_isa_vector_op combiner;
 };
 
 static bool wants_slab(const struct scatter *s, const struct ir_op *op, const struct view *table)
@@ -356,34 +359,86 @@ static struct packing load_slab(struct scatter *s)
     return slab;
 }
 
+/* One part's segment of the items, of so many. A `shared` of 0 leaves the parts to the inner loop.
+ */
+static void emit_segment(struct scatter *s, unsigned shared, struct kir_value segment,
+                         struct kir_value segments)
+{
+    struct indexed *x = &s->x;
+    struct space *space = &x->space;
+    struct emitter *e = space->e;
+    struct packing slab = s->has_slab ? load_slab(s) : (struct packing){0};
+    struct kir_value blocks = space_count(space, ~shared);
+    struct kir_value first = kir_div(e->k, kir_mul(e->k, segment, blocks), segments);
+    struct kir_value end = kir_div(e->k, kir_add_product(e->k, blocks, segment, blocks), segments);
+    struct loop loop = emit_loop_begin(e, kir_sub(e->k, end, first), false);
+
+    space_locate(space, ~shared, kir_add(e->k, first, loop.index));
+
+    struct packing staged = s->is_staged ? stage(x) : (struct packing){0};
+    struct kir_window near = near_window(x, s->is_staged ? &staged : NULL);
+
+    if (s->is_staged)
+        space_load(space, GROUP(ITEMS) | GROUP(WINDOW), &staged, x->items);
+    emit_items(x, KIR_PUT, s->combiner, &near,
+               s->has_slab ? space_packed_window(space, GROUP(WINDOW), &slab, x->table->type)
+                           : space_window(space, GROUP(WINDOW), x->table));
+    emit_loop_end(e, &loop);
+    if (s->has_slab)
+        space_store(space, GROUP(WINDOW) | GROUP(TABLE), x->table, &slab);
+}
+
+/*
+ * A few long parts leave cores idle at the end, unless they divide evenly among them. So then the
+ * items are cut into a segment for each core, and cores relay the parts in rounds. A round has a
+ * segment each of different parts, and a barrier puts it after the segments before.
+ */
+static void emit_relay(struct scatter *s, int64_t part_count)
+{
+    struct space *space = &s->x.space;
+    struct emitter *e = space->e;
+    struct kir_builder *k = e->k;
+    const struct kir_value parts = KIR_INT(part_count), one = KIR_INT(1);
+    struct kir_value busy = kir_min(k, kir_input(k, KIR_CORES), parts);
+    struct kir_value is_even = KIR_S64(k, EQ, kir_rem(k, parts, busy), KIR_INT(0));
+    struct kir_value segments =
+        kir_compute(k, VTPU_VOP_SELECT, VTPU_ISA_S64, (struct kir_value[]){is_even, one, busy});
+    struct loop rounds = emit_loop_begin(e, kir_div(k, kir_mul(k, parts, segments), busy), false);
+    struct loop turns = emit_loop_begin(e, busy, true);
+    struct kir_value task = kir_add_product(k, turns.index, rounds.index, busy);
+
+    space_locate(space, ~GROUP(ITEMS), kir_rem(k, task, parts));
+    emit_segment(s, ~GROUP(ITEMS), kir_div(k, task, parts), segments);
+    emit_loop_end(e, &turns);
+    kir_emit(k, KIR_BARRIER, 0, NULL);
+    emit_loop_end(e, &rounds);
+}
+
 void emit_scatter(struct emitter *e, struct ir_op *op)
 {
     struct scatter s;
-    struct indexed *x = &s.x;
-    struct space *space = &x->space;
+    struct space *space = &s.x.space;
 
     begin_scatter(&s, e, op);
     space_grow(space, GROUP(WINDOW), choose_part(&s), WINDOW_DIMS);
     space_grow(space, GROUP(TABLE), s.rows, ITEM_DIMS);
 
+    const int64_t parts = space_count_bound(space, GROUP(WINDOW));
     /* Items that overlap keep their order only if each is finished before the next. */
-    const bool one_by_one = s.overlaps && space_count_bound(space, GROUP(WINDOW)) > 1;
-    const bool is_staged = choose_items(x, one_by_one ? 1 : MOST_ITEMS);
+    const bool one_by_one = s.overlaps && parts > 1;
     const unsigned shared = one_by_one ? 0 : ~GROUP(ITEMS);
-    struct loop parts = space_loop(space, shared, true);
-    struct packing slab = s.has_slab ? load_slab(&s) : (struct packing){0};
-    struct loop items = space_loop(space, ~shared, false);
-    struct packing staged = is_staged ? stage(x) : (struct packing){0};
-    struct kir_window near = near_window(x, is_staged ? &staged : NULL);
 
-    if (is_staged)
-        space_load(space, GROUP(ITEMS) | GROUP(WINDOW), &staged, x->items);
-    emit_items(x, KIR_PUT,
-               op->region_count ? vector_combiner(ir_region_combiner(op->regions[0])) : 0, &near,
-               s.has_slab ? space_packed_window(space, GROUP(WINDOW), &slab, x->table->type)
-                          : space_window(space, GROUP(WINDOW), x->table));
-    emit_loop_end(e, &items);
-    if (s.has_slab)
-        space_store(space, GROUP(WINDOW) | GROUP(TABLE), x->table, &slab);
-    emit_loop_end(e, &parts);
+    s.is_staged = choose_items(&s.x, one_by_one ? 1 : MOST_ITEMS);
+    s.combiner = op->region_count ? vector_combiner(ir_region_combiner(op->regions[0])) : 0;
+    if (e->crew == CREW_SHARED && s.has_slab && parts > 2 && parts <= MOST_RELAYED &&
+        space_bound(space, GROUP(ITEMS)) >= RELAYED_VISITS * s.rows &&
+        !space_may_be_empty(space, shared)) {
+        emit_relay(&s, parts);
+        return;
+    }
+
+    struct loop loop = space_loop(space, shared, true);
+
+    emit_segment(&s, shared, KIR_INT(0), KIR_INT(1));
+    emit_loop_end(e, &loop);
 }

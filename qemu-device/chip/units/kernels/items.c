@@ -131,6 +131,7 @@ ALWAYS_INLINE void move_short_items(const struct unit_rows *rows, const int widt
                                     const int64_t length, const bool gathers)
 {
     const int64_t count = rows->count;
+    const uintptr_t upcoming = rows->upcoming ? rows->upcoming : (uintptr_t)rows->from;
     const u32 *offsets = gathers ? rows->from_offsets : rows->to_offsets;
     u8 *to = rows->to + rows->runs[0].to + (gathers ? (int64_t)rows->to_offsets[0] * width : 0);
     const u8 *from =
@@ -140,6 +141,8 @@ ALWAYS_INLINE void move_short_items(const struct unit_rows *rows, const int widt
         u32 held[GROUP / 2];
 
         hold_offsets(held, offsets + i, GROUP / 2);
+        UNROLLED for (int64_t k = 0; k < GROUP / 2 * length * width; k += CACHE_LINE)
+            __builtin_prefetch((const void *)(upcoming + i * length * width + k), 0, 2);
         UNROLLED for (int k = 0; k < GROUP / 2; k++)
         {
             const int64_t next = offsets[i + k + UNIT_ITEMS_AHEAD - GROUP / 2] & ~UNIT_SKIPPED;
