@@ -4,8 +4,14 @@
  * that is in scope, or else put just outside the outermost loop that none of its operands is made
  * in. A scope's level is the number of regions around it.
  */
+#include <string.h>
+
 #include "compiler/kernel/fold.h"
 #include "compiler/kernel/passes.h"
+
+enum {
+    FIRST_TABLE_SIZE = 512,
+};
 
 struct scope {
     struct kir_region *region;
@@ -109,7 +115,7 @@ static void make_room(struct simplifier *s)
 
     if (s->known_count < old_size / 2)
         return;
-    s->known_size = old_size ? 2 * old_size : 256;
+    s->known_size = old_size ? 2 * old_size : FIRST_TABLE_SIZE;
     s->known = ARENA_NEW(s->program->arena, struct kir_op *, s->known_size);
     s->known_count = 0;
     for (size_t i = 0; i < old_size; i++) {
@@ -118,6 +124,16 @@ static void make_room(struct simplifier *s)
             s->known_count++;
         }
     }
+}
+
+/* What a kernel made long ago is quicker to make again than to keep: it would be spilled. */
+static void forget_if_many(struct simplifier *s)
+{
+    if (s->known_count < FIRST_TABLE_SIZE / 4)
+        return;
+    s->known_count = 0;
+    s->known_size = FIRST_TABLE_SIZE;
+    memset(s->known, 0, s->known_size * sizeof(*s->known));
 }
 
 /* ---- Pure ops ---- */
@@ -278,6 +294,8 @@ static void simplify_ops(struct simplifier *s, struct kir_op *first, const struc
                 simplify_region(s, op, &op->regions[r]);
             add(s, op, current_level(s));
         }
+        if (op->code == KIR_END_STEP && current_level(s) == 0)
+            forget_if_many(s);
     }
 }
 
