@@ -277,7 +277,8 @@ static void the_module_is_shown_after_each_pass(void **state)
     expect_within(log, "remove_dead_code: dynamic:size ");
     expect_within(log, "lower:size ");
     expect_within(log, "ports:size ");
-    expect_within(log, "homes:size kernels: simplify: turns: dead_code: vmem: registers: encode: ");
+    expect_within(
+        log, "homes:size kernels: simplify: turns: dead_code: sink: vmem: registers: encode: ");
 }
 
 static void tuples_are_flattened_and_tokens_left_out(void **state)

@@ -44,6 +44,8 @@ static void transform(void *context)
         kir_shorten_turns(program);
     if (strstr(c->passes, "dead_code"))
         kir_remove_dead_code(program);
+    if (strstr(c->passes, "sink"))
+        kir_sink(program);
     if (strstr(c->passes, "vmem"))
         kir_allocate_vmem(program);
     if (registers) {
@@ -63,7 +65,8 @@ static void transform(void *context)
 
 static void try_damaged(const char *text)
 {
-    struct text_case c = {.input = text, .passes = "simplify turns dead_code vmem registers=3"};
+    struct text_case c = {.input = text,
+                          .passes = "simplify turns dead_code sink vmem registers=3"};
     vtpu_status *status = arena_try(&c.arena, transform, &c);
 
     if (vtpu_status_code(status) == VTPU_INTERNAL)
@@ -108,7 +111,7 @@ static void read_back(void *count, const char *pass, const char *text)
 {
     struct text_case c = {.input = text, .passes = "", .output = text};
 
-    if (!strstr(" kernels simplify turns dead_code vmem registers ", pass))
+    if (!strstr(" kernels simplify turns dead_code sink vmem registers ", pass))
         return;
     check_case(&c, transform);
     arena_release(&c.arena);
@@ -129,7 +132,7 @@ static void compile_case(void **state)
     options.after_pass = read_back;
     options.context = &count;
     expect_ok(vtpu_compile(module, &options, &executable));
-    assert_int_equal(count, 6);
+    assert_int_equal(count, 7);
     vtpu_executable_release(executable);
     vtpu_module_release(module);
 }

@@ -435,6 +435,8 @@ static void try_program(void *context)
         kir_shorten_turns(program);
     if (below(&w, 4))
         kir_remove_dead_code(program);
+    if (below(&w, 4))
+        kir_sink(program);
     kir_verify(program, VTPU_INTERNAL);
     kir_allocate_vmem(program);
     kir_allocate_registers(program, PICK(&w, register_counts));

@@ -30,9 +30,8 @@ static const struct {
     const char *name;
     void (*run)(struct kir_program *program);
 } kernel_passes[] = {
-    {"simplify", kir_simplify},          {"turns", kir_shorten_turns},
-    {"dead_code", kir_remove_dead_code}, {"vmem", kir_allocate_vmem},
-    {"registers", allocate_registers},
+    {"simplify", kir_simplify}, {"turns", kir_shorten_turns}, {"dead_code", kir_remove_dead_code},
+    {"sink", kir_sink},         {"vmem", kir_allocate_vmem},  {"registers", allocate_registers},
 };
 
 static void print_kernels(struct text *out, void *program)

@@ -15,6 +15,7 @@ library_sources += files(
   'print.c',
   'registers.c',
   'simplify.c',
+  'sink.c',
   'turns.c',
   'verify.c',
   'vmem.c',

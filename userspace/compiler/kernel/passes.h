@@ -14,6 +14,8 @@ void kir_simplify(struct kir_program *program);
 void kir_shorten_turns(struct kir_program *program);
 /* Removes the scalars, loads, carried values and buffers that nothing needs. */
 void kir_remove_dead_code(struct kir_program *program);
+/* In loops: moves ops towards their uses, so that fewer scalars are alive at once. */
+void kir_sink(struct kir_program *program);
 
 /* Gives each buffer an address. Buffers share room where their lifetimes allow it. */
 void kir_allocate_vmem(struct kir_program *program);
