@@ -220,10 +220,10 @@ static void choose_sizes(struct stream *s, unsigned routine, int32_t width, int3
     const int32_t m = (int32_t)(take(s) % 72), n = (int32_t)(take(s) % 72), least = m < n ? m : n;
 
     sizes['m' - 'a'] = m;
-    sizes['n' - 'a'] = routine == VTPU_AOP_CHOLESKY ? least : n;
+    sizes['n' - 'a'] = routine == VTPU_AOP_CHOLESKY || routine == VTPU_AOP_CONVOLVE ? least : n;
     sizes['k' - 'a'] = least;
     sizes['h' - 'a'] = m / 2 + 1;
-    sizes['w' - 'a'] = 2 * m * VTPU_ISA_PACK / width;
+    sizes['w' - 'a'] = 4 * m * VTPU_ISA_PACK / width;
     sizes['f' - 'a'] = n + 1;
     sizes['g' - 'a'] = m / (n + 1) + 1;
 }

@@ -139,6 +139,25 @@ def eigh(element: str, lower: bool, size: str, sizes: list[int]) -> Case:
     return Case(f"eigh of {matrices}", program, runs, tolerance=100 * epsilon(element))
 
 
+def eigenvalues_alone(element: str, shape: str, sizes: list[tuple[int, int]]) -> Case:
+    real = {"c64": "f32", "c128": "f64"}.get(element, element)
+    batch, size = shape.split(",")
+    program = f"""func.func @main(%a: M) -> {real}[{shape}] {{
+      %e:2 = stablehlo.custom_call @Eigh(%a) {{backend_config = "1,1,100,1e-6"}}
+        : (M) -> (M, {real}[{shape}])
+      return %e#1 : {real}[{shape}]
+    }}""".replace("M", f"{element}[{batch},{size},{size}]")
+    runs = []
+    for count, n in sizes:
+        a = normal(element, count, n, n) / max(n, 1) ** 0.5
+        a = a + adjoint(a)
+        a[0] = np.diag(np.arange(n) % 3)
+        values = np.linalg.eigvalsh(a.astype(np.complex128)).astype(a.real.dtype)
+        runs.append(Run([only_triangle(a, True)], [values]))
+    name = f"eigenvalues alone of {element}[{shape}]"
+    return Case(name, program, runs, tolerance=50 * epsilon(element))
+
+
 def exact_eigenpairs(element: str) -> Iterator[Case]:
     def permuted(a: Array) -> list[Array]:
         values = np.diagonal(a, axis1=1, axis2=2).real
@@ -214,5 +233,7 @@ def all_cases() -> Iterator[Case]:
     yield eigh("f32", True, "<=4", [4, 3, 2, 1, 0])
     yield eigh("c128", False, "<=720", [145])
     yield columns_longer_than_vmem()
+    yield eigenvalues_alone("f32", "2,<=130", [(2, 130), (2, 41), (2, 1), (2, 0)])
+    yield eigenvalues_alone("c128", "<=40,6", [(37, 6), (1, 6)])
     yield padded_eigh()
     yield from refusals()

@@ -214,6 +214,39 @@ static void transforms_are_sums_of_roots(void **state)
     assert_same_bits(&first);
 }
 
+static void convolutions_are_circular(void **state)
+{
+    static uint64_t first;
+
+    for (int turn = 0; turn < TURNS / 4; turn++) {
+        begin(4 + turn % 2);
+
+        const int64_t m = random_size(), n = rig_between(1, m);
+        const struct matrix *x = add_matrix(2, 1, n, false);
+
+        add_roots_and_work(m, 4 * m);
+
+        const struct matrix *weights = add_matrix(2, 1, n, true),
+                            *filter = add_matrix(2, 1, m, true);
+
+        keep(0, x);
+        assert_int_equal(run(VTPU_AOP_CONVOLVE, 0), 0);
+        for (int64_t d = 0; d < m; d++) {
+            kept[1][0][d] = 0;
+            for (int64_t k = 0; k < m; k++)
+                kept[1][0][d] += get(filter, 0, k) * conj(root(d * k, m)) / (double)m;
+        }
+        for (int64_t i = 0; i < n; i++) {
+            number sum = 0;
+
+            for (int64_t j = 0; j < n; j++)
+                sum += kept[0][0][j] * get(weights, 0, j) * kept[1][0][(i - j + m) % m];
+            assert_near(get(x, 0, i), sum * get(weights, 0, i), 12);
+        }
+    }
+    assert_same_bits(&first);
+}
+
 static void cholesky_factors_give_the_matrix_or_nan(void **state)
 {
     static uint64_t first;
@@ -432,6 +465,34 @@ static void eigenpairs_are_orthonormal_and_sorted(void **state)
     assert_same_bits(&first);
 }
 
+/* The second difference has known eigenvalues, and a diagonal matrix gives its own exactly. */
+static void bisection_finds_each_eigenvalue(void **state)
+{
+    static uint64_t first;
+
+    for (int turn = 0; turn < TURNS; turn++) {
+        begin(turn);
+
+        const int64_t m = random_size(), n = rig_between(1, m);
+        const bool is_diagonal = turn & 2;
+        const struct matrix *values = add_matrix(1, 1, n, false);
+        const struct matrix *diagonal = add_matrix(1, 1, m, false),
+                            *beside = add_matrix(1, 1, m, false);
+
+        for (int64_t i = 0; i < m; i++) {
+            put(diagonal, 0, i, is_diagonal ? (double)((m - 1 - i) >> 1) - 3 : 0);
+            put(beside, 0, i, !is_diagonal);
+            put(values, 0, i % n, (double)(m - 1 - i % n));
+        }
+        assert_int_equal(run(VTPU_AOP_BISECT, 0), 0);
+        for (int64_t i = 0; i < n; i++)
+            assert_near(get(values, 0, i),
+                        is_diagonal ? get(diagonal, 0, i) : 2 * creal(root(i + 1, 2 * m + 2)),
+                        is_diagonal ? 0 : 3);
+    }
+    assert_same_bits(&first);
+}
+
 static void secular_roots_solve_their_equation(void **state)
 {
     static uint64_t first;
@@ -491,7 +552,7 @@ static void bad_operands_fault(void **state)
     add_matrix(1, 1, 3, false);
     assert_int_equal(run(VTPU_AOP_QR, 0), 0);
     ASSERT_FAULT(0, , OPERAND);
-    ASSERT_FAULT(VTPU_AOP_SECULAR + 1, , OPERAND);
+    ASSERT_FAULT(VTPU_AOP_BISECT + 1, , OPERAND);
     ASSERT_FAULT(VTPU_AOP_DIAGONALIZE, , OPERAND);
     ASSERT_FAULT(VTPU_AOP_CHOLESKY, , OPERAND);
     ASSERT_FAULT(VTPU_AOP_CHOLESKY, (t.count = 1, m->length = 2), OPERAND);
@@ -531,12 +592,14 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(transforms_are_sums_of_roots),
+        cmocka_unit_test(convolutions_are_circular),
         cmocka_unit_test(cholesky_factors_give_the_matrix_or_nan),
         cmocka_unit_test(lu_factors_give_the_permuted_matrix),
         cmocka_unit_test(substitution_reads_one_triangle),
         cmocka_unit_test(reflections_lead_to_r_and_back),
         cmocka_unit_test(tridiagonal_forms_are_similar),
         cmocka_unit_test(eigenpairs_are_orthonormal_and_sorted),
+        cmocka_unit_test(bisection_finds_each_eigenvalue),
         cmocka_unit_test(secular_roots_solve_their_equation),
         cmocka_unit_test(bad_operands_fault),
     };

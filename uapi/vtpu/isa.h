@@ -337,6 +337,9 @@
  *   rfft    spectrum, x, and the rest likewise. m is even, and h is m / 2 + 1.
  *   irfft   x, spectrum, roots, work. The inverse, which ignores the imaginary parts of the first
  *           and last points. The work of these two has one pack for each of the m points.
+ *   convolve   x, roots, work, weights, filter. In lanes only. Multiplies x by the weights, pads it
+ *           with zeros to m >= n points, transforms it, multiplies it by the filter, transforms it
+ *           back, and multiplies its first n points by the weights. The work has 4 * m packs.
  *
  * In the next five, the lines are columns, and the results are LAPACK's.
  *   cholesky   the first n <= m columns of L, from those of the lower triangle, with zeros above
@@ -355,6 +358,8 @@
  *   diagonalize   vectors, diagonal, beside. For f64, and a tridiagonal matrix whose norm is near
  *              1. The diagonal becomes the eigenvalues in ascending order, each with a line of
  *              `vectors`, and `beside` becomes unspecified.
+ *   bisect     values, diagonal, beside. Each of the values, a whole number i, becomes eigenvalue i
+ *              of such a matrix in ascending order.
  *   secular    heights, roots, poles, ranks, weights. For f64. Solves 1 + sum of weight[j] /
  *              (pole[j] - x) = 0, where the weights are positive, the ranks are the poles' places
  *              in ascending order, and each pole counts as higher by its rank times
@@ -374,16 +379,19 @@
     X(SUBSTITUTE,      9, "substitute",     VTPU_ALGEBRA_BACKWARD | VTPU_ALGEBRA_UNIT_DIAGONAL,    \
       "xnm xnn")                                                                                   \
     X(DIAGONALIZE,    10, "diagonalize",    0,                     "rmm r1m r1m")                  \
-    X(SECULAR,        11, "secular",        0,                     "Rnm Rn1 R1m R1m R1m")
+    X(SECULAR,        11, "secular",        0,                     "Rnm Rn1 R1m R1m R1m")          \
+    X(CONVOLVE,       12, "convolve",       0,                     "c1n C1m R1w C1n C1m")          \
+    X(BISECT,         13, "bisect",         0,                     "r1n r1m r1m")
 
 #define VTPU_ISA_PACK 32 /* bytes */
 #define VTPU_ISA_MAX_RADIX 127
 #define VTPU_ISA_POLE_SPACING 0x1p-100
 
 /*
- * What one problem costs, by the lines and the length of its first matrix. All of an instruction's,
- * with its lanes rounded up to whole packs, may cost VTPU_ISA_MAX_PRODUCTS. The depth is k, or n if
- * there is no k. It is 16 * m for diagonalize, and VTPU_ISA_FIXED_DEPTH for secular and transforms.
+ * What one problem costs, by its first matrix. All of an instruction's, with its lanes rounded up
+ * to whole packs, may cost VTPU_ISA_MAX_PRODUCTS. The depth is k, or n if there is no k. It is 16 m
+ * for diagonalize and bisect, and VTPU_ISA_FIXED_DEPTH for secular and the first four, whose length
+ * counts as m.
  */
 #define VTPU_ISA_ALGEBRA_COST(lines, length, depth) \
     (((lines) + 4) * ((length) + 32) * ((depth) + 4))

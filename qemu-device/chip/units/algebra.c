@@ -99,14 +99,15 @@ static bool has_small_factors(int64_t length)
 
 static bool suits_transform(const struct checked *c, int64_t op, int width)
 {
-    const int64_t m = SIZE(c, 'm'), is_real = op != VTPU_AOP_FFT;
+    const int64_t m = SIZE(c, 'm'), is_real = op == VTPU_AOP_RFFT || op == VTPU_AOP_IRFFT;
+    const int64_t packs = is_real ? m : op == VTPU_AOP_FFT ? 2 * m : 4 * m;
 
     if (is_real && (m == 0 || m % 2 || SIZE(c, 'h') != m / 2 + 1))
         return false;
     if (SIZE(c, 'f') != UNBOUND && SIZE(c, 'f') * SIZE(c, 'g') < (is_real ? m / 2 + 1 : m))
         return false;
     return c->step != width && has_small_factors(m) &&
-           SIZE(c, 'w') * width >= (is_real ? 1 : 2) * m * VTPU_ISA_PACK;
+           SIZE(c, 'w') * width >= packs * VTPU_ISA_PACK && SIZE(c, 'n') <= m;
 }
 
 /* The depth for VTPU_ISA_ALGEBRA_COST(), or -1 if the sizes do not suit the op. */
@@ -126,6 +127,7 @@ static int64_t depth_of(const struct checked *c, int64_t op, int width)
     case VTPU_AOP_SUBSTITUTE:
         return n;
     case VTPU_AOP_DIAGONALIZE:
+    case VTPU_AOP_BISECT:
         return 16 * m;
     case VTPU_AOP_SECULAR:
         return VTPU_ISA_FIXED_DEPTH;
@@ -177,7 +179,8 @@ bool unit_algebra(struct step *step, const struct op_algebra *op)
 
     const struct unit_matrix *first = problem.matrices;
     const int64_t depth = depth_of(&c, op->op, width), lanes = op->groups[0].lanes;
-    const double cost = VTPU_ISA_ALGEBRA_COST((double)first->lines, first->length, depth) *
+    const int64_t length = SIZE(&c, 'w') == UNBOUND ? first->length : SIZE(&c, 'm');
+    const double cost = VTPU_ISA_ALGEBRA_COST((double)first->lines, length, depth) *
                         (double)(first->in_lanes ? whole_packs(lanes * width) / width : 1);
 
     if (depth < 0)

@@ -57,6 +57,8 @@ static void lay_out(struct staged *m, int64_t width, bool in_lanes)
 
     m->step = space_block_bound(space, GROUP(ALGEBRA_LANES)) * width;
     m->step = in_lanes ? align_up(m->step, VTPU_ISA_PACK) : width;
+    if (in_lanes && m->step >= 4 * CACHE_LINE)
+        m->step = align_up(m->step, CACHE_LINE) | CACHE_LINE;
     m->stride = m->step * space_block_bound(space, GROUP(ALGEBRA_LENGTH));
     if (!in_lanes)
         m->stride = align_up(m->stride, CACHE_LINE) | CACHE_LINE;
@@ -175,6 +177,8 @@ double algebra_flops(const struct ir_op *op)
 
     if (roles.at[ALGEBRA_LINES] < 0)
         return 2.5 * numbers * log2(length + 1);
+    if (ir_algebra_routine(op) == VTPU_AOP_BISECT)
+        return 100 * numbers * length;
     if (ir_algebra_routine(op) == VTPU_AOP_SECULAR)
         return 50 * numbers;
     if (ir_algebra_routine(op) == VTPU_AOP_REFLECT)

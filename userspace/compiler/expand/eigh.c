@@ -6,13 +6,18 @@
  */
 #include "compiler/expand/householder.h"
 #include "compiler/expand/reduction.h"
+#include "compiler/expand/routines.h"
 #include "compiler/expand/tridiagonal.h"
+
+/* Cores share the eigenvalues in strips, which must be within an instruction's limit. */
+#define STRIP 40
+#define MOST_ROWS_TO_BISECT 10000
 
 /* The transpose of the whole matrix, from one triangle. */
 static struct ir_value *complete(struct ir_builder *b, struct ir_value *a, bool lower)
 {
-    struct ir_value *mirrored = matrix_transpose(b, a), *i = matrix_indices(b, a, !lower + ROWS);
-    struct ir_value *j = matrix_indices(b, a, lower + ROWS);
+    struct ir_value *mirrored = matrix_transpose(b, a), *i = matrix_places(b, a, !lower + ROWS);
+    struct ir_value *j = matrix_places(b, a, lower + ROWS);
 
     return FORMULA(b, "(a, mirrored, i, j) i > j ? conj(a) : i < j ? mirrored : like(real(a), a)",
                    a, mirrored, i, j);
@@ -48,25 +53,44 @@ static struct eigenpairs sort_pairs(struct ir_builder *b, struct eigenpairs pair
                                matrix_take_rows(b, pairs.vectors, sort->results[1])};
 }
 
-/* The matrices have at least one row, and their largest elements are near 1. */
-static struct eigenpairs solve(struct ir_builder *b, struct ir_value *a, bool sorted)
+/* Eigenvalues alone, in ascending order. */
+static struct ir_value *find_values(struct ir_builder *b, struct ir_value *diagonal,
+                                    struct ir_value *beside)
 {
-    struct reduction reduced = reduce_to_tridiagonal(b, a);
-    struct ir_value *diagonal = ir_convert(b, reduced.diagonal, VTPU_F64), *padding = NULL;
+    struct ir_algebra call = {
+        VTPU_AOP_BISECT, 0, 1, {ir_iota(b, diagonal->type, 1), diagonal, beside}};
+
+    call.blocks[ALGEBRA_LENGTH] = STRIP;
+    routine_run(b, &call);
+    return call.matrices[0];
+}
+
+/* The matrices have at least one row, and their largest elements are near 1. */
+static struct eigenpairs solve(struct ir_builder *b, struct ir_value *a, bool sorted,
+                               bool wants_vectors)
+{
+    const int64_t rows = a->type->dims[ROWS].bound;
+    const struct reduction reduced = reduce_to_tridiagonal(b, a);
+    struct ir_value *diagonal = reduced.diagonal, *padding = NULL;
     struct eigenpairs pairs;
 
     if (!sorted) {
         padding = find_padding(b, a, diagonal);
         diagonal = ir_select(b, padding, ir_real_like(b, diagonal, SPARE_DIAGONAL), diagonal);
     }
-    pairs = tridiagonal_eigenpairs(b, diagonal, ir_convert(b, reduced.beside, VTPU_F64));
-    pairs.vectors = ir_convert(b, pairs.vectors, ir_real_element(a->type->element));
+    if (!wants_vectors && rows <= MOST_ROWS_TO_BISECT) {
+        pairs = (struct eigenpairs){find_values(b, diagonal, reduced.beside), a};
+    } else {
+        diagonal = ir_convert(b, diagonal, VTPU_F64);
+        pairs = tridiagonal_eigenpairs(b, diagonal, ir_convert(b, reduced.beside, VTPU_F64),
+                                       ir_real_element(a->type->element));
+        if (sorted && rows > TRIDIAGONAL_LEAF)
+            pairs = sort_pairs(b, pairs);
+        pairs.vectors = householder_multiply(b, ir_convert(b, pairs.vectors, a->type->element),
+                                             false, reduced.vectors, reduced.taus, true);
+    }
     if (!sorted)
         pairs.values = FORMULA(b, "(x, padding) padding ? 0 : x", pairs.values, padding);
-    else if (a->type->dims[ROWS].bound > TRIDIAGONAL_LEAF)
-        pairs = sort_pairs(b, pairs);
-    pairs.vectors = householder_multiply(b, ir_convert(b, pairs.vectors, a->type->element), false,
-                                         reduced.vectors, reduced.taus, true);
     return pairs;
 }
 
@@ -87,11 +111,12 @@ void expand_eigh(struct ir_builder *b, struct ir_op *op)
     /* A matrix with an infinity or a NaN is solved as zeros, and then gives NaN throughout. */
     a = matrix_scale(b, a, FORMULA(b, "(unit) 1 / unit", unit));
     a = FORMULA(b, "(a, finite) finite ? a : 0", a, matrix_spread(b, finite, a));
-    pairs = solve(b, matrix_lengthen(b, a, index_dim(n), 0), config[2] == '1');
+    pairs = solve(b, matrix_lengthen(b, a, index_dim(n), 0), config[2] == '1',
+                  op->results[0]->uses > 0);
 
     v = matrix_transpose(b, array_crop(b, pairs.vectors, given->type->dims));
     w = array_crop(b, pairs.values, given->type->dims);
-    w = matrix_scale(b, w, ir_convert(b, unit, VTPU_F64));
+    w = matrix_scale(b, w, ir_convert(b, unit, w->type->element));
     v = FORMULA(b, "(x, finite) finite ? x : nan", v, matrix_spread(b, finite, v));
     w = FORMULA(b, "(x, finite) finite ? x : nan", w, matrix_spread(b, finite, w));
     expand_finish(b, op, IR_VALUES(v, w));

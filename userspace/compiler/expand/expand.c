@@ -201,6 +201,7 @@ void expand_ops(struct ir_module *module)
 {
     bool has_pairs = false;
 
+    ir_count_uses(module->main->body); /* eigh does less if its vectors are not wanted */
     ir_rewrite(module->main->body, expand_op, &has_pairs);
     if (has_pairs) {
         ir_count_uses(module->main->body);

@@ -17,7 +17,9 @@ enum {
      */
     FEWEST_DIRECT = 4,
     LONGEST_ALONE = 1024,
-    BLOCK_BYTES = 64 << 10,
+    BLOCK_BYTES = 32 << 10,
+    ADJACENT_BLOCK_BYTES = 256 << 10,
+    FEWEST_BLOCKS = 8,
     MOST_LANES = 128,
 };
 
@@ -112,6 +114,11 @@ static int lane_dimension(const struct ir_type *type, int d)
     return best;
 }
 
+static bool has_many(const struct ir_type *type, int d)
+{
+    return type->rank > 1 && type->dims[lane_dimension(type, d)].bound >= FEWEST_DIRECT;
+}
+
 /* Like x, but with `count` points i along d, each the root of order n to the power i * step * j. */
 static struct ir_value *twiddles(struct ir_builder *b, struct direction direction,
                                  struct ir_value *x, int d, int64_t count, int64_t step, int64_t n)
@@ -122,6 +129,43 @@ static struct ir_value *twiddles(struct ir_builder *b, struct direction directio
     struct ir_value *roots = root(b, direction, ir_mul(b, i, ir_iota(b, type, 1)), n);
 
     return ir_broadcast(b, roots, like, IR_INTS(d, d + 1));
+}
+
+/* Adds the roots and the work for n points to a call, whose matrices end at `next`. */
+static struct ir_value **add_roots_and_work(struct ir_builder *b, struct ir_value **next,
+                                            enum vtpu_type element, int64_t n, int64_t packs)
+{
+    const enum vtpu_type real = ir_real_element(element);
+    const int64_t room = packs * VTPU_ISA_PACK / ir_element_bytes(real);
+
+    *next++ = root(b, (struct direction){false, element}, count_up(b, n), n);
+    *next++ = ir_undefined(b, ir_static_type(b->module, real, 1, &room));
+    return next;
+}
+
+/* Runs a call whose transforms have n points along dimension d, and so many numbers each. */
+static struct ir_value *run_in_lanes(struct ir_builder *b, struct ir_algebra *call, int d,
+                                     int64_t n, int64_t numbers)
+{
+    const struct ir_type *type = call->matrices[0]->type;
+    const int64_t width = ir_element_bytes(ir_real_element(type->element));
+    const int dimension = lane_dimension(type, d);
+    const int64_t items = ir_element_count(type) / type->dims[d].bound;
+    /* Lanes that are adjacent in memory are best moved in long runs. */
+    const int64_t bytes = dimension > d ? ADJACENT_BLOCK_BYTES : BLOCK_BYTES;
+    int64_t lanes = VTPU_ISA_PACK / width * (dimension > d ? 2 : 1);
+
+    while (lanes < MOST_LANES && 2 * lanes * numbers * width <= bytes &&
+           FEWEST_BLOCKS * lanes < items)
+        lanes *= 2;
+    while (lanes * VTPU_ISA_ALGEBRA_COST(1, n, VTPU_ISA_FIXED_DEPTH) > VTPU_ISA_MAX_PRODUCTS)
+        lanes /= 2;
+    call->dims[ALGEBRA_LINES] = -1;
+    call->dims[ALGEBRA_LENGTH] = d;
+    call->dims[ALGEBRA_LANES] = dimension;
+    call->blocks[ALGEBRA_LANES] = lanes;
+    ir_algebra(b, call);
+    return call->matrices[0];
 }
 
 /*
@@ -135,11 +179,10 @@ static struct ir_value *transform_directly(struct ir_builder *b, struct directio
     static const enum vtpu_isa_algebra_op routines[] = {VTPU_AOP_FFT, VTPU_AOP_RFFT,
                                                         VTPU_AOP_IRFFT};
     const enum vtpu_type real = ir_real_element(direction.element);
-    const int64_t width = ir_element_bytes(real), numbers = form == COMPLEX_TO_COMPLEX ? 2 * n : n;
+    const int64_t numbers = form == COMPLEX_TO_COMPLEX ? 2 * n : n;
     const int64_t points = form == REAL_TO_HALF ? n / 2 + 1 : n;
-    int64_t lanes = VTPU_ISA_PACK / width, room = numbers * lanes, fine = 1;
-    struct ir_algebra call = {routines[form], .results = 1,
-                              .dims = {-1, d, lane_dimension(x->type, d)}};
+    int64_t fine = 1;
+    struct ir_algebra call = {routines[form], .results = 1};
     struct ir_value **next = call.matrices;
 
     if (form != COMPLEX_TO_COMPLEX)
@@ -149,23 +192,14 @@ static struct ir_value *transform_directly(struct ir_builder *b, struct directio
     else if (direction.inverse)
         call.options = VTPU_ALGEBRA_BACKWARD;
     *next++ = x;
-    *next++ = root(b, (struct direction){false, direction.element}, count_up(b, n), n);
-    *next++ = ir_undefined(b, ir_static_type(b->module, real, 1, &room));
+    next = add_roots_and_work(b, next, direction.element, n, numbers);
     if (whole) {
         while (fine * fine < points)
             fine++;
         *next++ = twiddles(b, direction, x, d, fine, 1, whole);
         *next++ = twiddles(b, direction, x, d, (points + fine - 1) / fine, fine, whole);
     }
-    /* Lanes that are adjacent in memory should fill whole lines of the host's caches. */
-    lanes *= call.dims[ALGEBRA_LANES] > d ? 2 : 1;
-    while (lanes < MOST_LANES && 2 * lanes * numbers * width <= BLOCK_BYTES)
-        lanes *= 2;
-    while (lanes * VTPU_ISA_ALGEBRA_COST(1, points, VTPU_ISA_FIXED_DEPTH) > VTPU_ISA_MAX_PRODUCTS)
-        lanes /= 2;
-    call.blocks[ALGEBRA_LANES] = lanes;
-    ir_algebra(b, &call);
-    return call.matrices[0];
+    return run_in_lanes(b, &call, d, n, numbers);
 }
 
 /* ---- The others ---- */
@@ -271,6 +305,12 @@ static struct ir_value *transform_by_chirps(struct ir_builder *b, struct directi
     filter = array_set_slice(b, filter, 0, index_constant(length - n + 1), one, tail);
     filter = transform(b, forward, COMPLEX_TO_COMPLEX, filter, 0, length);
 
+    if (length <= LONGEST_DIRECT && has_many(x->type, d)) {
+        struct ir_algebra call = {VTPU_AOP_CONVOLVE, 0, 1, {x, NULL, NULL, chirp, filter}};
+
+        add_roots_and_work(b, call.matrices + 1, direction.element, length, 4 * length);
+        return run_in_lanes(b, &call, d, length, 2 * n);
+    }
     x = scale_points(b, x, d, chirp);
     x = array_set_slice(b, ir_zeros(b, longer), d, zero, one, x);
     x = scale_points(b, transform(b, forward, COMPLEX_TO_COMPLEX, x, d, length), d, filter);
@@ -283,7 +323,6 @@ static struct ir_value *transform(struct ir_builder *b, struct direction directi
                                   struct ir_value *x, int d, int64_t n)
 {
     const int64_t points = form == COMPLEX_TO_COMPLEX ? n : n / 2;
-    const int lanes = lane_dimension(x->type, d);
 
     if (form != COMPLEX_TO_COMPLEX && (n % 2 || !has_small_factors(n))) {
         x = form == REAL_TO_HALF ? ir_convert(b, x, direction.element) : mirror(b, x, d, n);
@@ -294,10 +333,9 @@ static struct ir_value *transform(struct ir_builder *b, struct direction directi
         return x;
     if (!has_small_factors(n))
         return transform_by_chirps(b, direction, x, d, n);
-    if (points > (lanes >= 0 && x->type->dims[lanes].bound >= FEWEST_DIRECT ? LONGEST_DIRECT
-                                                                            : LONGEST_ALONE))
+    if (points > (has_many(x->type, d) ? LONGEST_DIRECT : LONGEST_ALONE))
         return transform_as_matrix(b, direction, form, x, d, n);
-    if (lanes >= 0)
+    if (x->type->rank > 1)
         return transform_directly(b, direction, form, x, d, n, 0);
     x = transform_directly(b, direction, form, regroup(b, x, 0, 0, IR_INTS(1)), 1, n, 0);
     return regroup(b, x, 0, 1, (struct ir_ints){0});

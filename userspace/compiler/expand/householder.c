@@ -13,8 +13,8 @@
 
 enum {
     WHOLE = 96,
-    PANEL = 48,
-    STRIP = 48,
+    PANEL = 64,
+    STRIP = 96,
     /* Short vectors make up for it in number. */
     LEAST_STRIP_ELEMENTS = 4096,
 };
@@ -34,8 +34,7 @@ struct reflection householder_choose(struct ir_builder *b, struct ir_value *x)
 
     /* In this unit no square overflows, and subnormal numbers keep their precision. */
     rest = matrix_scale(b, rest, shrink);
-    squares =
-        FORMULA(b, is_complex(x) ? "(z) real(z) * real(z) + imag(z) * imag(z)" : "(x) x * x", rest);
+    squares = matrix_squares(b, rest);
     squares = ir_reduce(b, IR_ADD, squares, ir_int_like(b, squares, 0), IR_INTS(1));
     /* beta is on the side away from the head, so that nothing cancels. */
     formula_values(b,
@@ -76,7 +75,11 @@ static struct ir_value *reflect(struct ir_builder *b, struct ir_value *x, struct
 {
     struct ir_algebra call = {VTPU_AOP_REFLECT, options, 1, {x, vectors, taus}};
     int64_t most = routine_most_lines(x, taus->type->dims[1].bound);
-    int64_t strip = STRIP * (1 + LEAST_STRIP_ELEMENTS / (STRIP * x->type->dims[COLUMNS].bound));
+    int64_t lines = x->type->dims[ROWS].bound, strip = STRIP;
+
+    if (x->type->dims[COLUMNS].bound * STRIP < LEAST_STRIP_ELEMENTS)
+        strip = LEAST_STRIP_ELEMENTS / (x->type->dims[COLUMNS].bound + 1) + 1;
+    strip = routine_even_strip(lines, strip, 3);
 
     if (most == 0)
         return reflect_once(b, x, vectors, taus, options);
@@ -85,35 +88,41 @@ static struct ir_value *reflect(struct ir_builder *b, struct ir_value *x, struct
     return call.matrices[0];
 }
 
+struct reflections {
+    struct ir_value *vectors, *taus;
+    int options;
+    bool on_identity; /* of which each panel touches only a corner */
+};
+
+static void multiply_by_panel(struct ir_builder *b, struct ir_value **x, struct span block,
+                              void *context)
+{
+    const struct reflections *q = context;
+    const struct span rows =
+        span_from(b, q->on_identity ? block.start : index_constant(0), array_size(*x, ROWS));
+    const struct span columns = span_from(b, block.start, array_size(*x, COLUMNS));
+    struct ir_value *vectors = matrix_block(b, q->vectors, block, columns);
+    struct ir_value *taus = matrix_part(b, q->taus, 1, block),
+                    *part = matrix_block(b, *x, rows, columns);
+
+    *x = matrix_set_block(b, *x, rows.start, columns.start,
+                          reflect(b, part, vectors, taus, q->options));
+}
+
 struct ir_value *householder_multiply(struct ir_builder *b, struct ir_value *x, bool is_identity,
                                       struct ir_value *vectors, struct ir_value *taus, bool below)
 {
     const int options = VTPU_ALGEBRA_BACKWARD | (below ? VTPU_ALGEBRA_BELOW : 0);
-    struct index count = array_size(taus, 1), size, steps;
-    struct counted_loop loop;
-    struct span block, rows, columns;
+    const struct index count = array_size(taus, 1);
+    struct reflections q = {matrix_part(b, vectors, ROWS, span_before(count)), taus, options,
+                            is_identity};
+    const int64_t size = is_identity ? routine_panel_size(q.vectors, WHOLE, PANEL)
+                                     : routine_panel_size(q.vectors, 3 * WHOLE, 2 * PANEL);
 
-    if (count.max == 0)
-        return x;
-    vectors = matrix_part(b, vectors, ROWS, span_before(count));
-    size = index_constant(routine_panel_size(vectors, is_identity ? WHOLE : 3 * WHOLE, PANEL));
-    if (size.max >= count.max)
-        return reflect(b, x, vectors, taus, options);
-
-    /* From the last panel to the first, each of which touches only a corner of the identity. */
-    size = index_max(b, size, index_constant(1));
-    steps = index_steps(b, count, size);
-    loop = loop_begin(b, steps, 1, &x);
-    block.start = index_mul(b, index_sub(b, index_plus(b, steps, -1), loop.counter), size);
-    block.start = index_narrow(block.start, 0, count.max - 1);
-    block.size = index_narrow(index_min(b, index_sub(b, count, block.start), size), 1, size.max);
-    rows = span_from(b, is_identity ? block.start : index_constant(0), array_size(x, ROWS));
-    columns = span_from(b, block.start, array_size(x, COLUMNS));
-    vectors = matrix_block(b, vectors, block, columns);
-    taus = matrix_part(b, taus, 1, block);
-    x = reflect(b, matrix_block(b, loop.values[0], rows, columns), vectors, taus, options);
-    loop.values[0] = matrix_set_block(b, loop.values[0], rows.start, columns.start, x);
-    return loop_end(b, &loop)[0];
+    if (count.max > 0 && size >= count.max)
+        return reflect(b, x, q.vectors, taus, options);
+    for_each_block(b, &(struct blocks){count, size ? size : 1, multiply_by_panel, &q, true}, 1, &x);
+    return x;
 }
 
 /* Gives a panel's packed factors and its taus. It is one vector if those are too long for VMEM. */
@@ -136,27 +145,21 @@ static void factor_panel(struct ir_builder *b, struct ir_value *panel, struct in
     out[1] = matrix_spread(b, h.tau, call.matrices[1]);
 }
 
-static struct ir_value **factor_in_panels(struct ir_builder *b, struct ir_value *a,
-                                          struct index steps, int64_t size)
+/* `values` are the matrix and all the taus. */
+static void factor_block(struct ir_builder *b, struct ir_value **values, struct span block,
+                         void *context)
 {
-    struct ir_value *taus = routine_vector(b, a, a->type->element, steps), *found[2];
-    struct counted_loop loop;
-    struct span block = span_loop_begin(b, steps, size, 2, IR_VALUES(a, taus), &loop);
+    struct ir_value *a = values[0], *found[2], *rest;
     struct span columns = span_from(b, block.start, array_size(a, COLUMNS));
     struct span later = span_beyond(b, block, array_size(a, ROWS));
 
-    factor_panel(b, matrix_block(b, loop.values[0], block, columns), block.size, found);
-    a = matrix_set_block(b, loop.values[0], block.start, block.start, found[0]);
-    if (later.size.max > 0) {
-        struct ir_value *rest =
-            reflect(b, matrix_block(b, a, later, columns), found[0], found[1], 0);
-
-        a = matrix_set_block(b, a, later.start, block.start, rest);
-    }
-    loop.values[0] = a;
-    loop.values[1] =
-        array_set_slice(b, loop.values[1], 1, block.start, index_constant(1), found[1]);
-    return loop_end(b, &loop);
+    factor_panel(b, matrix_block(b, a, block, columns), block.size, found);
+    values[0] = matrix_set_block(b, a, block.start, block.start, found[0]);
+    values[1] = array_set_slice(b, values[1], 1, block.start, index_constant(1), found[1]);
+    if (later.size.max == 0)
+        return;
+    rest = reflect(b, matrix_block(b, values[0], later, columns), found[0], found[1], 0);
+    values[0] = matrix_set_block(b, values[0], later.start, block.start, rest);
 }
 
 void expand_qr(struct ir_builder *b, struct ir_op *op)
@@ -166,10 +169,13 @@ void expand_qr(struct ir_builder *b, struct ir_op *op)
     struct index steps = index_of_dim(result->dims[result->rank - 1]);
     int64_t size = routine_panel_size(a, WHOLE, PANEL);
 
-    if (size >= a->type->dims[ROWS].bound)
+    if (size >= a->type->dims[ROWS].bound) {
         factor_panel(b, a, steps, found);
-    else
-        memcpy(found, factor_in_panels(b, a, steps, size ? size : 1), sizeof(found));
+    } else {
+        found[0] = a;
+        found[1] = routine_vector(b, a, a->type->element, steps);
+        for_each_block(b, &(struct blocks){steps, size ? size : 1, factor_block}, 2, found);
+    }
     expand_finish(b, op, IR_VALUES(matrix_transpose(b, found[0]), found[1]));
 }
 

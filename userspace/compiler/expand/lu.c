@@ -11,7 +11,7 @@
 
 enum {
     WHOLE = 240,
-    PANEL = 96,
+    PANEL = 112,
 };
 
 enum {
@@ -102,17 +102,14 @@ static struct ir_value *apply_panel(struct ir_builder *b, struct ir_value *a, st
     return matrix_set_block(b, a, below.start, right.start, rest);
 }
 
-/* A size of 0 is for columns that are too long for VMEM. */
-static struct ir_value **factor_in_panels(struct ir_builder *b, struct ir_value **values,
-                                          int64_t size)
+/* The context says whether the columns fit VMEM. */
+static void factor_block(struct ir_builder *b, struct ir_value **now, struct span block,
+                         void *context)
 {
-    struct counted_loop loop;
-    struct span block =
-        span_loop_begin(b, array_size(values[SWAPS], 1), size ? size : 1, RESULTS, values, &loop);
-    struct span rows = span_from(b, block.start, array_size(values[FACTORS], ROWS));
-    struct ir_value **now = loop.values, *found[RESULTS], *a = now[FACTORS];
+    struct span rows = span_from(b, block.start, array_size(now[FACTORS], ROWS));
+    struct ir_value *found[RESULTS], *a = now[FACTORS];
 
-    if (size)
+    if (*(bool *)context)
         factor_panel(b, matrix_block(b, a, rows, block), block.size, found);
     else
         factor_long_column(b, matrix_block(b, a, rows, block), found);
@@ -126,7 +123,6 @@ static struct ir_value **factor_in_panels(struct ir_builder *b, struct ir_value 
     a = swap_rows(b, a, block, found[SWAPS], found[ORDER]);
     a = matrix_set_block(b, a, block.start, block.start, found[FACTORS]);
     now[FACTORS] = apply_panel(b, a, block, found[FACTORS]);
-    return loop_end(b, &loop);
 }
 
 void expand_lu(struct ir_builder *b, struct ir_op *op)
@@ -143,5 +139,7 @@ void expand_lu(struct ir_builder *b, struct ir_op *op)
     }
     values[SWAPS] = routine_vector(b, a, VTPU_S64, steps);
     values[ORDER] = ir_iota(b, ir_tensor_type(b->module, VTPU_S32, 2, a->type->dims), ROWS);
-    expand_finish(b, op, steps.max > 0 ? factor_in_panels(b, values, size) : values);
+    for_each_block(b, &(struct blocks){steps, size ? size : 1, factor_block, &(bool){size > 0}},
+                   RESULTS, values);
+    expand_finish(b, op, values);
 }

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "compiler/expand/matrices.h"
 
+/* Kernels whose sizes are static are cut and shared better, which is worth this much more code. */
+#define MOST_UNROLLED 12
+
 struct span span_from(struct ir_builder *b, struct index i, struct index size)
 {
     return (struct span){i, index_narrow(index_sub(b, size, i), 1, size.max)};
@@ -25,15 +28,34 @@ struct span span_before(struct index i)
     return (struct span){index_constant(0), i};
 }
 
-struct span span_loop_begin(struct ir_builder *b, struct index n, int64_t most, int count,
-                            struct ir_value *const *inits, struct counted_loop *out_loop)
+static struct span block_number(struct ir_builder *b, const struct blocks *blocks,
+                                struct index turn, struct index turns)
 {
-    struct index block = index_constant(most), start, size;
+    const struct index most = index_constant(blocks->most);
+    struct index start, size;
 
-    *out_loop = loop_begin(b, index_steps(b, n, block), count, inits);
-    start = index_mul(b, out_loop->counter, block);
-    size = index_min(b, index_sub(b, n, start), block);
-    return (struct span){start, index_narrow(size, 1, most)};
+    if (blocks->backward)
+        turn = index_narrow(index_sub(b, index_plus(b, turns, -1), turn), 0, turns.max - 1);
+    start = index_mul(b, turn, most);
+    size = index_min(b, index_sub(b, blocks->n, start), most);
+    return (struct span){start, index_narrow(size, 1, blocks->most)};
+}
+
+void for_each_block(struct ir_builder *b, const struct blocks *blocks, int count,
+                    struct ir_value **values)
+{
+    const struct index turns = index_steps(b, blocks->n, index_constant(blocks->most));
+    struct counted_loop loop;
+
+    if (turns.max == 0 || (!turns.value && turns.max <= MOST_UNROLLED)) {
+        for (int64_t i = 0; i < turns.max; i++)
+            blocks->step(b, values, block_number(b, blocks, index_constant(i), turns),
+                         blocks->context);
+        return;
+    }
+    loop = loop_begin(b, turns, count, values);
+    blocks->step(b, loop.values, block_number(b, blocks, loop.counter, turns), blocks->context);
+    memcpy(values, loop_end(b, &loop), (size_t)count * sizeof(*values));
 }
 
 struct ir_value *matrix_batch(struct ir_builder *b, struct ir_value *x)
@@ -153,6 +175,12 @@ struct ir_value *matrix_indices(struct ir_builder *b, const struct ir_value *x, 
     return ir_iota(b, ir_with_element(b->module, x->type, VTPU_S64), dimension);
 }
 
+struct ir_value *matrix_places(struct ir_builder *b, const struct ir_value *x, int dimension)
+{
+    /* A square matrix with longer sides would have too many elements. */
+    return ir_iota(b, ir_with_element(b->module, x->type, VTPU_S32), dimension);
+}
+
 struct ir_value *matrix_identity(struct ir_builder *b, const struct ir_value *like)
 {
     struct ir_value *i = matrix_indices(b, like, ROWS);
@@ -177,6 +205,11 @@ struct ir_value *matrix_largest(struct ir_builder *b, struct ir_value *sizes)
 struct ir_value *matrix_sizes(struct ir_builder *b, struct ir_value *x)
 {
     return FORMULA(b, is_complex(x) ? "(z) max(abs(real(z)), abs(imag(z)))" : "(x) abs(x)", x);
+}
+
+struct ir_value *matrix_squares(struct ir_builder *b, struct ir_value *x)
+{
+    return FORMULA(b, is_complex(x) ? "(z) real(z) * real(z) + imag(z) * imag(z)" : "(x) x * x", x);
 }
 
 struct ir_value *matrix_unit(struct ir_builder *b, struct ir_value *sizes)
@@ -211,5 +244,7 @@ struct ir_value *matrix_product(struct ir_builder *b, struct ir_value *left, str
 struct ir_value *matrix_less_product(struct ir_builder *b, struct ir_value *x,
                                      struct ir_value *left, struct ir_value *right)
 {
+    if (left->type->dims[COLUMNS].bound == 0)
+        return x;
     return ir_sub(b, x, matrix_product(b, left, right));
 }

@@ -21,9 +21,18 @@ struct span span_after(struct ir_builder *b, struct index i, struct index size);
 /* Of `size` positions, those after a block that has at least one. */
 struct span span_beyond(struct ir_builder *b, struct span block, struct index size);
 struct span span_before(struct index i);
-/* Starts a loop over n positions, `most` at a time, as loop_begin() does. Gives those in hand. */
-struct span span_loop_begin(struct ir_builder *b, struct index n, int64_t most, int count,
-                            struct ir_value *const *inits, struct counted_loop *out_loop);
+
+/* A pass over n positions, `most` at a time. Each step replaces some of the values. */
+struct blocks {
+    struct index n;
+    int64_t most;
+    void (*step)(struct ir_builder *b, struct ir_value **values, struct span block, void *context);
+    void *context;
+    bool backward;
+};
+
+void for_each_block(struct ir_builder *b, const struct blocks *blocks, int count,
+                    struct ir_value **values);
 
 /* Any array of matrices as one batch, in f32 or wider. */
 struct ir_value *matrix_batch(struct ir_builder *b, struct ir_value *x);
@@ -54,6 +63,8 @@ const struct ir_type *matrix_square_type(struct ir_builder *b, const struct ir_v
 
 /* Each element's index along a dimension of x, as an i64. */
 struct ir_value *matrix_indices(struct ir_builder *b, const struct ir_value *x, int dimension);
+/* The same as an i32, which is quicker, for the rows or the columns of a square matrix. */
+struct ir_value *matrix_places(struct ir_builder *b, const struct ir_value *x, int dimension);
 struct ir_value *matrix_identity(struct ir_builder *b, const struct ir_value *like);
 /* One value for each member of the batch, at every element of `like`. */
 struct ir_value *matrix_spread(struct ir_builder *b, struct ir_value *each,
@@ -62,6 +73,8 @@ struct ir_value *matrix_spread(struct ir_builder *b, struct ir_value *each,
 struct ir_value *matrix_largest(struct ir_builder *b, struct ir_value *sizes);
 /* Each element's magnitude, or for a complex one that of its larger part. */
 struct ir_value *matrix_sizes(struct ir_builder *b, struct ir_value *x);
+/* The square of each element's magnitude. */
+struct ir_value *matrix_squares(struct ir_builder *b, struct ir_value *x);
 /* Each size rounded down to a power of two that is not subnormal. For a NaN it is infinite. */
 struct ir_value *matrix_unit(struct ir_builder *b, struct ir_value *sizes);
 /* Each member of the batch times its own real factor. */

@@ -118,18 +118,20 @@ static struct ir_value *apply_block(struct ir_builder *b, struct ir_value *const
     return matrix_set_block(b, values[MATRIX], rest.start, rest.start, a);
 }
 
+static void reduce_and_apply(struct ir_builder *b, struct ir_value **values, struct span block,
+                             void *context)
+{
+    reduce_block(b, values, block);
+    values[MATRIX] = apply_block(b, values, block);
+}
+
 static void reduce_first_rows(struct ir_builder *b, struct ir_value **values, struct index count)
 {
     struct ir_value *a = values[MATRIX], *vectors;
-    struct counted_loop loop;
-    struct span block;
 
     values[VECTORS] = ir_zeros(b, a->type);
     values[PARTNERS] = ir_undefined(b, array_resized_type(b, a, ROWS, ir_static_dim(BLOCK)));
-    block = span_loop_begin(b, count, BLOCK, CARRIED, values, &loop);
-    reduce_block(b, loop.values, block);
-    loop.values[MATRIX] = apply_block(b, loop.values, block);
-    memcpy(values, loop_end(b, &loop), CARRIED * sizeof(*values));
+    for_each_block(b, &(struct blocks){count, BLOCK, reduce_and_apply}, CARRIED, values);
     vectors = matrix_part(b, values[VECTORS], ROWS, span_before(count));
     values[MATRIX] =
         matrix_set_block(b, values[MATRIX], index_constant(0), index_constant(0), vectors);
@@ -152,22 +154,20 @@ static void reduce_in_vmem(struct ir_builder *b, struct ir_value *a, struct inde
     memcpy(out, call.matrices, RESULTS * sizeof(*out));
 }
 
-/* Reduces the last `count` rows, `most` at a time. */
-static void reduce_last_rows(struct ir_builder *b, struct ir_value **values, struct index count,
-                             int64_t most)
+/* The block is within the last rows, and the context is the index that counts those. */
+static void reduce_last_rows(struct ir_builder *b, struct ir_value **now, struct span block,
+                             void *context)
 {
-    struct index first = index_sub(b, array_size(values[MATRIX], ROWS), count);
-    struct counted_loop loop;
-    struct span block = span_loop_begin(b, count, most, RESULTS, values, &loop);
+    const struct index count = *(struct index *)context;
+    const struct index first = index_sub(b, array_size(now[MATRIX], ROWS), count);
     struct span rest = span_from(b, block.start, count);
-    struct ir_value **now = loop.values, *found[RESULTS];
+    struct ir_value *found[RESULTS];
 
     rest.start = index_add(b, first, rest.start);
     reduce_in_vmem(b, matrix_block(b, now[MATRIX], rest, rest), block.size, found);
     now[MATRIX] = matrix_set_block(b, now[MATRIX], rest.start, rest.start, found[MATRIX]);
     for (int i = TAUS; i < RESULTS; i++)
         now[i] = array_set_slice(b, now[i], 1, rest.start, index_constant(1), found[i]);
-    memcpy(values, loop_end(b, &loop), RESULTS * sizeof(*values));
 }
 
 struct reduction reduce_to_tridiagonal(struct ir_builder *b, struct ir_value *a)
@@ -187,7 +187,10 @@ struct reduction reduce_to_tridiagonal(struct ir_builder *b, struct ir_value *a)
             values[i] = routine_vector(b, a, i == TAUS ? element : ir_real_element(element), n);
         if (fit < n.max)
             reduce_first_rows(b, values, index_positive(b, index_plus(b, n, -fit)));
-        reduce_last_rows(b, values, index_min(b, n, index_constant(fit)), most);
+
+        struct index count = index_min(b, n, index_constant(fit));
+
+        for_each_block(b, &(struct blocks){count, most, reduce_last_rows, &count}, RESULTS, values);
     }
     return (struct reduction){values[MATRIX], values[TAUS], values[DIAGONAL], values[BESIDE]};
 }

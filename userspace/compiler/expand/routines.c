@@ -7,9 +7,25 @@ enum {
     /* Larger matrices fill the host's vectors by themselves, and would spill its caches in lanes.
      */
     MOST_ELEMENTS_IN_LANES = 64 * 64,
-    BYTES_IN_LANES = 32 << 10,
+    /* The more lanes, the longer the runs that the DMA moves, while they fit the second cache. */
+    BYTES_IN_LANES = 384 << 10,
+    FEWEST_BLOCKS = 8,
     MOST_LANES = 256,
 };
+
+/* At least what isa.h says that one problem costs. */
+static int64_t most_cost(const struct ir_algebra *call)
+{
+    const struct ir_type *first = call->matrices[0]->type;
+    const int64_t lines = first->rank == 3 ? first->dims[ROWS].bound : 1;
+    const int64_t length = first->dims[first->rank - 1].bound;
+
+    if (call->routine == VTPU_AOP_DIAGONALIZE || call->routine == VTPU_AOP_BISECT)
+        return VTPU_ISA_ALGEBRA_COST(lines, length, 16 * length);
+    if (call->routine == VTPU_AOP_REFLECT)
+        return VTPU_ISA_ALGEBRA_COST(lines, length, call->matrices[1]->type->dims[ROWS].bound);
+    return VTPU_ISA_ALGEBRA_COST(lines, length, lines);
+}
 
 /* How many of the batch one instruction takes, or 0 if the matrices are to be plain. */
 static int64_t choose_lanes(const struct ir_algebra *call)
@@ -27,7 +43,14 @@ static int64_t choose_lanes(const struct ir_algebra *call)
             return 0;
         bytes += elements * ir_element_bytes(type->element);
     }
-    while (lanes < MOST_LANES && 2 * lanes * bytes <= BYTES_IN_LANES)
+
+    const int64_t cost = most_cost(call);
+
+    if (lanes * cost > VTPU_ISA_MAX_PRODUCTS)
+        return 0;
+    while (lanes < MOST_LANES && 2 * lanes * bytes <= BYTES_IN_LANES &&
+           FEWEST_BLOCKS * lanes < first->dims[BATCH].bound &&
+           2 * lanes * cost <= VTPU_ISA_MAX_PRODUCTS)
         lanes *= 2;
     return lanes;
 }
@@ -103,4 +126,11 @@ int64_t routine_panel_size(const struct ir_value *x, int64_t whole, int64_t best
     while (best > routine_most_lines(x, best))
         best -= best > 8 ? 8 : 1;
     return best;
+}
+
+int64_t routine_even_strip(int64_t size, int64_t most, int64_t unit)
+{
+    const int64_t strips = 2 * (size / (2 * most + 1) + 1);
+
+    return (size / (strips * unit) + (size % (strips * unit) != 0 || size == 0)) * unit;
 }

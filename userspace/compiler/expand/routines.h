@@ -23,5 +23,7 @@ int64_t routine_most_lines(const struct ir_value *x, int64_t depth);
  * far as a routine can take them.
  */
 int64_t routine_panel_size(const struct ir_value *x, int64_t whole, int64_t best);
+/* A multiple of `unit`, up to about `most`, that cuts `size` into an even number of like strips. */
+int64_t routine_even_strip(int64_t size, int64_t most, int64_t unit);
 
 #endif

@@ -11,11 +11,11 @@
 
 enum {
     WHOLE_SOLVE = 256,
-    SOLVE_BLOCK = 96,
+    SOLVE_BLOCK = 192,
     /* Cores share the right-hand sides in strips of so many. */
-    SOLVE_STRIP = 96,
+    SOLVE_STRIP = 144,
     WHOLE_FACTOR = 240,
-    FACTOR_BLOCK = 96,
+    FACTOR_BLOCK = 128,
 };
 
 /* ---- triangular_solve ---- */
@@ -26,34 +26,42 @@ struct ir_value *triangular_substitute(struct ir_builder *b, struct ir_value *a,
     struct ir_algebra call = {VTPU_AOP_SUBSTITUTE, options, 1, {x, a}};
     int64_t rows = x->type->dims[ROWS].bound;
 
-    call.blocks[ALGEBRA_LENGTH] = SOLVE_STRIP * (rows < 64 ? 64 / (rows + 1) : 1);
+    call.blocks[ALGEBRA_LENGTH] = routine_even_strip(
+        x->type->dims[COLUMNS].bound, SOLVE_STRIP * (rows < 64 ? 64 / (rows + 1) : 1), 8);
     routine_run(b, &call);
     return call.matrices[0];
+}
+
+struct system {
+    struct ir_value *a;
+    int options;
+};
+
+static void solve_block(struct ir_builder *b, struct ir_value **x, struct span block, void *context)
+{
+    const struct system *system = context;
+    const struct span done = system->options & VTPU_ALGEBRA_BACKWARD
+                                 ? span_beyond(b, block, array_size(*x, ROWS))
+                                 : span_before(block.start);
+    struct ir_value *known = matrix_part(b, *x, ROWS, done), *rows;
+    struct ir_value *weights = matrix_block(b, system->a, block, done);
+
+    rows = matrix_less_product(b, matrix_part(b, *x, ROWS, block), weights, known);
+    rows =
+        triangular_substitute(b, matrix_block(b, system->a, block, block), rows, system->options);
+    *x = array_set_slice(b, *x, ROWS, block.start, index_constant(1), rows);
 }
 
 static struct ir_value *solve(struct ir_builder *b, struct ir_value *a, struct ir_value *x,
                               int options)
 {
-    struct index n = array_size(x, ROWS);
-    struct ir_value *known, *weights, *rows;
-    struct counted_loop loop;
-    struct span block, done;
+    const struct blocks blocks = {array_size(x, ROWS), SOLVE_BLOCK, solve_block,
+                                  &(struct system){a, options}, options & VTPU_ALGEBRA_BACKWARD};
 
-    if (n.max <= WHOLE_SOLVE)
+    if (blocks.n.max <= WHOLE_SOLVE)
         return triangular_substitute(b, a, x, options);
-    block = span_loop_begin(b, n, SOLVE_BLOCK, 1, &x, &loop);
-    done = span_before(block.start);
-    if (options & VTPU_ALGEBRA_BACKWARD) {
-        done.start = index_narrow(index_sub(b, n, done.size), 0, n.max);
-        block.start = index_narrow(index_sub(b, done.start, block.size), 0, n.max - 1);
-    }
-    x = loop.values[0];
-    known = matrix_part(b, x, ROWS, done);
-    weights = matrix_block(b, a, block, done);
-    rows = matrix_less_product(b, matrix_part(b, x, ROWS, block), weights, known);
-    rows = triangular_substitute(b, matrix_block(b, a, block, block), rows, options);
-    loop.values[0] = array_set_slice(b, x, ROWS, block.start, index_constant(1), rows);
-    return loop_end(b, &loop)[0];
+    for_each_block(b, &blocks, 1, &x);
+    return x;
 }
 
 void expand_triangular_solve(struct ir_builder *b, struct ir_op *op)
@@ -78,37 +86,70 @@ void expand_triangular_solve(struct ir_builder *b, struct ir_op *op)
 
 /* ---- cholesky ---- */
 
-/* Factors the first rows of a matrix that is no taller than it is wide, as u in u' u. */
-static struct ir_value *factor_rows(struct ir_builder *b, struct ir_value *x)
+static struct ir_value *factor_whole(struct ir_builder *b, struct ir_value *a)
 {
-    struct ir_algebra call = {VTPU_AOP_CHOLESKY, 0, 1, {x}};
+    struct ir_algebra call = {VTPU_AOP_CHOLESKY, 0, 1, {matrix_transpose(b, a)}};
 
     routine_run(b, &call);
-    return call.matrices[0];
+    return matrix_transpose(b, call.matrices[0]);
 }
 
-static struct ir_value *factor_in_blocks(struct ir_builder *b, struct ir_value *a, int64_t size)
+/*
+ * Takes the diagonal of a - l l' again, with its sums as trees. They are of squares, so nothing
+ * cancels, and in the matrix unit's chains they would have the largest errors.
+ */
+static struct ir_value *with_exact_diagonal(struct ir_builder *b, struct ir_value *difference,
+                                            struct ir_value *a, struct ir_value *l)
 {
-    struct index n = array_size(a, ROWS);
-    struct ir_value *known, *weights, *rows, *last;
-    struct span block, before, rest;
-    struct counted_loop loop;
+    struct ir_value *sums = matrix_squares(b, l), *given[5] = {difference, a};
 
-    block = span_loop_begin(b, n, size, 1, IR_VALUES(ir_zeros(b, a->type)), &loop);
-    before = span_before(block.start);
-    rest = span_from(b, block.start, n);
-    known = matrix_block(b, loop.values[0], before, rest);
-    weights =
-        ir_unary(b, IR_CONJ, matrix_transpose(b, matrix_block(b, loop.values[0], before, block)));
-    rows = matrix_less_product(b, matrix_block(b, a, block, rest), weights, known);
-    rows = factor_rows(b, rows);
-    loop.values[0] = matrix_set_block(b, loop.values[0], block.start, block.start, rows);
-    a = loop_end(b, &loop)[0];
+    sums = ir_reduce(b, IR_ADD, sums, ir_int_like(b, sums, 0), IR_INTS(COLUMNS));
+    given[2] = ir_broadcast(b, sums, a->type, IR_INTS(BATCH, ROWS));
+    for (int d = ROWS; d <= COLUMNS; d++)
+        given[2 + d] = matrix_places(b, a, d);
+    return formula_value(b, "(x, a, sum, i, j) i == j ? like(real(a) - sum, a) : x", given);
+}
+
+/* Fills in a block of the columns of l, from the diagonal down. The context is the matrix. */
+static void factor_block(struct ir_builder *b, struct ir_value **l, struct span block,
+                         void *context)
+{
+    const struct span before = span_before(block.start);
+    const struct span rest = span_from(b, block.start, array_size(*l, ROWS));
+    const struct span below = span_beyond(b, span_before(block.size), rest.size);
+    struct ir_value *known = matrix_block(b, *l, rest, before), *columns, *corner;
+    struct ir_value *weights = ir_unary(b, IR_CONJ, matrix_block(b, *l, block, before));
+
+    weights = matrix_transpose(b, weights);
+    columns = matrix_less_product(b, matrix_block(b, context, rest, block), known, weights);
+    corner = matrix_part(b, columns, ROWS, span_before(block.size));
+    if (before.size.max > 0)
+        corner = with_exact_diagonal(b, corner, matrix_block(b, context, block, block),
+                                     matrix_block(b, *l, block, before));
+    corner = factor_whole(b, corner);
+    *l = matrix_set_block(b, *l, block.start, block.start, corner);
+    if (below.size.max == 0)
+        return;
+    columns = matrix_transpose(b, matrix_part(b, columns, ROWS, below));
+    columns =
+        matrix_transpose(b, triangular_substitute(b, ir_unary(b, IR_CONJ, corner), columns, 0));
+    *l = matrix_set_block(b, *l, index_add(b, block.start, block.size), block.start, columns);
+}
+
+static struct ir_value *factor_in_blocks(struct ir_builder *b, struct ir_value *a)
+{
+    const struct blocks blocks = {array_size(a, ROWS), FACTOR_BLOCK, factor_block, a};
+    struct ir_value *l = ir_undefined(b, a->type), *last, *given[4];
+
+    for_each_block(b, &blocks, 1, &l);
 
     /* A NaN in one pivot reaches the last. */
-    last = matrix_pivot(b, a, index_positive(b, index_plus(b, n, -1)));
-    return FORMULA(b, "(x, good) good ? x : nan", a,
-                   matrix_spread(b, ir_compare(b, IR_EQ, last, last), a));
+    last = matrix_pivot(b, l, index_positive(b, index_plus(b, blocks.n, -1)));
+    given[0] = l;
+    given[1] = matrix_spread(b, FORMULA(b, "(x) x == x ? like(0, x) : like(nan, x)", last), l);
+    for (int d = ROWS; d <= COLUMNS; d++)
+        given[1 + d] = matrix_places(b, l, d);
+    return formula_value(b, "(x, failed, i, j) (i < j ? 0 : x) - failed", given);
 }
 
 /* The other triangle is zero. A matrix that is not positive definite gives NaN throughout. */
@@ -116,11 +157,8 @@ void expand_cholesky(struct ir_builder *b, struct ir_op *op)
 {
     bool lower = ir_int(op, IR_ATTR_LOWER) != 0;
     struct ir_value *x = matrix_batch(b, op->operands[0]);
-    int64_t size = routine_panel_size(x, WHOLE_FACTOR, FACTOR_BLOCK);
 
-    if (size == 0)
-        ir_fail(op, VTPU_RESOURCE_EXHAUSTED, "one row of the matrix does not fit VMEM");
-    x = lower ? matrix_transpose(b, x) : x;
-    x = size >= x->type->dims[ROWS].bound ? factor_rows(b, x) : factor_in_blocks(b, x, size);
-    expand_finish(b, op, IR_VALUES(lower ? matrix_transpose(b, x) : x));
+    x = lower ? x : matrix_transpose(b, x);
+    x = x->type->dims[ROWS].bound <= WHOLE_FACTOR ? factor_whole(b, x) : factor_in_blocks(b, x);
+    expand_finish(b, op, IR_VALUES(lower ? x : matrix_transpose(b, x)));
 }

@@ -29,7 +29,8 @@ static struct eigenpairs conquer(struct ir_builder *b, struct ir_value *diagonal
 
 /* For matrices of twice `half` rows. */
 static struct eigenpairs divide(struct ir_builder *b, struct ir_value *diagonal,
-                                struct ir_value *beside, struct index half)
+                                struct ir_value *beside, struct index half,
+                                enum vtpu_type precision)
 {
     const struct ir_dim batch = diagonal->type->dims[BATCH], n = diagonal->type->dims[1];
     const struct ir_dim two = ir_static_dim(2), h = index_dim(half);
@@ -46,7 +47,7 @@ static struct eigenpairs divide(struct ir_builder *b, struct ir_value *diagonal,
                    IR_VALUES(diagonal, beside, joints, i, index_value(b, last)), torn);
     for (int k = 0; k < 2; k++)
         torn[k] = ir_reshape(b, torn[k], 2, halves);
-    pairs = tridiagonal_eigenpairs(b, torn[0], torn[1]);
+    pairs = tridiagonal_eigenpairs(b, torn[0], torn[1], VTPU_F64);
     basis = ir_reshape(b, pairs.vectors, 4, (const struct ir_dim[]){batch, two, h, h});
 
     /* z has each eigenvector's element at the end that touches the other half. */
@@ -58,17 +59,19 @@ static struct eigenpairs divide(struct ir_builder *b, struct ir_value *diagonal,
     x = ir_reshape(b, pairs.values, 2, diagonal->type->dims);
     pairs = rank_one_eigenpairs(b, x, ir_unary(b, IR_ABS, joint), z);
 
-    x = ir_reshape(b, pairs.vectors, 4, (const struct ir_dim[]){batch, n, two, h});
+    x = ir_convert(b, pairs.vectors, precision);
+    x = ir_reshape(b, x, 4, (const struct ir_dim[]){batch, n, two, h});
+    basis = ir_convert(b, basis, precision);
     x = ir_dot(b, x, basis,
                (struct ir_dot_dims){IR_INTS(0, 2), IR_INTS(0, 1), IR_INTS(3), IR_INTS(2)},
-               VTPU_F64);
+               precision);
     x = ir_transpose(b, x, IR_INTS(0, 2, 1, 3));
     pairs.vectors = ir_reshape(b, x, 3, (const struct ir_dim[]){batch, n, n});
     return pairs;
 }
 
 struct eigenpairs tridiagonal_eigenpairs(struct ir_builder *b, struct ir_value *diagonal,
-                                         struct ir_value *beside)
+                                         struct ir_value *beside, enum vtpu_type precision)
 {
     const struct ir_type *square = matrix_square_type(b, diagonal);
     struct index n = array_size(diagonal, 1);
@@ -82,7 +85,7 @@ struct eigenpairs tridiagonal_eigenpairs(struct ir_builder *b, struct ir_value *
 
     diagonal = matrix_lengthen(b, diagonal, padded, SPARE_DIAGONAL);
     beside = matrix_lengthen(b, beside, padded, 0);
-    pairs = divide(b, diagonal, beside, index_narrow(half, 1, half.max));
+    pairs = divide(b, diagonal, beside, index_narrow(half, 1, half.max), precision);
     pairs.values = array_crop(b, pairs.values, square->dims);
     pairs.vectors = array_crop(b, pairs.vectors, square->dims);
     return pairs;

@@ -22,9 +22,12 @@ struct eigenpairs {
     struct ir_value *vectors; /* [batch, n, n], a row for each value */
 };
 
-/* Both are [batch, n], with n at least 1. beside[i] joins rows i and i + 1, and the last is 0. */
+/*
+ * Both are [batch, n], with n at least 1. beside[i] joins rows i and i + 1, and the last is 0. The
+ * vectors are in f64, or in `precision` if that saves time.
+ */
 struct eigenpairs tridiagonal_eigenpairs(struct ir_builder *b, struct ir_value *diagonal,
-                                         struct ir_value *beside);
+                                         struct ir_value *beside, enum vtpu_type precision);
 
 /* The same for diag(poles) + rho z z', where rho is [batch] and not negative. In secular.c. */
 struct eigenpairs rank_one_eigenpairs(struct ir_builder *b, struct ir_value *poles,

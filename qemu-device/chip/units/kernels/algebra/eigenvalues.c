@@ -1,9 +1,76 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The two kernels of a tridiagonal matrix's eigenvalues, for f64: the QL method for small ones, and
- * the secular equation that joins the halves of a large one.
+ * The eigenvalues of a tridiagonal matrix. Bisection finds them alone. With their vectors, and in
+ * f64, the QL method solves a small matrix, and the secular equation joins the halves of a large
+ * one.
  */
 #include "chip/units/kernels/algebra/solvers.h"
+
+/* ---- bisect ---- */
+
+/* So many searches go on together, to hide the time that a division takes. */
+#define SEARCHES 5
+#define SIGN_BIT ((words)splat(-0.0F))
+
+/* Keys are in the order of their numbers, if they are read as unsigned integers. */
+ALWAYS_INLINE pack number_of_key(words key)
+{
+    return (pack)choose_words(key < 0, key ^ SIGN_BIT, ~key);
+}
+
+/*
+ * As many eigenvalues are at most x as there are negative pivots in the matrix less x (Sylvester).
+ * Each step settles one bit of the least number that has more than the wanted count.
+ */
+ALWAYS_INLINE void search(const matrix *m, int64_t first, const int searches)
+{
+    const matrix diagonal = m[1], beside = m[2];
+    words keys[SEARCHES] = {0};
+
+    for (int place = REAL_BITS - 1; place >= 0; place--) {
+        const word below = (word)((UINT64_C(1) << place) - 1);
+        pack x[SEARCHES], pivots[SEARCHES], square = ZERO;
+        words counts[SEARCHES] = {0};
+
+        UNROLLED for (int s = 0; s < searches; s++)
+        {
+            x[s] = number_of_key(keys[s] | below);
+            pivots[s] = splat(1);
+        }
+        for (int64_t i = 0; i < diagonal.length; i++) {
+            const pack own = load_number(address_of(&diagonal, 0, i), diagonal.in_lanes);
+
+            UNROLLED for (int s = 0; s < searches; s++)
+            {
+                pack pivot = own - x[s] - square / pivots[s];
+
+                pivots[s] = choose(pivot == 0, splat(-LEAST_NORMAL), pivot);
+                counts[s] -= pivot <= 0;
+            }
+            square = load_number(address_of(&beside, 0, i), beside.in_lanes);
+            square *= square;
+        }
+        UNROLLED for (int s = 0; s < searches; s++) keys[s] |=
+            (__builtin_convertvector(counts[s], pack) <= *pack_at(m, 0, first + s)) &
+            (word)(UINT64_C(1) << place);
+    }
+    UNROLLED for (int s = 0; s < searches; s++) * pack_at(m, 0, first + s) =
+        number_of_key(keys[s]) + 0;
+}
+
+void SOLVER(bisect)(const struct unit_problem *problem)
+{
+    const matrix *m = problem->matrices;
+    const int64_t packs = packs_of(m->in_lanes, (struct range){0, m->length}).end;
+    int64_t q = 0;
+
+    for (; q + SEARCHES <= packs && packs - q != 6; q += SEARCHES)
+        search(m, q, SEARCHES);
+    for (; q + 3 <= packs; q += 3)
+        search(m, q, 3);
+    for (; q < packs; q++)
+        search(m, q, 1);
+}
 
 #if REAL_BITS == 64
 

@@ -152,10 +152,50 @@ void SOLVER(lu)(const struct unit_problem *problem)
 
 /* ---- substitute: the lines are rows ---- */
 
+/* So few real rows stay in registers, a pack of each at a time. */
+#define FEW_ROWS 8
+
+ALWAYS_INLINE void substitute_few(matrix x, matrix a, int64_t rows, bool unit_diagonal,
+                                  const bool in_lanes)
+{
+    const int64_t step = in_lanes ? x.step : PACK;
+
+    for (int64_t left = packs_of(in_lanes, (struct range){0, x.length}).end; left > 0; left--) {
+        pack known[FEW_ROWS];
+
+        UNROLLED for (int j = 0; j < FEW_ROWS; j++)
+        {
+            if (j >= rows)
+                break;
+
+            pack *at = (pack *)address_of(&x, j, 0), sum = ZERO;
+
+            UNROLLED for (int p = 0; p < j; p++) sum =
+                multiply_add(load_number(address_of(&a, j, p), in_lanes), known[p], sum);
+            known[j] = *at - sum;
+            if (!unit_diagonal)
+                known[j] /= load_number(address_of(&a, j, j), in_lanes);
+            *at = known[j];
+        }
+        x.at += step;
+    }
+}
+
 static void substitute(const matrix *x, const matrix *a, struct range rows, bool unit_diagonal)
 {
     const struct range all = {0, x->length};
 
+    if (rows.end - rows.first <= FEW_ROWS && !x->imaginary) {
+        const matrix few = lines_of(x, rows);
+        matrix corner = *a;
+
+        corner.at = address_of(a, rows.first, rows.first);
+        if (x->in_lanes)
+            substitute_few(few, corner, few.lines, unit_diagonal, true);
+        else
+            substitute_few(few, corner, few.lines, unit_diagonal, false);
+        return;
+    }
     if (rows.end - rows.first == 1) {
         struct number pivot = get(a, rows.first, rows.first);
 

@@ -26,7 +26,7 @@ struct transform {
 
 /* Each of `count` butterflies takes its points `count` apart, and gives them `count` apart. */
 typedef void later_pass(const struct transform *t, int64_t radix, int64_t count,
-                        const struct number *from, struct points to);
+                        struct number *from, struct points to);
 typedef void first_pass(const struct transform *t, int64_t radix, struct points from, real scale);
 
 ALWAYS_INLINE struct number load(struct points p, int64_t i)
@@ -161,47 +161,81 @@ ALWAYS_INLINE void step_reversal(const struct transform *t, struct reversal *r)
     }
 }
 
+/*
+ * The next of a butterfly's points. The C compiler would keep an address for each of them from one
+ * butterfly to the next, and those are more than it has registers for.
+ */
+ALWAYS_INLINE struct points onward(struct points p)
+{
+    p.at += p.step;
+    __asm__("" : "+r"(p.at));
+    return p;
+}
+
+ALWAYS_INLINE struct points points_at(struct number *work)
+{
+    return (struct points){(u8 *)work, PACK, sizeof(*work)};
+}
+
+/* From point i on, every `count`th. */
+ALWAYS_INLINE struct points every(struct points p, int64_t i, int64_t count)
+{
+    return (struct points){p.at + i * p.step, p.imaginary, count * p.step};
+}
+
 /* RADIX is a constant, or else `radix`. */
-#define PASSES(name, RADIX, most, butterfly, unrolling)                                           \
-    static void first_##name(const struct transform *given, int64_t radix, struct points from,    \
-                             real scale)                                                          \
-    {                                                                                             \
-        const struct transform t = *given;                                                        \
-        const int64_t count = t.length / radix;                                                   \
-        struct reversal r = reversal_of(&t);                                                      \
-        struct number z[most], out[most];                                                         \
-                                                                                                  \
-        for (int64_t i = 0; i < count; i++, step_reversal(&t, &r)) {                              \
-            struct number *to = t.work + r.place;                                                 \
-                                                                                                  \
-            z[0] = load(from, i);                                                                 \
-            unrolling for (int64_t j = 1; j < (RADIX); j++) z[j] = load(from, i + j * count);     \
-            butterfly(&t, RADIX, z, out);                                                         \
-            unrolling for (int64_t j = 0; j < (RADIX); j++) to[j] = scaled(out[j], splat(scale)); \
-        }                                                                                         \
-    }                                                                                             \
-                                                                                                  \
-    static void later_##name(const struct transform *given, int64_t radix, int64_t count,         \
-                             const struct number *from, struct points to)                         \
-    {                                                                                             \
-        const struct transform t = {                                                              \
-            .cosines = given->cosines, .sines = given->sines, .roots = given->roots};             \
-        const int64_t spacing = (uint32_t)t.roots / (uint32_t)(radix * count);                    \
-        struct number z[most], out[most];                                                         \
-                                                                                                  \
-        for (int64_t i = 0; i < count; i++) {                                                     \
-            z[0] = from[i];                                                                       \
-            unrolling for (int64_t j = 1; j < (RADIX); j++) z[j] =                                \
-                times(from[i + j * count], root(&t, i * spacing * j));                            \
-            butterfly(&t, RADIX, z, out);                                                         \
-            unrolling for (int64_t j = 0; j < (RADIX); j++) store(to, i + j * count, out[j]);     \
-        }                                                                                         \
+#define PASSES(name, RADIX, most, butterfly, unrolling)                                            \
+    static void first_##name(const struct transform *given, int64_t radix, struct points from,     \
+                             real scale)                                                           \
+    {                                                                                              \
+        const struct transform t = *given;                                                         \
+        const int64_t count = t.length / radix;                                                    \
+        struct reversal r = reversal_of(&t);                                                       \
+        struct number z[most], out[most];                                                          \
+                                                                                                   \
+        for (int64_t i = 0; i < count; i++, step_reversal(&t, &r)) {                               \
+            struct points source = every(from, i, count);                                          \
+            struct number *to = t.work + r.place;                                                  \
+                                                                                                   \
+            z[0] = load(source, 0);                                                                \
+            unrolling for (int64_t j = 1; j < (RADIX); j++) z[j] =                                 \
+                load(source = onward(source), 0);                                                  \
+            butterfly(&t, RADIX, z, out);                                                          \
+            unrolling for (int64_t j = 0; j < (RADIX); j++) to[j] = scaled(out[j], splat(scale));  \
+        }                                                                                          \
+    }                                                                                              \
+                                                                                                   \
+    static void later_##name(const struct transform *given, int64_t radix, int64_t count,          \
+                             struct number *from, struct points to)                                \
+    {                                                                                              \
+        const struct transform t = {                                                               \
+            .cosines = given->cosines, .sines = given->sines, .roots = given->roots};              \
+        const int64_t spacing = (uint32_t)t.roots / (uint32_t)(radix * count);                     \
+        struct number z[most], out[most];                                                          \
+                                                                                                   \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            struct points source = every(points_at(from), i, count), target = every(to, i, count); \
+            int64_t power = 0;                                                                     \
+                                                                                                   \
+            z[0] = load(source, 0);                                                                \
+            unrolling for (int64_t j = 1; j < (RADIX); j++)                                        \
+            {                                                                                      \
+                power += i * spacing;                                                              \
+                __asm__("" : "+r"(power));                                                         \
+                z[j] = times(load(source = onward(source), 0), root(&t, power));                   \
+            }                                                                                      \
+            butterfly(&t, RADIX, z, out);                                                          \
+            store(target, 0, out[0]);                                                              \
+            unrolling for (int64_t j = 1; j < (RADIX); j++)                                        \
+                store(target = onward(target), 0, out[j]);                                         \
+        }                                                                                          \
     }
 
 PASSES(of_2, 2, 2, butterfly, UNROLLED)
 PASSES(of_3, 3, 3, butterfly, UNROLLED)
 PASSES(of_4, 4, 4, butterfly, UNROLLED)
 PASSES(of_5, 5, 5, butterfly, UNROLLED)
+PASSES(of_7, 7, 7, butterfly, UNROLLED)
 PASSES(of_8, 8, 8, butterfly, UNROLLED)
 PASSES(of_any, radix, VTPU_ISA_MAX_RADIX, large_butterfly, )
 
@@ -215,16 +249,11 @@ static struct passes passes_for(int64_t radix)
     static const struct passes known[] = {
         [2] = {first_of_2, later_of_2}, [3] = {first_of_3, later_of_3},
         [4] = {first_of_4, later_of_4}, [5] = {first_of_5, later_of_5},
-        [8] = {first_of_8, later_of_8},
+        [7] = {first_of_7, later_of_7}, [8] = {first_of_8, later_of_8},
     };
 
     return radix <= 8 && known[radix].first ? known[radix]
                                             : (struct passes){first_of_any, later_of_any};
-}
-
-ALWAYS_INLINE struct points points_at(struct number *work)
-{
-    return (struct points){(u8 *)work, PACK, sizeof(*work)};
 }
 
 /* Finishes the transform of `length` points that the first pass has begun at `work`. */
@@ -356,4 +385,27 @@ void SOLVER(irfft)(const struct unit_problem *problem)
         store(pairs, t.length - k, conjugate(plus(even, odd)));
     }
     run(&t, exchanged(pairs), exchanged(pairs), 1 / (real)m->length);
+}
+
+/* Point i of `from` times element i of a plain line, for all of that line. */
+static void weigh(struct points to, struct points from, const matrix *weights)
+{
+    const matrix line = *weights;
+
+    for (int64_t i = 0; i < line.length; i++)
+        store(to, i, times(load(from, i), get(&line, 0, i)));
+}
+
+void SOLVER(convolve)(const struct unit_problem *problem)
+{
+    const matrix *m = problem->matrices;
+    const struct transform t = plan(&m[1], &m[2], m[1].length);
+    const struct points padded = points_at(t.work + t.length), work = points_at(t.work);
+
+    weigh(padded, complex_points(m), &m[3]);
+    memset(t.work + t.length + m->length, 0, (t.length - m->length) * sizeof(*t.work));
+    run(&t, padded, work, 1);
+    weigh(padded, work, &m[4]);
+    run(&t, exchanged(padded), exchanged(padded), 1 / (real)t.length);
+    weigh(complex_points(m), padded, &m[3]);
 }

@@ -8,7 +8,7 @@
 #define TILE_LINES 4
 #define TILE_PACKS 3
 /* Roundings all lean one way in a long chain of like terms, such as a matrix of low rank has. */
-#define PACKS_IN_CHAIN 16
+#define PACKS_IN_CHAIN 32
 
 /* One of the real products that make up a complex one: the planes that it takes, and its sign. */
 static const struct part {
@@ -57,6 +57,15 @@ ALWAYS_INLINE void subtract_tile(const struct subtraction *s, int64_t line, int6
     const struct range range = s->range;
     const pack sign = splat(s->sign);
 
+    if (in_lanes || (q * LANES >= range.first && (q + packs) * LANES <= range.end)) {
+        UNROLLED for (int j = 0; j < lines; j++) UNROLLED for (int i = 0; i < packs; i++)
+        {
+            pack *to = (pack *)(y + j * y_stride + i * y_step);
+
+            *to = multiply_add(sums[j][i], sign, *to);
+        }
+        return;
+    }
     UNROLLED for (int i = 0; i < packs; i++)
     {
         words inside = within(in_lanes, q + i, range);
@@ -64,9 +73,8 @@ ALWAYS_INLINE void subtract_tile(const struct subtraction *s, int64_t line, int6
         UNROLLED for (int j = 0; j < lines; j++)
         {
             pack *to = (pack *)(y + j * y_stride + i * y_step);
-            pack result = multiply_add(sums[j][i], sign, *to);
 
-            *to = in_lanes ? result : choose(inside, result, *to);
+            *to = choose(inside, multiply_add(sums[j][i], sign, *to), *to);
         }
     }
 }
@@ -128,10 +136,12 @@ void lines_subtract(const matrix *y, const matrix *x, const struct weights *weig
 /* ---- Sums along lines ---- */
 
 struct overlap {
-    matrix out, x, y; /* one plane of each */
+    const u8 *x, *y;
+    int64_t x_stride, y_stride, x_step, y_step;
+    int64_t xs, ys; /* lines */
+    bool in_lanes, triangle;
     struct range range;
-    bool adds;
-    real sign;
+    pack totals[MOST_OVERLAPS][MOST_OVERLAPS]; /* of each lane */
 };
 
 /* With `inside`, only those lanes count, whatever the others hold. */
@@ -155,67 +165,89 @@ ALWAYS_INLINE void add_products(pack sums[TILE_LINES][TILE_PACKS], const u8 *x, 
     }
 }
 
-ALWAYS_INLINE void overlap_tile(const struct overlap *o, int64_t first_x, int64_t first_y,
-                                const int xs, const int ys)
+/* Adds one chain, over those packs, to a tile of the totals. */
+ALWAYS_INLINE void overlap_tile(struct overlap *o, struct range packs, bool is_first,
+                                int64_t first_x, int64_t first_y, const int xs, const int ys)
 {
-    const bool in_lanes = o->x.in_lanes;
-    const int64_t x_stride = o->x.stride, y_stride = o->y.stride;
-    const int64_t x_step = pack_step(&o->x), y_step = pack_step(&o->y);
-    struct range packs = packs_of(in_lanes, o->range);
-    const u8 *x = o->x.at + first_x * x_stride, *y = o->y.at + first_y * y_stride;
-    pack totals[TILE_LINES][TILE_PACKS] = {0};
+    const int64_t x_stride = o->x_stride, y_stride = o->y_stride;
+    const int64_t x_step = o->x_step, y_step = o->y_step;
+    const u8 *x = o->x + first_x * x_stride + packs.first * x_step;
+    const u8 *y = o->y + first_y * y_stride + packs.first * y_step;
+    const bool cut_before = !o->in_lanes && packs.first * LANES < o->range.first;
+    const bool cut_after = !o->in_lanes && packs.end * LANES > o->range.end;
+    pack sums[TILE_LINES][TILE_PACKS] = {0};
 
-    /* The packs at the ends may reach beyond the range. */
-    for (int end = 0; end < 2 && !in_lanes && packs.first < packs.end; end++) {
-        int64_t q = end ? --packs.end : packs.first++;
-        words inside = within(false, q, o->range);
+    for (int64_t q = packs.first; q < packs.end; q++, x += x_step, y += y_step) {
+        if (!cut_before || q > packs.first)
+            for (; q < packs.end - cut_after; q++, x += x_step, y += y_step)
+                add_products(sums, x, x_stride, y, y_stride, xs, ys, NULL);
+        if (q < packs.end) {
+            words inside = within(false, q, o->range);
 
-        add_products(totals, x + q * PACK, x_stride, y + q * PACK, y_stride, xs, ys, &inside);
-    }
-    x += packs.first * x_step;
-    y += packs.first * y_step;
-    for (int64_t q = packs.first; q < packs.end; q += PACKS_IN_CHAIN) {
-        pack sums[TILE_LINES][TILE_PACKS] = {0};
-
-        for (int64_t i = least(PACKS_IN_CHAIN, packs.end - q); i > 0; i--, x += x_step, y += y_step)
-            add_products(sums, x, x_stride, y, y_stride, xs, ys, NULL);
-        UNROLLED for (int p = 0; p < xs; p++) UNROLLED for (int j = 0; j < ys; j++) totals[p][j] +=
-            sums[p][j];
-    }
-    for (int p = 0; p < xs; p++) {
-        UNROLLED for (int j = 0; j < ys; j++)
-        {
-            u8 *to = address_of(&o->out, first_x + p, first_y + j);
-            pack sum = in_lanes ? totals[p][j] : sum_of_lanes(totals[p][j]);
-
-            store_number(to, in_lanes, o->adds ? load_number(to, in_lanes) + sum * o->sign : sum);
+            add_products(sums, x, x_stride, y, y_stride, xs, ys, &inside);
         }
+    }
+    UNROLLED for (int p = 0; p < xs; p++) UNROLLED for (int j = 0; j < ys; j++)
+    {
+        pack *total = &o->totals[first_x + p][first_y + j];
+
+        *total = is_first ? sums[p][j] : *total + sums[p][j];
     }
 }
 
-ALWAYS_INLINE void overlap_strip(const struct overlap *o, int64_t first_y, const int ys)
+ALWAYS_INLINE void overlap_strip(struct overlap *o, struct range packs, bool is_first,
+                                 int64_t first_y, const int ys)
 {
-    int64_t p = 0;
+    int64_t p = o->triangle ? first_y / TILE_LINES * TILE_LINES : 0;
 
-    for (; p + TILE_LINES <= o->x.lines; p += TILE_LINES)
-        overlap_tile(o, p, first_y, TILE_LINES, ys);
-    for (; p < o->x.lines; p++)
-        overlap_tile(o, p, first_y, 1, ys);
+    for (; p + TILE_LINES <= o->xs; p += TILE_LINES)
+        overlap_tile(o, packs, is_first, p, first_y, TILE_LINES, ys);
+    for (; p < o->xs; p++)
+        overlap_tile(o, packs, is_first, p, first_y, 1, ys);
+}
+
+/* The stretch of x that a chain takes stays in the nearest cache while all of y's lines pass. */
+static void find_totals(struct overlap *o)
+{
+    const struct range all = packs_of(o->in_lanes, o->range);
+    int64_t q = all.first;
+
+    do {
+        const struct range packs = {q, least(q + PACKS_IN_CHAIN, all.end)};
+        int64_t j = 0;
+
+        for (; j + TILE_PACKS <= o->ys; j += TILE_PACKS)
+            overlap_strip(o, packs, q == all.first, j, TILE_PACKS);
+        for (; j < o->ys; j++)
+            overlap_strip(o, packs, q == all.first, j, 1);
+        q = packs.end;
+    } while (q < all.end);
 }
 
 void lines_overlap(const matrix *out, const matrix *x, const matrix *y, struct range r)
 {
-    for (int i = 0; i < (y->imaginary ? 4 : 1); i++) {
-        struct overlap o = {*out, *x, *y, r, i % 2, parts[i].sign_if_left_is_conjugated};
-        int64_t j = 0;
+    const matrix to = *out;
+    struct overlap o;
 
-        o.out.at += parts[i].of_result * out->imaginary;
-        o.x.at += parts[i].of_left * x->imaginary;
-        o.y.at += parts[i].of_right * y->imaginary;
-        for (; j + TILE_PACKS <= y->lines; j += TILE_PACKS)
-            overlap_strip(&o, j, TILE_PACKS);
-        for (; j < y->lines; j++)
-            overlap_strip(&o, j, 1);
+    o.x_stride = x->stride, o.x_step = pack_step(x), o.xs = x->lines;
+    o.y_stride = y->stride, o.y_step = pack_step(y), o.ys = y->lines;
+    o.in_lanes = to.in_lanes, o.triangle = x == y, o.range = r;
+    for (int i = 0; i < (y->imaginary ? 4 : 1); i++) {
+        const real sign = parts[i].sign_if_left_is_conjugated;
+
+        o.x = x->at + parts[i].of_left * x->imaginary;
+        o.y = y->at + parts[i].of_right * y->imaginary;
+        find_totals(&o);
+        for (int64_t p = 0; p < o.xs; p++) {
+            u8 *at = address_of(&to, p, 0) + parts[i].of_result * to.imaginary;
+
+            for (int64_t j = 0; j < (o.triangle ? p + 1 : o.ys); j++, at += to.step) {
+                pack sum = to.in_lanes ? o.totals[p][j] : sum_of_lanes(o.totals[p][j]);
+
+                store_number(at, to.in_lanes,
+                             i % 2 ? load_number(at, to.in_lanes) + sum * sign : sum);
+            }
+        }
     }
 }
 

@@ -155,7 +155,11 @@ ALWAYS_INLINE struct weights weights_across(const matrix *m, int64_t line, int64
  */
 void lines_subtract(const matrix *y, const matrix *x, const struct weights *weights, struct range r,
                     bool triangle);
-/* Makes element j of line p of `out` the sum of conj(line p of x) times line j of y. */
+/*
+ * Makes element j of line p of `out` the sum of conj(line p of x) times line j of y; if x is y,
+ * only for j <= p. Each has at most MOST_OVERLAPS lines.
+ */
+#define MOST_OVERLAPS 24
 void lines_overlap(const matrix *out, const matrix *x, const matrix *y, struct range r);
 
 void line_fill(const matrix *m, int64_t line, struct range r, real value);

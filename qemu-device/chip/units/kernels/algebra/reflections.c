@@ -9,7 +9,7 @@
 #define BLOCK 16
 #define SHORT_BLOCK 4
 #define SHORT_LINE 48
-#define STRIP 24
+#define STRIP MOST_OVERLAPS
 
 /* A matrix on the stack, with room for two planes of `lines` lines of `length` numbers. */
 #define SMALL_MATRIX(name, like, lines, length) \
@@ -99,9 +99,11 @@ static void reflect_block(const matrix *y, const matrix *vectors, const matrix *
             const int64_t p = backward ? v.lines - 1 - done : done, from = backward ? p + 1 : 0;
             const matrix own = line_of(&shares, p);
             const matrix earlier = lines_of(&shares, (struct range){from, from + done});
-            const struct weights taken = weights_along(&overlaps, p, from);
+            struct weights taken =
+                backward ? weights_across(&overlaps, from, p) : weights_along(&overlaps, p, 0);
             struct number tau = get(taus, 0, block.first + p);
 
+            taken.conjugated = backward;
             if (done)
                 lines_subtract(&own, &earlier, &taken, all, false);
             tau = backward ? tau : conjugate(tau);

@@ -11,6 +11,8 @@ const struct unit_algebra FOR_THIS_TYPE(unit_algebra) = {{
     [VTPU_AOP_QR] = SOLVER(qr),
     [VTPU_AOP_REFLECT] = SOLVER(reflect),
     [VTPU_AOP_TRIDIAGONALIZE] = SOLVER(tridiagonalize),
+    [VTPU_AOP_CONVOLVE] = SOLVER(convolve),
+    [VTPU_AOP_BISECT] = SOLVER(bisect),
 #if REAL_BITS == 64
     [VTPU_AOP_DIAGONALIZE] = SOLVER(diagonalize),
     [VTPU_AOP_SECULAR] = SOLVER(secular),

@@ -7,9 +7,9 @@
 
 #define SOLVER(name) FOR_THIS_TYPE(unit_solve_##name)
 
-unit_solver SOLVER(fft), SOLVER(rfft), SOLVER(irfft);            /* fourier.c */
-unit_solver SOLVER(cholesky), SOLVER(lu), SOLVER(substitute);    /* elimination.c */
-unit_solver SOLVER(qr), SOLVER(reflect), SOLVER(tridiagonalize); /* reflections.c */
-unit_solver SOLVER(diagonalize), SOLVER(secular);                /* eigenvalues.c */
+unit_solver SOLVER(fft), SOLVER(rfft), SOLVER(irfft), SOLVER(convolve); /* fourier.c */
+unit_solver SOLVER(cholesky), SOLVER(lu), SOLVER(substitute);           /* elimination.c */
+unit_solver SOLVER(qr), SOLVER(reflect), SOLVER(tridiagonalize);        /* reflections.c */
+unit_solver SOLVER(bisect), SOLVER(diagonalize), SOLVER(secular);       /* eigenvalues.c */
 
 #endif
