@@ -71,7 +71,7 @@ def test_steps_have_their_ops_lines_and_loop_counts() -> None:
     assert cycles == sorted(cycles, reverse=True) and sum(cycles) == report["modelled_cycles"]
     assert explain(LAYERS, "--top", "1")["steps"] == report["steps"][:1]
     code = succeeds(vtpu("disassemble", LAYERS)).splitlines()
-    matmuls = [int(line.split()[0], 16) for line in code if "  matmul_add " in line]
+    matmuls = [int(line.split()[0], 16) for line in code if "  contract " in line]
     assert matmuls and all(dot["code_start"] <= at < dot["code_end"] for at in matmuls)
 
 

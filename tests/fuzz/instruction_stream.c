@@ -271,6 +271,28 @@ static void add_algebra(struct stream *s)
     }
 }
 
+/* Each factor gets one dimension for each of its sizes, or else a contraction would seldom run. */
+static void add_factors(struct stream *s, uint32_t *header)
+{
+    enum {
+        BATCHES = 5,
+        M,
+        N,
+        K
+    };
+    static const int orders[][6] = {{BATCHES, M, K, BATCHES, K, N}, {M, K, BATCHES, K, N, BATCHES}};
+    const int *order = orders[*header == VTPU_OP_CONTRACT_ACROSS];
+    const unsigned choice = take(s);
+
+    if (choice < 250)
+        s->words[s->count - 1] = VTPU_ISA_IMM(3);
+    for (int d = 0; d < 6; d++) {
+        add_operands(s, "size, from_axis, from_step", 3);
+        if (choice != 200U + d)
+            s->words[s->count - 3] = header[order[d]];
+    }
+}
+
 static void add_instruction(struct stream *s, unsigned choice)
 {
     enum vtpu_isa_opcode opcode = instructions[choice].opcode;
@@ -289,6 +311,9 @@ static void add_instruction(struct stream *s, unsigned choice)
             add_operands(s, instructions[choice].group_names, instructions[choice].group);
     } else if (opcode == VTPU_OP_CHAIN) {
         add_links(s);
+    } else if (opcode >= VTPU_OP_CONTRACT && opcode <= VTPU_OP_CONTRACT_ACROSS) {
+        *header = opcode;
+        add_factors(s, header);
     } else if (opcode == VTPU_OP_DMA || is_indexed) {
         unsigned shape = take(s), rank = (shape & 0x80 ? shape % 10 : shape % 3) + is_indexed;
 

@@ -30,9 +30,13 @@
 #define VTPU_ISA_MAX_MATVEC_ROWS 8       /* m; k * n is at most VTPU_ISA_MAX_ELEMENTS */
 #define VTPU_ISA_MAX_LINKS 128           /* of a chain; times its elements, VTPU_ISA_MAX_ELEMENTS */
 #define VTPU_ISA_MAX_SEARCH_STEPS 32     /* count * steps is at most VTPU_ISA_MAX_ELEMENTS */
+#define VTPU_ISA_MAX_CONTRACT_SIDE 2048  /* each of a contract's batches, m and n */
+#define VTPU_ISA_MAX_CONTRACT_K 1024
+#define VTPU_ISA_MAX_CONTRACT_A (1U << 17) /* m * k */
 #define VTPU_ISA_MAX_PUSH (4U << 20)     /* bytes */
 
 #define VTPU_ISA_PANEL 16      /* columns in a panel of a matrix product's right operand */
+#define VTPU_ISA_LANES_GROUP 256 /* terms that a contract_lanes totals at a time */
 #define VTPU_ISA_TOTAL_SIZE 16 /* bytes of a scan's `totals` for each line, aligned to 8 */
 #define VTPU_ISA_LANES 32      /* partial results of a reduce_rows, a sum_rows or a matvec_lanes */
 
@@ -124,6 +128,20 @@
  *   matmul_add     is matmul, but each chain starts from 0, and c is added to its end
  *   matvec_lanes   is matvec with 32 chains for each element, which lie together in c's rows.
  *                  Chain i has the terms for which k % 32 is i.
+ *   contract   makes `batches` products, whose rows follow each other in c. `type` is c's. Both
+ *              factors are read where they lie, as a DMA reads the source of a window, and are
+ *              converted as `convert` does; f16 and bf16 only to f32. The first `a_rank` groups are
+ *              a's dimensions, and the rest b's. From the outermost on, a's sizes multiply to
+ *              `batches`, then to m, then to k, and b's to `batches`, k and n. Only one of those
+ *              three may step along a factor's rows, and only one along its columns. Each chain
+ *              starts from 0, and c is added to its end. A factor that overlaps c is unspecified.
+ *   contract_lanes   is contract for f32 and s32, with m as for matvec. k is filled up with zeros to
+ *                    a multiple of 8, and taken in groups of 256. In each, chain i has the terms
+ *                    for which k % 8 is i, and then chain i + n is added to chain i for n = 4, 2, 1.
+ *                    The groups' totals are added to 0 in order, and c to that.
+ *   contract_across  gives contract's bits with the batches innermost: a is [m, k, batches], b is
+ *                    [k, n, batches], and c has m * n rows of `batches` columns. m * k and k * n each
+ *                    count as one side, both for its limit and for the steps along tiles.
  *
  * Algebra. Transforms or factors matrices of f32 or f64 in VMEM: see VTPU_ISA_ALGEBRA_OPS.
  *
@@ -149,6 +167,9 @@
 #define VTPU_ISA_REDUCTION type, rows, columns, to, from, stride
 #define VTPU_ISA_PRODUCT type, accumulate, m, n, k, c, c_stride, a, a_stride
 #define VTPU_ISA_STREAM VTPU_ISA_SIDE(b_), k_axis, k_step, n_axis, n_step
+#define VTPU_ISA_CONTRACT                                                        \
+    accumulate, c, type, c_stride, batches, m, n, k, a_type, VTPU_ISA_SIDE(a_), \
+    b_type, VTPU_ISA_SIDE(b_), a_rank
 
 /* What follows from a list of operands: "d, a, b", and 3. */
 #define VTPU_ISA_NAMES(...) VTPU_ISA_QUOTE(__VA_ARGS__)
@@ -207,6 +228,9 @@
     X(MATVEC_LANES,   0x43, matvec_lanes,   MATRIX, (VTPU_ISA_PRODUCT, VTPU_ISA_STREAM), ())       \
     X(ALGEBRA,        0x70, algebra,        MATRIX, (op, type, options),                           \
       (address, planes, plane_stride, lines, stride, length, step, lanes))                         \
+    X(CONTRACT,       0x44, contract,       MATRIX, (VTPU_ISA_CONTRACT), (size, axis, step))       \
+    X(CONTRACT_LANES, 0x45, contract_lanes, MATRIX, (VTPU_ISA_CONTRACT), (size, axis, step))       \
+    X(CONTRACT_ACROSS, 0x46, contract_across, MATRIX, (VTPU_ISA_CONTRACT), (size, axis, step))     \
     X(HALT,           0x50, halt,           SYNC,   (), ())                                        \
     X(TRAP,           0x51, trap,           SYNC,   (code, a, b), ())                              \
     X(BARRIER,        0x52, barrier,        SYNC,   (), ())                                        \

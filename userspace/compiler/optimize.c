@@ -250,6 +250,7 @@ void pipeline_tune(const struct pipeline *p)
     run_and_simplify(p, "cut_maps", cut_maps);
     pipeline_run(p, "fill_borders", fill_borders);
     run_and_simplify(p, "alternate_arrays", alternate_arrays);
+    run_and_simplify(p, "fit_products", fit_products);
     pipeline_run(p, "order_updates", order_updates);
 }
 

@@ -5,7 +5,7 @@
 
 #include "chip/units/chain/workshop.h"
 #include "chip/units/native/native.h"
-#include "chip/units/path.h"
+#include "chip/units/products.h"
 
 /* Zero at first. It serves every queue in turn, so no result may depend on what is left in it. */
 struct unit_local {
@@ -19,6 +19,7 @@ struct unit_local {
      * is not idle while it works in VMEM. It is never read through, so it may be stale.
      */
     uintptr_t upcoming;
+    struct unit_contract_room contract;
 };
 
 #endif

@@ -1,26 +1,28 @@
 /* SPDX-License-Identifier: MIT */
-/* The matrix unit's checks. Its loops are in kernels/products.c. */
-/* Next in the life of a launch: qemu-device/chip/job.c. */
+/* matmul and matmul_add, whose factors are packed already. Their loops are in kernels/tiles.h. */
 #include <string.h>
 
-#include "chip/units/path.h"
+#include "chip/units/products.h"
 #include "chip/units/step.h"
 
 #define PRODUCTS_PER_WORK 32
+#define STRIP_PANELS 4 /* so many stay in the host's second cache, while all of a goes by */
 
 static bool multiply(struct step *step, const struct op_matmul *op,
                      enum unit_accumulation accumulation)
 {
     int64_t type = op->type, m = op->m, n = op->n, k = op->k, panels;
     int width = unit_type_width(type);
+    const uintptr_t nothing = (uintptr_t)op;
     struct unit_product product = {
         .accumulation = op->accumulate ? accumulation : UNIT_OVERWRITE,
         .m = m,
-        .n = n,
         .k = k,
         .c_stride = op->c_stride,
         .a_stride = op->a_stride,
         .b_stride = op->b_stride,
+        .wanted = &nothing,
+        .last_wanted = &nothing,
     };
 
     if (!width || !step->path->products->multiply[type])
@@ -49,7 +51,15 @@ static bool multiply(struct step *step, const struct op_matmul *op,
     product.b = step_block(step, op->b, product.b_stride, panels, k * VTPU_ISA_PANEL, width);
     if (!product.b)
         return false;
-    step->path->products->multiply[type](&product);
+    for (int64_t panel = 0; panel < panels; panel += STRIP_PANELS) {
+        struct unit_product strip = product;
+
+        strip.n = (panel + STRIP_PANELS < panels ? (panel + STRIP_PANELS) * VTPU_ISA_PANEL : n) -
+                  panel * VTPU_ISA_PANEL;
+        strip.b += panel * strip.b_stride;
+        strip.c += panel * VTPU_ISA_PANEL * width;
+        step->path->products->multiply[type](&strip);
+    }
     return true;
 }
 

@@ -14,12 +14,15 @@ kernel_files = files(
   'kernels/conversions.c',
   'kernels/functions.c',
   'kernels/items.c',
+  'kernels/loads.c',
   'kernels/moves.c',
   'kernels/products.c',
   'kernels/scans.c',
   'kernels/sorts.c',
+  'kernels/squeezes.c',
   'kernels/streams.c',
   'kernels/sums.c',
+  'kernels/thin.c',
 )
 
 # These are compiled for f32 and for f64. They are written in vectors, and unrolled by hand.
@@ -82,6 +85,10 @@ units_lib = static_library(
   'chain/windows.c',
   'algebra.c',
   'code_cache.c',
+  'contract.c',
+  'contract_packed.c',
+  'contract_pieces.c',
+  'contract_thin.c',
   'dma.c',
   'dma_batches.c',
   'dma_box.c',

@@ -30,6 +30,7 @@ struct op_window { int64_t type; struct op_side sides[2]; /* to, from */ };
 struct op_dim { int64_t VTPU_ISA_DIM; };
 struct op_index { int64_t VTPU_ISA_INDEX; };
 struct op_bounded_index { int64_t VTPU_ISA_BOUNDED_INDEX; };
+struct op_factor { int64_t type; struct op_side side; };
 struct op_reduction { int64_t VTPU_ISA_REDUCTION; };
 /* clang-format on */
 

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "chip/units/products.h"
 #include "chip/units/units.h"
 
 #ifdef __x86_64__
@@ -20,6 +21,9 @@
     extern const struct unit_streams unit_streams_##path;         \
     extern const struct unit_functions unit_functions_##path;     \
     extern const struct unit_products unit_products_##path;       \
+    extern const struct unit_loads unit_loads_##path;             \
+    extern const struct unit_squeezes unit_squeezes_##path;       \
+    extern const struct unit_thins unit_thins_##path;             \
     extern const struct unit_sums unit_sums_##path;               \
     extern const struct unit_algebra unit_algebra_##path##_32;    \
     extern const struct unit_algebra unit_algebra_##path##_64;    \
@@ -37,6 +41,9 @@
         .streams = &unit_streams_##path,                          \
         .functions = &unit_functions_##path,                      \
         .products = &unit_products_##path,                        \
+        .loads = &unit_loads_##path,                              \
+        .squeezes = &unit_squeezes_##path,                        \
+        .thins = &unit_thins_##path,                              \
         .sums = &unit_sums_##path,                                \
     }
 

@@ -79,26 +79,6 @@ struct unit_sums {
     unit_sum *in_any_order[UNIT_OPS][UNIT_TYPES];
 };
 
-/* What a product does with the contents that c has. */
-enum unit_accumulation {
-    UNIT_OVERWRITE,
-    UNIT_START_CHAIN,  /* each chain of multiply-adds starts from c */
-    UNIT_ADD_TO_CHAIN, /* each starts from 0, and c is added to its end */
-};
-
-/* A matmul instruction, with none of m, n and k zero. */
-struct unit_product {
-    enum unit_accumulation accumulation;
-    int64_t m, n, k;
-    uint8_t *c;
-    const uint8_t *a, *b;
-    int64_t c_stride, a_stride, b_stride;
-};
-
-struct unit_products {
-    void (*multiply[UNIT_TYPES])(const struct unit_product *product); /* or NULL */
-};
-
 /* A full block of matvec's b has so many lines, each so long. That is also a usual tile. */
 #define UNIT_STREAM_LINES 8
 #define UNIT_STREAM_LENGTH 128
@@ -137,7 +117,10 @@ struct unit_path {
     const struct unit_items *items; /* items.h */
     const struct unit_scans *scans; /* order.h */
     const struct unit_sorts *sorts; /* order.h */
+    const struct unit_loads *loads; /* this and the next three are in products.h */
     const struct unit_products *products;
+    const struct unit_squeezes *squeezes;
+    const struct unit_thins *thins;
     const struct unit_streams *streams;
     const struct unit_sums *sums;
 };

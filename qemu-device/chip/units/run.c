@@ -4,7 +4,7 @@
  * plain interpreter (plain.c), passages that are decoded once (code_cache.c), and for their loops
  * the host's own code (native/). All three leave the same state between any two instructions.
  */
-/* Next in the life of a launch: qemu-device/chip/units/matrix.c. */
+/* Next in the life of a launch: qemu-device/chip/units/contract.c. */
 #include <fenv.h>
 #include <string.h>
 

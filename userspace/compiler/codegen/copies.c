@@ -4,7 +4,7 @@
  * the program returns it, or an update overwrites it. After that the program is right whatever the
  * homes are, and homes.c makes most of the copies free.
  */
-#include "compiler/codegen/plan.h"
+#include "compiler/codegen/product.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/tune/uses.h"
 #include "compiler/tune/windows.h"
@@ -197,11 +197,14 @@ static void copy_returned(struct plan *plan, struct ir_builder *b, struct ir_op 
 }
 
 /*
- * A product takes one batch at a time. Where batches are what lies adjacent, it would use one
+ * Most products take one batch at a time. Where batches are what lies adjacent, they would use one
  * element of each cache line, so such an array is copied to or from a dense one.
  */
 static void keep_batches_apart(struct plan *plan, struct ir_builder *b, struct ir_op *op)
 {
+    if (product_method_of(op, &plan_value(plan, op->operands[0])->view,
+                          &plan_value(plan, op->operands[1])->view) == PRODUCT_ACROSS)
+        return;
     for (int side = 0; side < 2; side++) {
         struct ir_ints batching =
             ir_ints(op, side ? IR_ATTR_RHS_BATCHING_DIMENSIONS : IR_ATTR_LHS_BATCHING_DIMENSIONS);

@@ -24,6 +24,7 @@ library_sources += files(
   'plan.c',
   'ports.c',
   'print.c',
+  'product.c',
   'reduce.c',
   'repeats.c',
   'residence.c',

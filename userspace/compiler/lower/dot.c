@@ -64,12 +64,22 @@ static bool is_better_as_sum(const struct factor *vector, const struct factor *o
         length *= (double)type->dims[other->order[i]].bound;
         along_rows |= other->order[i] == type->rank - 1;
     }
-    /*
-     * The matrix unit streams a matrix of f32 past a vector. One of halves would have to be widened
-     * here, and would be stored that way if two products shared it.
-     */
+    /* The matrix unit streams a matrix past a vector, but only with sums of 32 bits. */
     return vector->is_vector && length >= SHORTEST_SUM &&
            (other->is_vector || (along_rows && type->element == VTPU_F64));
+}
+
+/* The matrix unit converts f16 and bf16 only to f32. */
+static void widen_halves(struct ir_builder *b, struct ir_op *op)
+{
+    for (int side = 0; side < 2; side++) {
+        const enum vtpu_type element = op->operands[side]->type->element;
+
+        if ((element == VTPU_F16 || element == VTPU_BF16) &&
+            (op->results[0]->type->element == VTPU_F64 ||
+             op->operands[!side]->type->element == VTPU_F64))
+            op->operands[side] = ir_convert(b, op->operands[side], VTPU_F32);
+    }
 }
 
 void lower_dot_general(struct ir_builder *b, struct ir_op *op)
@@ -85,8 +95,10 @@ void lower_dot_general(struct ir_builder *b, struct ir_op *op)
     const struct factor *vector = &factors[factors[1].is_vector];
     const struct factor *other = &factors[!factors[1].is_vector];
 
-    if (!ir_element_is(element, IR_TYPES_FLOAT) || !is_better_as_sum(vector, other))
+    if (!ir_element_is(element, IR_TYPES_FLOAT) || !is_better_as_sum(vector, other)) {
+        widen_halves(b, op);
         return;
+    }
 
     enum vtpu_type wide = element == VTPU_F64 || type->element == VTPU_F64 ? VTPU_F64 : VTPU_F32;
     struct ir_value *x = ir_convert(b, spread(b, other, other), wide);

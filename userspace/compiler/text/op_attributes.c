@@ -233,6 +233,7 @@ static struct ir_attr *default_for(const struct ir_op *op, enum ir_attr_key key)
     case IR_ATTR_IS_STABLE:
         return int_attr(op, op->code == IR_TOP_K);
     case IR_ATTR_PRECISION_CONFIG:
+    case IR_ATTR_RESULT_ORDER:
     case IR_ATTR_CONFIG:
         return NULL;
     default:

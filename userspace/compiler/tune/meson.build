@@ -12,6 +12,7 @@ library_sources += files(
   'delay_broadcasts.c',
   'fill_borders.c',
   'flatten_branches.c',
+  'fit_products.c',
   'hoist_work.c',
   'keep_in_place.c',
   'lanes.c',

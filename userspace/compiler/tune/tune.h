@@ -36,6 +36,8 @@ void cut_maps(struct ir_module *module);
 void alternate_arrays(struct ir_module *module);
 /* A pad fills only what its update leaves. */
 void fill_borders(struct ir_module *module);
+/* A product takes over the conversions that widen its operands, and its result's transposition. */
+void fit_products(struct ir_module *module);
 /* An update comes after the other readers of its array. */
 void order_updates(struct ir_module *module);
 

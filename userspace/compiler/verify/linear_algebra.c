@@ -74,6 +74,15 @@ void verify_dot_general(const struct ir_op *op)
     }
     append_others(&shape, lhs, used[0]);
     append_others(&shape, rhs, used[1]);
+    if (ir_find_attr(op, IR_ATTR_RESULT_ORDER)) {
+        const struct shape usual = shape;
+        uint64_t ordered = 0;
+        struct ir_ints order = expect_count(op, IR_ATTR_RESULT_ORDER, shape.rank);
+
+        expect_dimensions(op, IR_ATTR_RESULT_ORDER, shape.rank, &ordered);
+        for (int d = 0; d < shape.rank; d++)
+            shape.dims[d] = usual.dims[order.at[d]];
+    }
     expect_result(op, 0, result_type(op, 0)->element, &shape);
 }
 

@@ -30,7 +30,8 @@
 #define FOR_THIS_PATH(name) PASTE_EXPANDED(name, UNIT_PATH)
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16") /* for a loop whose count is a constant */
+#define UNROLLED _Pragma("GCC unroll 16")  /* for a loop whose count is a constant */
+#define ONE_BY_ONE _Pragma("GCC unroll 1") /* for one that would only grow by it */
 
 /* A destination is a source or clear of it, and otherwise its values are unspecified. */
 #ifdef __clang__

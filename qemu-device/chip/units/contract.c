@@ -1,0 +1,334 @@
+/* SPDX-License-Identifier: MIT */
+/* Checking a contract instruction, and listing where its factors' elements are. */
+/* Next in the life of a launch: qemu-device/chip/job.c. */
+#include "chip/units/contract.h"
+
+#include <string.h>
+
+#include "chip/units/dma_decode.h"
+
+#define PRODUCTS_PER_WORK 32
+#define PARTS 3 /* of a factor's dimensions: its batches, its own, and k */
+#define LARGEST_KEPT_PLAN 12288
+
+enum kind {
+    IN_ORDER,
+    IN_LANES,
+    ACROSS,
+};
+
+enum {
+    BATCHES,
+    OWN,
+    K
+};
+
+struct factor_plan {
+    struct {
+        int first, count, step, longest; /* `first` is its place in the plan's lists */
+    } parts[PARTS];
+    int64_t origin;    /* from the operand's address to the first element */
+    int64_t low, high; /* from that to the lowest element, and to the highest */
+    bool in_vmem;
+};
+
+/* All that the addresses have no bearing on. `count` offsets follow, and then as many runs. */
+struct plan {
+    struct factor_plan factors[2];
+    uint64_t work;
+    int count;
+    int64_t offsets[];
+};
+
+#define PLAN_SIZE(count) (sizeof(struct plan) + (count) * (sizeof(int64_t) + sizeof(uint16_t)))
+_Static_assert(PLAN_SIZE(2 * PARTS * VTPU_ISA_MAX_CONTRACT_SIDE) <= UNIT_CONTRACT_PLAN_SIZE,
+               "the room holds any plan");
+
+/* Lists the addresses of the elements that `rank` dimensions reach from `at`, less `origin`. */
+static int64_t *list_offsets(const struct dma_transfer *transfer, const struct dma_dim *dims,
+                             int rank, int64_t *at, int64_t origin, int64_t *list)
+{
+    if (rank == 0) {
+        *list = dma_address(transfer, DMA_FROM, at) - origin;
+        return list + 1;
+    }
+
+    const int axis = dims->axis[DMA_FROM];
+    const int64_t step = dims->step[DMA_FROM], start = at[axis];
+    int64_t *const first = list;
+
+    /* Along bytes the first item's offsets repeat. */
+    if (axis == VTPU_AXIS_BYTES) {
+        list = list_offsets(transfer, dims + 1, rank - 1, at, origin, list);
+        if (rank == 1) {
+            for (int64_t i = 1, offset = *first; i < dims->size; i++)
+                *list++ = offset += step;
+            return list;
+        }
+        for (int64_t i = 0, count = (list - first) * (dims->size - 1); i < count; i++)
+            *list++ = first[i] + step;
+        return list;
+    }
+    for (int64_t i = 0; i < dims->size; i++) {
+        at[axis] = start + i * step;
+        if (rank == 1)
+            *list++ = dma_address(transfer, DMA_FROM, at) - origin;
+        else
+            list = list_offsets(transfer, dims + 1, rank - 1, at, origin, list);
+    }
+    at[axis] = start;
+    return list;
+}
+
+/* Finds one part's runs, and widens the factor's reach by it. */
+static void measure_part(struct plan *plan, struct factor_plan *factor, int part, int step)
+{
+    const int first = factor->parts[part].first, count = factor->parts[part].count;
+    const int64_t *at = plan->offsets + first;
+    uint16_t *runs = (uint16_t *)(plan->offsets + plan->count) + first;
+    int64_t low = 0, high = 0, next = 0;
+    int run = 0, longest = 1;
+
+    for (int i = count - 1; i >= 0; i--) {
+        run = next - at[i] == step ? run + 1 : 1;
+        runs[i] = (uint16_t)run;
+        longest = run > longest ? run : longest;
+        next = at[i];
+        low = next < low ? next : low;
+        high = next > high ? next : high;
+    }
+    factor->parts[part].step = step;
+    factor->parts[part].longest = longest;
+    factor->low += low;
+    factor->high += high;
+}
+
+/* The step that a part's runs would have, if `dim` is its innermost dimension. */
+static int step_of_runs(const struct dma_transfer *transfer, const struct dma_dim *dim)
+{
+    int64_t step = dim->step[DMA_FROM];
+
+    if (dim->axis[DMA_FROM] == VTPU_AXIS_COLUMNS && step > 0 && step <= 4)
+        step *= transfer->width << transfer->sides[DMA_FROM].log_p;
+    return dim->axis[DMA_FROM] != VTPU_AXIS_ROWS && step == 4 && transfer->width < 4
+               ? 4
+               : transfer->width;
+}
+
+/* `order` has the parts as the window's dimensions have them, the outermost first. */
+static bool plan_factor(struct step *step, const struct op_factor *op,
+                        const struct op_contract_group *groups, int64_t rank, const int *order,
+                        struct plan *plan, struct factor_plan *out)
+{
+    struct op_window window = {op->type, {{VTPU_SPACE_VMEM}, op->side}};
+    struct op_dim dims[VTPU_ISA_MAX_DIMS];
+    struct decoded decoded;
+    int64_t *at = decoded.window.at[DMA_FROM];
+    int owners[DMA_AXES] = {-1, -1, -1};
+
+    if (rank > VTPU_ISA_MAX_DIMS)
+        return step_bad_operand(step);
+    for (int d = 0; d < rank; d++)
+        dims[d] =
+            (struct op_dim){groups[d].size, VTPU_AXIS_BYTES, 0, groups[d].axis, groups[d].step};
+    window.sides[DMA_FROM].address = 0;
+    if (!dma_decode(step, &window, dims, rank, 0, &decoded))
+        return false;
+    if (decoded.elements !=
+        (int64_t)out->parts[0].count * out->parts[1].count * out->parts[2].count)
+        return step_bad_operand(step);
+    if (!check_origin(&decoded, DMA_FROM, at))
+        return false;
+    out->origin = dma_address(&decoded.transfer, DMA_FROM, at);
+    out->in_vmem = decoded.transfer.sides[DMA_FROM].in_vmem;
+
+    const struct dma_dim *dim = decoded.window.dims;
+
+    for (int i = 0; i < PARTS; i++) {
+        const struct dma_dim *first = dim;
+        const int part = order[i];
+        int64_t size = 1;
+
+        /* An offset is a sum of the parts' own only if no two of them move within a tile alike. */
+        for (; size < out->parts[part].count; size *= dim++->size) {
+            const int axis = dim->step[DMA_FROM] ? dim->axis[DMA_FROM] : VTPU_AXIS_BYTES;
+
+            if (axis != VTPU_AXIS_BYTES && owners[axis] >= 0 && owners[axis] != part)
+                return step_bad_operand(step);
+            owners[axis] = part;
+        }
+        if (size != out->parts[part].count)
+            return step_bad_operand(step);
+        list_offsets(&decoded.transfer, first, (int)(dim - first), at, out->origin,
+                     plan->offsets + out->parts[part].first);
+        measure_part(plan, out, part,
+                     dim > first ? step_of_runs(&decoded.transfer, dim - 1)
+                                 : decoded.transfer.width);
+    }
+    return true;
+}
+
+static bool make_plan(struct step *step, const struct op_contract *op, enum kind kind,
+                      struct plan *plan)
+{
+    static const int orders[][PARTS] = {{BATCHES, OWN, K}, {BATCHES, K, OWN}, {OWN, K, BATCHES}};
+    const int64_t own[] = {op->m, op->n};
+    const uint64_t work = step->work;
+
+    if (op->a_rank < 0 || op->a_rank > op->group_count)
+        return step_bad_operand(step);
+    *plan = (struct plan){0};
+    for (int f = 0; f < 2; f++) {
+        const int64_t counts[PARTS] = {op->batches, own[f] * (kind == ACROSS ? op->k : 1),
+                                       kind == ACROSS ? 1 : op->k};
+
+        for (int part = 0; part < PARTS; part++) {
+            plan->factors[f].parts[part].first = plan->count;
+            plan->factors[f].parts[part].count = (int)counts[part];
+            plan->count += (int)counts[part];
+        }
+    }
+    if (!plan_factor(step, OP_AS(factor, op->a_type), op->groups, op->a_rank,
+                     orders[kind == ACROSS ? 2 : 0], plan, &plan->factors[0]) ||
+        !plan_factor(step, OP_AS(factor, op->b_type), op->groups + op->a_rank,
+                     op->group_count - op->a_rank, orders[kind == ACROSS ? 2 : 1], plan,
+                     &plan->factors[1]))
+        return false;
+    plan->work = step->work - work;
+    step->work = work;
+    return true;
+}
+
+/* Whether everything but c, `accumulate` and the factors' addresses is an immediate. */
+static bool is_fixed(const struct step *step, const struct op_contract *op)
+{
+    const int64_t *last = op->group_count ? &op->groups[op->group_count - 1].step : &op->a_rank;
+
+    return step_is_fixed(step, &op->type, &op->a_space) &&
+           step_is_fixed(step, &op->a_tile, &op->b_space) && step_is_fixed(step, &op->b_tile, last);
+}
+
+static bool find_factor(const struct contraction *p, const struct op_factor *op,
+                        const struct plan *plan, const struct factor_plan *planned,
+                        struct factor *out)
+{
+    struct unit_offsets *parts[PARTS] = {&out->batches, &out->own, &out->k};
+    struct step *step = p->step;
+    struct unit_range range;
+
+    out->type = op->type;
+    out->width = unit_type_width(op->type);
+    out->convert = op->type == p->type ? NULL : step->path->conversions->direct[p->type][op->type];
+    out->in_vmem = planned->in_vmem;
+    if (op->type != p->type && !out->convert)
+        return step_bad_operand(step);
+    if (op->side.address & (out->width - 1))
+        return step_fault(step, VTPU_FAULT_ALIGNMENT, op->side.address);
+    if (!is_near(op->side.address))
+        return step_fault(step, out->in_vmem ? VTPU_FAULT_VMEM : VTPU_FAULT_UNMAPPED,
+                          op->side.address);
+    out->address = op->side.address + planned->origin;
+    if (!step_find(step, out->in_vmem, out->address + planned->low, false, &range))
+        return false;
+    out->is_whole = (uint64_t)(out->address + planned->high) - range.start < range.size;
+    out->host = (uintptr_t)range.memory + (out->address - range.start);
+    for (int i = 0; i < PARTS; i++)
+        *parts[i] = (struct unit_offsets){
+            plan->offsets + planned->parts[i].first,
+            (const uint16_t *)(plan->offsets + plan->count) + planned->parts[i].first,
+            planned->parts[i].count,
+            planned->parts[i].step,
+            planned->parts[i].longest,
+        };
+    return true;
+}
+
+/* Gives the products that the host will make, with whole panels, or -1 after a fault. */
+static int64_t check_sizes(struct step *step, const struct op_contract *op, enum kind kind)
+{
+    const int64_t side = VTPU_ISA_MAX_CONTRACT_SIDE;
+    const int64_t batches = op->batches, m = op->m, n = op->n, k = op->k;
+    int64_t products;
+    bool fits;
+
+    if (!unit_type_width(op->type) || !step->path->products->multiply[op->type] ||
+        (kind == IN_LANES && unit_type_width(op->type) != 4) || (batches | m | n | k) < 0)
+        return step_bad_operand(step), -1;
+    if (batches > side || m > side || n > side || k > VTPU_ISA_MAX_CONTRACT_K)
+        return step_fault(step, VTPU_FAULT_TOO_LARGE, 0), -1;
+    if (kind == ACROSS) {
+        products = round_up(batches, VTPU_ISA_PANEL) * m * n * k;
+        fits = m * k <= side && n * k <= side;
+    } else {
+        products = batches * m * round_up(n, VTPU_ISA_PANEL) * k;
+        fits =
+            m * k <= VTPU_ISA_MAX_CONTRACT_A && (kind != IN_LANES || m <= VTPU_ISA_MAX_MATVEC_ROWS);
+    }
+    if (!fits || products > VTPU_ISA_MAX_PRODUCTS || batches * m * n > VTPU_ISA_MAX_ELEMENTS)
+        return step_fault(step, VTPU_FAULT_TOO_LARGE, 0), -1;
+    return products;
+}
+
+static bool contract(struct step *step, const struct op_contract *op, enum kind kind)
+{
+    const int64_t products = check_sizes(step, op, kind);
+
+    if (products < 0)
+        return false;
+
+    const int64_t rows = op->m * (kind == ACROSS ? op->n : op->batches);
+    const int64_t columns = kind == ACROSS ? op->batches : op->n;
+    const struct plan *plan = step->plan;
+    struct contraction p;
+
+    if (rows == 0 || columns == 0)
+        return true;
+    p.step = step;
+    p.room = &step->local->contract;
+    p.type = op->type;
+    p.width = unit_type_width(op->type);
+    p.accumulates = op->accumulate != 0;
+    p.batches = (int)op->batches;
+    p.m = (int)op->m;
+    p.n = (int)op->n;
+    p.k = (int)op->k;
+    p.c_stride = op->c_stride;
+    p.c = step_block(step, op->c, op->c_stride, rows, columns, p.width);
+    if (!p.c)
+        return false;
+    step->work += rows * columns + products / PRODUCTS_PER_WORK;
+    if (p.k == 0) {
+        for (int64_t i = 0; i < rows && !p.accumulates; i++)
+            memset(p.c + i * p.c_stride, 0, columns * p.width);
+        return true;
+    }
+    if (!plan) {
+        plan = (const struct plan *)p.room->plan;
+        if (!make_plan(step, op, kind, (struct plan *)p.room->plan))
+            return false;
+        if (PLAN_SIZE(plan->count) <= LARGEST_KEPT_PLAN && is_fixed(step, op))
+            step_keep_plan(step, plan, PLAN_SIZE(plan->count));
+    }
+    step->work += plan->work;
+    if (!find_factor(&p, OP_AS(factor, op->a_type), plan, &plan->factors[0], &p.a) ||
+        !find_factor(&p, OP_AS(factor, op->b_type), plan, &plan->factors[1], &p.b))
+        return false;
+    if (kind == IN_ORDER)
+        return contract_suits_rows(&p) ? contract_by_rows(&p) : contract_packed(&p);
+    return kind == IN_LANES ? contract_by_columns(&p) : contract_across(&p);
+}
+
+bool unit_contract(struct step *step, const struct op_contract *op)
+{
+    return contract(step, op, IN_ORDER);
+}
+
+bool unit_contract_lanes(struct step *step, const struct op_contract_lanes *op)
+{
+    return contract(step, OP_AS(contract, *op), IN_LANES);
+}
+
+bool unit_contract_across(struct step *step, const struct op_contract_across *op)
+{
+    return contract(step, OP_AS(contract, *op), ACROSS);
+}

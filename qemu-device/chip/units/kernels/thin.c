@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Products with a few rows, which use each element of b too seldom to pay for packing it. They are
+ * mostly bound by memory, so they ask for what lies ahead as they go. Eight octets of sums stay in
+ * registers, for one, two or four rows.
+ */
+#include "chip/units/kernels/octets.h"
+
+#define SUMS 8
+
+ALWAYS_INLINE octet multiply_add(struct form form, octet a, octet b, octet c)
+{
+    if (form.sum == VTPU_ISA_S32)
+        return a * b + c;
+#if defined(__AVX2__)
+    return (octet)_mm256_fmadd_ps((__m256)a, (__m256)b, (__m256)c);
+#else
+    f32_octet sum = (f32_octet)c;
+
+    for (int i = 0; i < UNIT_OCTET; i++)
+        sum[i] = fmaf(((f32_octet)a)[i], ((f32_octet)b)[i], sum[i]);
+    return (octet)sum;
+#endif
+}
+
+ALWAYS_INLINE octet add(struct form form, octet a, octet b)
+{
+    return form.sum == VTPU_ISA_S32 ? a + b : (octet)((f32_octet)a + (f32_octet)b);
+}
+
+ALWAYS_INLINE int octets_in_cache_line(struct form form)
+{
+    return UNIT_CACHE_LINE / UNIT_OCTET / form.step;
+}
+
+ALWAYS_INLINE octet *sums_of_row(const struct unit_thin *t, int64_t row)
+{
+    return (octet *)t->sums + row * ((t->octet_count + SUMS - 1) / SUMS * SUMS);
+}
+
+/* The offset is a multiple of the step, so the line alone says where a spread element's bits are.
+ */
+ALWAYS_INLINE octet read_octet_of_line(struct form form, uintptr_t line, int64_t offset)
+{
+    if (form.step == form.width)
+        return read_octet(form, line + offset);
+    return widen(form, *(const octet *)(line - line % 4 + offset)
+                           << ((octet){0} + spread_shift(form, line)));
+}
+
+/* Adds b's rows from `first` to `end` to the sums of `rows` rows, at eight octets from the jth. */
+ALWAYS_INLINE void add_rows(struct form form, const struct unit_thin *t, int64_t row,
+                            const int rows, int64_t j, int64_t first, int64_t end)
+{
+    const int width = SUMS / rows;
+    const int64_t last = j + SUMS < t->octet_count ? j + SUMS : t->octet_count;
+
+    ONE_BY_ONE for (; j < last; j += width)
+    {
+        octet sums[SUMS];
+
+        UNROLLED for (int s = 0; s < SUMS; s++) sums[s] =
+            first ? sums_of_row(t, row + s / width)[j + s % width] : (octet){0};
+        ONE_BY_ONE for (int64_t i = first; i < end; i++)
+        {
+            const uintptr_t line = t->b + t->lines[i];
+
+            UNROLLED for (int v = 0; v < width; v++)
+            {
+                const uintptr_t at = line + t->octets[j + v];
+                octet b;
+
+                if (v % octets_in_cache_line(form) == 0)
+                    __builtin_prefetch((const void *)(at + t->ahead), 0, 1);
+                b = read_octet_of_line(form, line, t->octets[j + v]);
+                UNROLLED for (int r = 0; r < rows; r++) sums[r * width + v] = multiply_add(
+                    form, (octet){0} + ((const u32 *)(t->a + (row + r) * t->a_stride))[i], b,
+                    sums[r * width + v]);
+            }
+        }
+        UNROLLED for (int s = 0; s < SUMS; s++) sums_of_row(t, row + s / width)[j + s % width] =
+            sums[s];
+    }
+}
+
+/* Octets may overlap, so all of a row of c is read before any of it is written. */
+ALWAYS_INLINE void store_sums(struct form form, const struct unit_thin *t)
+{
+    for (int64_t row = 0; row < t->m; row++) {
+        u32 *c = (u32 *)(t->c + row * t->c_stride);
+        octet *sums = sums_of_row(t, row);
+
+        if (t->accumulates)
+            ONE_BY_ONE for (int64_t j = 0; j < t->octet_count; j++) sums[j] =
+                add(form, *(const octet *)(c + t->columns[j]), sums[j]);
+        ONE_BY_ONE for (int64_t j = 0; j < t->octet_count; j++) * (octet *)(c + t->columns[j]) =
+            sums[j];
+    }
+}
+
+ALWAYS_INLINE void by_rows(struct form form, const struct unit_thin *thin)
+{
+    const struct unit_thin t = *thin;
+
+    for (int64_t first = 0, end; first < t.line_count; first = end) {
+        end = first + t.lines_at_once < t.line_count ? first + t.lines_at_once : t.line_count;
+        for (int64_t j = 0; j < t.octet_count; j += SUMS) {
+            int64_t row = 0;
+
+            ONE_BY_ONE for (; row + 4 <= t.m; row += 4) add_rows(form, &t, row, 4, j, first, end);
+            if (t.m & 2)
+                add_rows(form, &t, row, 2, j, first, end);
+            if (t.m & 1)
+                add_rows(form, &t, t.m - 1, 1, j, first, end);
+        }
+    }
+    store_sums(form, &t);
+}
+
+/* Lane i of the result is the total of sums[i]: lane l + n is added to lane l for n = 4, 2 and 1.
+ */
+ALWAYS_INLINE octet fold(struct form form, const octet sums[SUMS])
+{
+    octet fours[4], twos[2];
+
+    UNROLLED for (int i = 0; i < 4; i++) fours[i] =
+        add(form, __builtin_shufflevector(sums[i], sums[i + 4], 0, 1, 2, 3, 8, 9, 10, 11),
+            __builtin_shufflevector(sums[i], sums[i + 4], 4, 5, 6, 7, 12, 13, 14, 15));
+    UNROLLED for (int i = 0; i < 2; i++) twos[i] =
+        add(form, __builtin_shufflevector(fours[2 * i], fours[2 * i + 1], 0, 1, 8, 9, 4, 5, 12, 13),
+            __builtin_shufflevector(fours[2 * i], fours[2 * i + 1], 2, 3, 10, 11, 6, 7, 14, 15));
+    return add(form, __builtin_shufflevector(twos[0], twos[1], 0, 2, 8, 10, 4, 6, 12, 14),
+               __builtin_shufflevector(twos[0], twos[1], 1, 3, 9, 11, 5, 7, 13, 15));
+}
+
+static void store_totals(enum vtpu_isa_type type, bool accumulates, u32 *c, const u32 *totals,
+                         int64_t count)
+{
+    ONE_BY_ONE for (int64_t i = 0; i < count; i++)
+    {
+        if (accumulates && type == VTPU_ISA_F32)
+            c[i] = bits_of_f32(f32_of_bits(c[i]) + f32_of_bits(totals[i]));
+        else
+            c[i] = accumulates ? c[i] + totals[i] : totals[i];
+    }
+}
+
+/* The totals over the octets from `first` to `end`, for `rows` rows and as many columns as fit. */
+ALWAYS_INLINE octet total_columns(struct form form, const struct unit_thin *t, int64_t row,
+                                  const int rows, const uintptr_t *lines, int64_t first,
+                                  int64_t end)
+{
+    const int width = SUMS / rows;
+    octet sums[SUMS];
+
+    UNROLLED for (int s = 0; s < SUMS; s++) sums[s] = (octet){0};
+    ONE_BY_ONE for (int64_t i = first; i < end; i++)
+    {
+        const int64_t offset = t->octets[i];
+
+        if ((uint64_t)i % octets_in_cache_line(form) == 0)
+            UNROLLED for (int v = 0; v < width; v++)
+                __builtin_prefetch((const void *)(lines[v] + offset + t->ahead), 0, 1);
+        UNROLLED for (int v = 0; v < width; v++)
+        {
+            const octet b = read_octet_of_line(form, lines[v], offset);
+
+            UNROLLED for (int r = 0; r < rows; r++) sums[r * width + v] = multiply_add(
+                form, ((const octet *)(t->a + (row + r) * t->a_stride))[i], b, sums[r * width + v]);
+        }
+    }
+    return fold(form, sums);
+}
+
+/* Makes the elements of c in `rows` rows and eight columns from the jth. */
+ALWAYS_INLINE void add_columns(struct form form, const struct unit_thin *t, int64_t row,
+                               const int rows, int64_t j)
+{
+    const int width = SUMS / rows, group = VTPU_ISA_LANES_GROUP / UNIT_OCTET;
+    const int64_t last = j + SUMS < t->line_count ? j + SUMS : t->line_count;
+
+    ONE_BY_ONE for (; j < last; j += width)
+    {
+        const int64_t count = last - j < width ? last - j : width;
+        octet totals = {0};
+        uintptr_t lines[SUMS];
+
+        UNROLLED for (int v = 0; v < width; v++) lines[v] =
+            t->b + t->lines[j + (v < count ? v : 0)];
+        ONE_BY_ONE for (int64_t i = 0; i < t->octet_count; i += group)
+        {
+            const int64_t end = i + group < t->octet_count ? i + group : t->octet_count;
+
+            totals = add(form, totals, total_columns(form, t, row, rows, lines, i, end));
+        }
+
+        const octet stored = totals;
+
+        UNROLLED for (int r = 0; r < rows; r++)
+        {
+            u32 *c = (u32 *)(t->c + (row + r) * t->c_stride) + j;
+
+            if (count == width && !t->accumulates)
+                memcpy(c, (const u32 *)&stored + r * width, width * sizeof(*c));
+            else
+                store_totals(form.sum, t->accumulates, c, (const u32 *)&stored + r * width, count);
+        }
+    }
+}
+
+ALWAYS_INLINE void by_columns(struct form form, const struct unit_thin *thin)
+{
+    const struct unit_thin t = *thin;
+
+    for (int64_t j = 0; j < t.line_count; j += SUMS) {
+        int64_t row = 0;
+
+        ONE_BY_ONE for (; row + 4 <= t.m; row += 4) add_columns(form, &t, row, 4, j);
+        if (t.m & 2)
+            add_columns(form, &t, row, 2, j);
+        if (t.m & 1)
+            add_columns(form, &t, t.m - 1, 1, j);
+    }
+}
+
+#define X(name, ...)                                            \
+    static void name##_by_rows(const struct unit_thin *thin)    \
+    {                                                           \
+        by_rows(FORM(__VA_ARGS__), thin);                       \
+    }                                                           \
+    static void name##_by_columns(const struct unit_thin *thin) \
+    {                                                           \
+        by_columns(FORM(__VA_ARGS__), thin);                    \
+    }
+OCTET_FORMS(X)
+#undef X
+
+static const struct unit_thin_kernels *find(enum vtpu_isa_type sum, enum vtpu_isa_type b, int step)
+{
+    static const struct {
+        struct form form;
+        struct unit_thin_kernels kernels;
+    } table[] = {
+#define X(name, sum, type, width, step) \
+    {{VTPU_ISA_##sum, VTPU_ISA_##type, width, step}, {name##_by_rows, name##_by_columns}},
+        OCTET_FORMS(X)
+#undef X
+    };
+
+    for (size_t i = 0; i < sizeof(table) / sizeof(*table); i++)
+        if (table[i].form.sum == sum && table[i].form.type == b && table[i].form.step == step)
+            return &table[i].kernels;
+    return NULL;
+}
+
+const struct unit_thins FOR_THIS_PATH(unit_thins) = {find};
