@@ -22,7 +22,7 @@ static const struct {
     {"dense_parameters", plan_dense_parameters},
     {"copies", plan_copies},
     {"fusion", plan_fusion},
-    {"slots", plan_slots},
+    {"constants", plan_constants},
     {"homes", plan_homes},
 };
 

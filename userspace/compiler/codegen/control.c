@@ -260,6 +260,8 @@ void emit_program(struct emitter *e)
         kir_emit(e->k, KIR_HALT, 0, NULL);
         kir_end(e->k, NULL);
     }
+    if (e->plan->program->exchanges)
+        emit_exchange_counters(e);
     emit_inputs(e);
     emit_region(e, body);
     emit_outputs(e);

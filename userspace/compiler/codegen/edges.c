@@ -32,13 +32,7 @@ static void emit_prefetch(struct emitter *e, size_t parameter)
 void emit_inputs(struct emitter *e)
 {
     struct plan *plan = e->plan;
-    struct place contents = {PLACE_CONSTANTS, .offset = plan->slots_offset};
-    struct kir_value words = KIR_INT(plan->slots_size / SLOT_SIZE);
-    struct kir_window to = kir_row(VTPU_ISA_U64, plan->slots, words);
-    struct kir_window from = kir_row(VTPU_ISA_U64, emit_pointer(e, contents), words);
 
-    if (plan->slots_size)
-        KIR_EMIT(e->k, DMA, {&to}, {&from});
     for (size_t i = 0; i < plan->inputs.count; i++) {
         const struct port *port = &plan->inputs.at[i];
 

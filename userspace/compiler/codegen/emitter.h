@@ -30,6 +30,8 @@ struct emitter {
     enum crew crew;
     /* Of their usual size, that the kernel's blocks may have: 1, unless they don't fit. */
     double block_share;
+    /* Of the arrays that have been sent to each participant, and received from each. */
+    struct kir_pointer sent, received;
     LIST(const char *) messages;
     struct step_recorder *steps;
 };
@@ -68,7 +70,8 @@ static inline int64_t bytes_of(enum vtpu_isa_type type)
 /* Of a scalar, or of an array that is a constant splat or undefined. */
 struct kir_value scalar_of(struct emitter *e, const struct ir_value *value);
 void emit_set_scalar(struct emitter *e, const struct ir_value *scalar, struct kir_value value);
-/* Where the vector unit can read it. NULL stands for a zero of any type. */
+/* A slot: a word of VMEM that holds it, for a block op to read. NULL stands for a zero of any type.
+ */
 struct kir_pointer emit_slot(struct emitter *e, const struct ir_value *value);
 struct kir_value emit_term(struct emitter *e, struct term term);
 
@@ -115,6 +118,7 @@ void emit_search(struct emitter *e, struct ir_op *op);
 void emit_exchange(struct emitter *e, struct ir_op *op);
 
 /* These choose their own crews. */
+void emit_exchange_counters(struct emitter *e);
 void emit_scalar_op(struct emitter *e, struct ir_op *op);
 /* Gives the scalar the view's first element. */
 void emit_read_scalar(struct emitter *e, const struct ir_value *scalar, const struct view *view);

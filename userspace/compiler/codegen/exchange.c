@@ -50,14 +50,14 @@ static struct kir_pointer mailbox_slot(struct emitter *e, struct kir_value owner
  * Adds `more` to the count of arrays that this chip has exchanged with a participant, among the
  * counters at `counters`.
  */
-static struct peer meet(struct emitter *e, struct kir_value participant, int64_t counters, int more)
+static struct peer meet(struct emitter *e, struct kir_value participant,
+                        struct kir_pointer counters, int more)
 {
     struct kir_builder *k = e->k;
     struct kir_value replica = EMIT_LAUNCH_FIELD(e, replica);
     struct kir_value self = kir_add_product(k, replica, EMIT_LAUNCH_FIELD(e, partition),
                                             KIR_INT(e->plan->program->replicas));
-    struct kir_pointer counter =
-        kir_index(k, kir_after(k, e->plan->slots, counters), participant, KIR_INT(SLOT_SIZE));
+    struct kir_pointer counter = kir_index(k, counters, participant, KIR_INT(SLOT_SIZE));
     struct kir_value count = kir_add(k, load_word(e, counter, 0), KIR_INT(more));
     struct peer peer = {participant};
 
@@ -110,7 +110,7 @@ static void send(struct emitter *e, struct ir_value *array, struct kir_value to,
                  struct kir_value size)
 {
     struct kir_builder *k = e->k;
-    struct peer peer = meet(e, to, e->plan->counter_slots, 1);
+    struct peer peer = meet(e, to, e->sent, 1);
 
     await(e, &peer, SLOT_FIELD(ready));
     expect(e, &peer, SLOT_FIELD(launch_id), EMIT_LAUNCH_FIELD(e, launch_id), VTPU_TRAP_OTHER_LAUNCH,
@@ -133,17 +133,29 @@ static void send(struct emitter *e, struct ir_value *array, struct kir_value to,
     tell(e, &peer, SLOT_FIELD(arrived), peer.flag);
 }
 
+void emit_exchange_counters(struct emitter *e)
+{
+    const int64_t count = (int64_t)e->plan->program->replicas * e->plan->program->partitions;
+
+    e->sent = kir_buffer(e->k, "counters", KIR_SCALARS, 2 * count * SLOT_SIZE);
+    e->received = kir_after(e->k, e->sent, count * SLOT_SIZE);
+
+    struct kir_window all = kir_row(VTPU_ISA_U64, e->sent, KIR_INT(2 * count));
+    struct kir_window zeros = {VTPU_ISA_U64, emit_slot(e, NULL), 1, {{KIR_INT(2 * count)}}};
+
+    KIR_EMIT(e->k, DMA, {&all}, {&zeros});
+}
+
 void emit_exchange(struct emitter *e, struct ir_op *op)
 {
     struct kir_builder *k = e->k;
     struct ir_value *result = op->results[0];
     struct kir_value to = scalar_of(e, op->operands[1]), from = scalar_of(e, op->operands[2]);
     struct kir_value size = emit_size(e, result);
-    const int64_t received = e->plan->counter_slots + counters_size(e->plan);
 
     kir_if(k, KIR_GE, from, KIR_INT(0), 0, NULL);
 
-    struct peer sender = meet(e, from, received, 1);
+    struct peer sender = meet(e, from, e->received, 1);
 
     tell(e, &sender, SLOT_FIELD(address), emit_pointer(e, view_of(e, result)->place).base);
     tell(e, &sender, SLOT_FIELD(size), size);
@@ -157,7 +169,7 @@ void emit_exchange(struct emitter *e, struct ir_op *op)
     kir_end(k, NULL);
 
     kir_if(k, KIR_GE, from, KIR_INT(0), 0, NULL);
-    sender = meet(e, from, received, 0);
+    sender = meet(e, from, e->received, 0);
     await(e, &sender, SLOT_FIELD(arrived));
     expect(e, &sender, SLOT_FIELD(arrived), sender.flag, VTPU_TRAP_OTHER_LAUNCH,
            SLOT_FIELD(launch_id));

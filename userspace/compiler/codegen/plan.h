@@ -103,10 +103,6 @@ struct plan {
     LIST(struct program_transfer) transfers;
     bool has_no_large_work; /* so one core runs all of the program */
     double repeats;         /* how many times the current op's cost counts */
-    struct kir_pointer slots;
-    int64_t slots_offset, slots_size; /* of their contents among the constants */
-    /* Counts of the arrays sent to each participant, and then of those received from each. */
-    int64_t counter_slots;
 };
 
 struct value_plan *plan_value(struct plan *plan, const struct ir_value *value);
@@ -120,7 +116,7 @@ void plan_parts(struct plan *plan);
 void plan_dense_parameters(struct plan *plan);
 void plan_copies(struct plan *plan);
 void plan_fusion(struct plan *plan);
-void plan_slots(struct plan *plan);
+void plan_constants(struct plan *plan);
 void plan_homes(struct plan *plan);
 /* Parts of that: before the copies outside loops are made free, and after. */
 void plan_dense_homes(struct plan *plan);
@@ -143,12 +139,6 @@ bool plan_is_idle(struct plan *plan, const struct ir_op *op);
  * that cannot be a view.
  */
 bool plan_view(struct plan *plan, struct ir_value *value);
-
-/* Of the counters of the arrays that are sent, or of those that are received. */
-static inline int64_t counters_size(const struct plan *plan)
-{
-    return (int64_t)plan->program->replicas * plan->program->partitions * SLOT_SIZE;
-}
 
 static inline bool is_scalar(const struct ir_value *value)
 {

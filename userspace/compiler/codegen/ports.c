@@ -106,6 +106,7 @@ static void visit(struct ir_builder *b, struct ir_op *op, void *context)
     struct plan *plan = context;
     struct ir_value **parts;
 
+    plan->program->exchanges |= op->code == IR_EXCHANGE;
     switch (op->code) {
     case IR_COMPLEX:
         parts = plan_value(plan, op->results[0])->parts;

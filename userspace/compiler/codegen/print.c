@@ -13,6 +13,25 @@ struct plan_notes {
     struct map home_numbers;
 };
 
+static const struct home *final_home(const struct home *home)
+{
+    while (home && home->merged_into)
+        home = home->merged_into;
+    return home;
+}
+
+static bool copies_onto_itself(const struct plan *plan, const struct ir_op *op)
+{
+    if (!is_copy(op) || op->results[0]->id >= plan->values.count ||
+        op->operands[0]->id >= plan->values.count)
+        return false;
+
+    const struct value_plan *to = plan->values.at[op->results[0]->id];
+    const struct value_plan *from = plan->values.at[op->operands[0]->id];
+
+    return to && from && to->home && final_home(to->home) == final_home(from->home);
+}
+
 static void note_op(struct stablehlo_notes *notes, const struct ir_op *op)
 {
     const struct plan *plan = ((struct plan_notes *)notes)->plan;
@@ -33,7 +52,9 @@ static void note_op(struct stablehlo_notes *notes, const struct ir_op *op)
             stablehlo_name_in_note(notes, member->results[0]);
         }
     }
-    if (o->is_large && o->kernel == op)
+    if (copies_onto_itself(plan, op))
+        text_add(stablehlo_begin_note(notes, NULL), "is a copy that has nothing to do");
+    else if (o->is_large && o->kernel == op)
         text_add(stablehlo_begin_note(notes, NULL), "is large enough for the cores to share");
 }
 
@@ -77,22 +98,16 @@ static void note_value(struct stablehlo_notes *notes, const struct ir_value *val
 
     if (!v)
         return;
-    if (v->slot.base.def) {
-        text_printf(stablehlo_begin_note(notes, value), "has slot %" PRId64,
-                    v->slot.offset.constant / SLOT_SIZE);
-    } else if (v->root && v->root != value) {
+    if (v->root && v->root != value) {
         text_add(stablehlo_begin_note(notes, value), "is a view of ");
         stablehlo_name_in_note(notes, v->root);
     } else if (o && o->kernel && o->kernel != value->op && !v->read_later) {
         text_add(stablehlo_begin_note(notes, value), "is fused, and never stored");
     } else if (v->home) {
         struct text *out = stablehlo_begin_note(notes, value);
-        const struct home *home = v->home;
 
-        while (home->merged_into)
-            home = home->merged_into;
         text_add(out, "is in ");
-        write_home(n, out, home);
+        write_home(n, out, final_home(v->home));
     }
 }
 
