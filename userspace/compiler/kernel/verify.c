@@ -16,6 +16,7 @@ struct verifier {
     uint32_t *scopes;   /* by def: the number of the region that it is in, or 0 */
     LIST(bool) is_open; /* by those numbers */
     const struct kir_op *op;
+    int dead_depth; /* of regions that never run, and whose windows may therefore lie anywhere */
 };
 
 __attribute__((format(printf, 2, 3))) static _Noreturn void refuse(const struct verifier *v,
@@ -153,7 +154,7 @@ static void check_window(const struct verifier *v, const struct kir_cursor *c)
         check_block(v, &w, parameter);
     else if (w.tile && parameter->rank != KIR_ANY_RANK && parameter->rank < 2)
         refuse(v, "'%s' may not have tiles", parameter->name);
-    if (kir_is_buffer(w.at.base) && !w.tile && !w.at.offset.def)
+    if (kir_is_buffer(w.at.base) && !w.tile && !w.at.offset.def && !v->dead_depth)
         check_bounds(v, &w, parameter->name);
 }
 
@@ -299,6 +300,17 @@ static void set_scope(struct verifier *v, const struct kir_op *op, int first, ui
         v->scopes[op->results[i].id] = scope;
 }
 
+static bool never_runs(const struct kir_op *op, int region)
+{
+    const struct kir_value *operands = op->operands;
+
+    if (op->code == KIR_IF)
+        return !operands[0].def && !operands[1].def &&
+               kir_condition_holds(op->variant, operands[0].constant, operands[1].constant) ==
+                   region;
+    return op->code != KIR_LOOP && !operands[0].def && operands[0].constant <= 0;
+}
+
 static void check_region(struct verifier *v, const struct kir_region *region,
                          const struct kir_op *parent)
 {
@@ -311,7 +323,9 @@ static void check_region(struct verifier *v, const struct kir_region *region,
         v->op = op;
         check_op(v, parent);
         for (int r = 0; r < op->region_count; r++) {
+            v->dead_depth += never_runs(op, r);
             check_region(v, &op->regions[r], op);
+            v->dead_depth -= never_runs(op, r);
             v->op = op;
             if (op->result_count > kir_first_yielded(op) && !kir_yield_of(&op->regions[r]))
                 refuse(v, "a region should end with a yield");
