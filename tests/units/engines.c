@@ -26,6 +26,7 @@
 static bool is_execution_forbidden;
 
 /* Takes the place of the C library's, for a host such as one with SELinux's deny_execmem. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): those are reserved */
 int mprotect(void *address, size_t size, int protection)
 {
     assert_false((protection & PROT_WRITE) && (protection & PROT_EXEC));

@@ -95,6 +95,7 @@ static inline void instruction_read_registers(const struct instruction *instruct
     int64_t *operands = instruction->op + 1;
 
     for (unsigned left = instruction->register_count; left > 0; left--, from++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only the end has no `op` */
         operands[from->operand] = registers[from->number];
 }
 

@@ -27,7 +27,7 @@ static inline bool format_accepts(const struct format *format, const uint32_t *o
     for (unsigned i = 0; i < count; i++)
         named |= VTPU_ISA_IS_REG(operands[i]) ? operands[i] : 0;
     return VTPU_ISA_REG_NUMBER(named) < VTPU_ISA_REGISTERS &&
-           (!format->has_destination || VTPU_ISA_IS_REG(operands[0]));
+           (!format->has_destination || (count > 0 && VTPU_ISA_IS_REG(operands[0])));
 }
 
 static inline int64_t format_group_count(const struct format *format, unsigned count)
