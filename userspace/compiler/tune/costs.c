@@ -69,7 +69,7 @@ double cost_on_arrays(const struct ir_op *op)
     if (is_real_map(op))
         return COST_FUSED + (vectors < 1 ? 1 : vectors) * cost_of_element(op);
     if (op->code == IR_REDUCE)
-        return (1 + cost_of_region(op->regions[0])) * COST_KERNEL + vectors;
+        return (2 + cost_of_region(op->regions[0])) * COST_KERNEL + vectors;
     if (op->code == IR_DOT_GENERAL || op->code == IR_ROW_GATHER || op->code == IR_ROW_SCATTER)
         return 3 * COST_KERNEL + vectors;
     if (op->code == IR_UPDATE && !op->operands[1]->type->rank)
