@@ -6,7 +6,7 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from cases import TYPES, Array, Case, generator, ints, op_cases
+from cases import TYPES, Array, Case, Run, generator, ints, op_cases
 
 RANDOM = generator("linear_algebra")
 
@@ -60,6 +60,17 @@ def transforms() -> Iterator[Case]:
             *([normal(real if kind == "RFFT" else whole, *batch, *shape)] for batch in batches),
             tolerance=30 * epsilon(real) * size,
         )
+
+
+def real_image() -> Case:
+    program = """func.func @main(%x: f32[<=3,33,40]) -> c64[<=3,33,40] {
+      %z = stablehlo.convert %x : (f32[<=3,33,40]) -> c64[<=3,33,40]
+      %y = stablehlo.fft %z, type = FFT, length = [33, 40] : (c64[<=3,33,40]) -> c64[<=3,33,40]
+      return %y : c64[<=3,33,40]
+    }"""
+    x = normal("f32", 2, 33, 40)
+    runs = [Run([x], [fft("FFT", (33, 40), x)])]
+    return Case("FFT of a real image", program, runs, tolerance=1000 * epsilon("f32"))
 
 
 def adjoint(x: Array) -> Array:
@@ -183,6 +194,7 @@ def normalisations() -> Iterator[Case]:
 
 def all_cases() -> Iterator[Case]:
     yield from transforms()
+    yield real_image()
     yield from solves()
     yield from factors()
     yield from normalisations()

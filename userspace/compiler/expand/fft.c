@@ -21,6 +21,7 @@ enum {
     ADJACENT_BLOCK_BYTES = 256 << 10,
     FEWEST_BLOCKS = 8,
     MOST_LANES = 128,
+    SHORTEST_MIRRORED = 32,
 };
 
 /* What the points of a transform are, before and after it. */
@@ -341,6 +342,41 @@ static struct ir_value *transform(struct ir_builder *b, struct direction directi
     return regroup(b, x, 0, 1, (struct ir_ints){0});
 }
 
+/* The real array that x was converted from, or NULL. */
+static struct ir_value *real_source(struct ir_value *x)
+{
+    const struct ir_op *pair = ir_defined_by(x, IR_COMPLEX);
+    const struct ir_op *splat = pair ? ir_defined_by(pair->operands[1], IR_WINDOW) : NULL;
+    const struct ir_dense *fill = splat ? ir_constant_of(splat->operands[0]) : NULL;
+
+    if (!fill || splat->operands[0]->type->rank != 0 ||
+        memcmp(fill->data, &(uint64_t){0}, (size_t)ir_element_bytes(fill->type->element)) != 0)
+        return NULL;
+    return pair->operands[0];
+}
+
+/* The whole spectrum of a real image, from its first half: (-i, -j) is the conjugate of (i, j). */
+static struct ir_value *mirror_image(struct ir_builder *b, struct ir_value *half,
+                                     const struct ir_type *type)
+{
+    const int d = type->rank - 2;
+    const int64_t rows = type->dims[d].bound, known = half->type->dims[d + 1].bound;
+    struct ir_value *opposite = points_down(b, half, d + 1, type->dims[d + 1].bound - known);
+    struct ir_value *parts[] = {first_points(b, opposite, d, 1),
+                                points_down(b, opposite, d, rows - 1)};
+    struct ir_value *whole = ir_undefined(b, type);
+    struct ir_window place;
+
+    ir_window_whole(&place, type);
+    whole = ir_update(b, whole, half, &place);
+    place.starts[d + 1].constant = known;
+    for (int i = 0; i < 2; i++) {
+        place.starts[d].constant = i;
+        whole = ir_update(b, whole, ir_unary(b, IR_CONJ, parts[i]), &place);
+    }
+    return whole;
+}
+
 void expand_fft(struct ir_builder *b, struct ir_op *op)
 {
     enum ir_fft_type kind = (enum ir_fft_type)ir_int(op, IR_ATTR_FFT_TYPE);
@@ -357,6 +393,16 @@ void expand_fft(struct ir_builder *b, struct ir_op *op)
         ir_replace_op(op, IR_VALUES(ir_zeros(b, type)));
         return;
     }
+
+    /* JAX makes a real image complex before it transforms it. */
+    const bool is_image = kind == IR_FFT_FFT && lengths.count == 2 && real_source(x) &&
+                          lengths.at[0] >= SHORTEST_MIRRORED &&
+                          lengths.at[1] >= SHORTEST_MIRRORED && lengths.at[1] % 2 == 0;
+
+    if (is_image) {
+        x = real_source(x);
+        kind = IR_FFT_RFFT;
+    }
     for (int i = 0; i < lengths.count; i++) {
         int d = direction.inverse ? last - lengths.count + 1 + i : last - i;
         enum form form = d == last && kind == IR_FFT_RFFT    ? REAL_TO_HALF
@@ -368,5 +414,5 @@ void expand_fft(struct ir_builder *b, struct ir_op *op)
             ir_fail(op, VTPU_UNIMPLEMENTED, "a transform may have at most 2^31 points a side");
         x = transform(b, direction, form, x, d, n);
     }
-    expand_finish(b, op, &x);
+    expand_finish(b, op, IR_VALUES(is_image ? mirror_image(b, x, type) : x));
 }

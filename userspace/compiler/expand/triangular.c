@@ -136,29 +136,43 @@ static void factor_block(struct ir_builder *b, struct ir_value **l, struct span 
     *l = matrix_set_block(b, *l, index_add(b, block.start, block.size), block.start, columns);
 }
 
-static struct ir_value *factor_in_blocks(struct ir_builder *b, struct ir_value *a)
+/* Gives the result in its own shape, so that what reads it can run with this last pass. */
+static struct ir_value *finish_blocks(struct ir_builder *b, struct ir_value *x, bool lower,
+                                      const struct ir_type *type)
 {
-    const struct blocks blocks = {array_size(a, ROWS), FACTOR_BLOCK, factor_block, a};
-    struct ir_value *l = ir_undefined(b, a->type), *last, *given[4];
-
-    for_each_block(b, &blocks, 1, &l);
+    const int batch_rank = type->rank - 2;
+    struct ir_value *last, *given[4];
+    int64_t batch[IR_MAX_RANK];
 
     /* A NaN in one pivot reaches the last. */
-    last = matrix_pivot(b, l, index_positive(b, index_plus(b, blocks.n, -1)));
-    given[0] = l;
-    given[1] = matrix_spread(b, FORMULA(b, "(x) x == x ? like(0, x) : like(nan, x)", last), l);
-    for (int d = ROWS; d <= COLUMNS; d++)
-        given[1 + d] = matrix_places(b, l, d);
+    last = matrix_pivot(b, x, index_positive(b, index_plus(b, array_size(x, ROWS), -1)));
+    last = ir_reshape(b, FORMULA(b, "(x) x == x ? like(0, x) : like(nan, x)", last), batch_rank,
+                      type->dims);
+    for (int d = 0; d < batch_rank; d++)
+        batch[d] = d;
+    given[0] = ir_reshape(b, x, type->rank, type->dims);
+    given[1] = ir_broadcast(b, last, type, (struct ir_ints){batch_rank, batch});
+    given[2] = matrix_places(b, given[0], batch_rank + !lower);
+    given[3] = matrix_places(b, given[0], batch_rank + lower);
     return formula_value(b, "(x, failed, i, j) (i < j ? 0 : x) - failed", given);
 }
 
 /* The other triangle is zero. A matrix that is not positive definite gives NaN throughout. */
 void expand_cholesky(struct ir_builder *b, struct ir_op *op)
 {
-    bool lower = ir_int(op, IR_ATTR_LOWER) != 0;
-    struct ir_value *x = matrix_batch(b, op->operands[0]);
+    const bool lower = ir_int(op, IR_ATTR_LOWER) != 0;
+    struct ir_value *a = matrix_batch(b, op->operands[0]), *x;
+    const bool is_whole = a->type->dims[ROWS].bound <= WHOLE_FACTOR;
 
+    a = lower ? a : matrix_transpose(b, a);
+    if (is_whole) {
+        x = factor_whole(b, a);
+    } else {
+        x = ir_undefined(b, a->type);
+        for_each_block(b, &(struct blocks){array_size(a, ROWS), FACTOR_BLOCK, factor_block, a}, 1,
+                       &x);
+    }
     x = lower ? x : matrix_transpose(b, x);
-    x = x->type->dims[ROWS].bound <= WHOLE_FACTOR ? factor_whole(b, x) : factor_in_blocks(b, x);
-    expand_finish(b, op, IR_VALUES(lower ? x : matrix_transpose(b, x)));
+    expand_finish(b, op,
+                  IR_VALUES(is_whole ? x : finish_blocks(b, x, lower, op->results[0]->type)));
 }
