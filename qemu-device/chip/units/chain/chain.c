@@ -155,7 +155,7 @@ static void choose_strips(struct chain_run *run)
     set_strips(run, least(run->rows, rows), least(run->columns, columns));
 }
 
-static void settle_windows(struct chain_run *run)
+static bool settle_windows(struct chain_run *run)
 {
     const struct chain_plan *plan = run->plan;
     const struct chain_strip whole = {.rows = run->rows, .columns = run->columns};
@@ -168,9 +168,13 @@ static void settle_windows(struct chain_run *run)
         struct chain_window *w = &run->workshop->windows[number];
 
         w->is_strided = by_rows && plan->strided >> value_of(run, number) & 1;
+        /* One stage reads memory as steadily as it computes, unless strips go down the columns. */
+        w->keeps_pace = plan->stage_count <= 1 && !run->goes_down;
         w->is_per_row = by_rows && plan->per_row >> number & 1;
-        chain_window_settle(run->step, w, run->sizes, &whole);
+        if (!chain_window_settle(run->step, w, run->sizes, &whole))
+            return false;
     }
+    return true;
 }
 
 static bool read_uniforms(struct chain_run *run)
@@ -445,6 +449,5 @@ bool unit_chain(struct step *step, const struct op_chain *op)
         return false;
     protect_loads(&run);
     choose_strips(&run);
-    settle_windows(&run);
-    return read_uniforms(&run) && run_strips(&run);
+    return settle_windows(&run) && read_uniforms(&run) && run_strips(&run);
 }

@@ -290,31 +290,34 @@ static bool pass(const struct passage *passage, int64_t top, int64_t bottom, int
     return true;
 }
 
-void chain_window_settle(struct step *step, struct chain_window *w, const int64_t *sizes,
+bool chain_window_settle(struct step *step, struct chain_window *w, const int64_t *sizes,
                          const struct chain_strip *whole)
 {
     const int64_t *steps = w->steps[VTPU_AXIS_BYTES];
     const bool repeats = window_repeats(w->axes[CHAIN_ROWS], w->axes[CHAIN_COLUMNS]);
     const bool is_alone = whole->rows == sizes[CHAIN_ROWS] &&
                           whole->columns == sizes[CHAIN_COLUMNS] && sizes[CHAIN_PLANES] == 1;
-    const struct unit_range range = step_known_range(step, w->in_vmem, w->origin[VTPU_AXIS_BYTES]);
     uint64_t span = w->width;
+    struct unit_range range;
 
     /* A strip in memory asks for the next one, which is not the quick way. */
-    if (w->is_tiled || w->needs_slot || (w->is_written && !range.writable) ||
-        !(w->in_vmem || is_alone || (repeats && sizes[CHAIN_ROWS] > 1)))
-        return;
+    if (w->is_tiled || w->needs_slot ||
+        !(w->in_vmem || w->keeps_pace || is_alone || (repeats && sizes[CHAIN_ROWS] > 1)))
+        return true;
     if (!w->is_per_row && sizes[CHAIN_COLUMNS] > 1 && steps[CHAIN_COLUMNS] != w->width)
-        return;
+        return true;
     if (!w->is_strided && whole->rows > 1 &&
         (whole->columns < sizes[CHAIN_COLUMNS] || steps[CHAIN_ROWS] != whole->columns * w->width))
-        return;
+        return true;
     for (int d = 0; d < CHAIN_DIMS; d++) {
         if ((uint64_t)steps[d] > UINT32_MAX)
-            return;
+            return true;
         span += (sizes[d] - 1) * steps[d];
     }
+    if (!step_find(step, w->in_vmem, w->origin[VTPU_AXIS_BYTES], w->is_written, &range))
+        return false;
     w->first = within(&range, w->origin[VTPU_AXIS_BYTES], span, w->width);
+    return true;
 }
 
 bool chain_window_open(struct step *step, struct chain_window *w, const struct chain_strip *strip,
@@ -337,7 +340,8 @@ bool chain_window_open(struct step *step, struct chain_window *w, const struct c
         out->at = within_range(w, piece);
         out->stride = piece.rows > 1 ? piece.row_stride : passage.slot_stride;
         if (out->at) {
-            plan_prefetches(&passage, piece);
+            if (!w->keeps_pace)
+                plan_prefetches(&passage, piece);
             return true;
         }
     }

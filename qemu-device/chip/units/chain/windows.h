@@ -14,6 +14,7 @@ struct chain_window {
     uint8_t axes[CHAIN_DIMS];
     uint8_t width, log_h, log_w, log_p;
     bool in_vmem, uncached, is_tiled, is_written;
+    bool keeps_pace; /* where it is used in place, the host's own prefetching is enough */
     bool is_per_row; /* its value is one element for each row */
     bool is_strided; /* its rows may be any distance apart */
     bool needs_slot; /* it may not be used where it lies */
@@ -43,7 +44,7 @@ bool chain_window_decode(struct step *step, const struct chain_link *link, int64
 bool chain_window_follows_tiles(const struct chain_window *window, int64_t *out_columns);
 
 /* Checks once for the whole block what chain_window_open() would for each strip, where it can. */
-void chain_window_settle(struct step *step, struct chain_window *window, const int64_t *sizes,
+bool chain_window_settle(struct step *step, struct chain_window *window, const int64_t *sizes,
                          const struct chain_strip *whole);
 
 /*

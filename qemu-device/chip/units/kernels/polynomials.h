@@ -261,9 +261,8 @@ ALWAYS_INLINE u32_pack exponent_of(f32_pack x)
     return ((u32_pack)x - bits_of_f32(0.75F)) & 0xff800000;
 }
 
-/* Gives log(2^n (1 + m)) where `whole`, of which that is the logarithm, is positive and finite. */
-ALWAYS_INLINE void finish_log(f32_pack *m, const mask_pack *n, const f32_pack *whole,
-                              const int count)
+/* Replaces m by log(2^n (1 + m)). */
+ALWAYS_INLINE void finish_log(f32_pack *m, const mask_pack *n, const int count)
 {
     /* A minimax fit of (log(1 + m) - m) / m^2 for m from -1/4 to 1/2. */
     static const f32 fit[] = {0.0417133421F, -0.0974675938F, 0.119993001F, -0.127267808F,
@@ -274,31 +273,52 @@ ALWAYS_INLINE void finish_log(f32_pack *m, const mask_pack *n, const f32_pack *w
     POLYNOMIAL(f32, p, m, fit);
     EACH m[i] = fused_f32(p[i], m[i] * m[i], m[i]);
     EACH m[i] = fused_f32(__builtin_convertvector(n[i], f32_pack), ALL(0x1.62e43p-1F), m[i]);
-    EACH
-    {
-        f32_pack special = choose(whole[i] == 0, ALL(-INFINITY), whole[i]);
-
-        special = (f32_pack)((mask_pack)special | (whole[i] < 0));
-        m[i] = choose((whole[i] > 0) & (whole[i] < INFINITY), m[i], special);
-    }
 }
 
-ALWAYS_INLINE void log_of(f32_pack *x, const int count)
+/* Whether any lane is not a positive normal number. The sum moves those to the least integers. */
+ALWAYS_INLINE bool has_unusual_log(const f32_pack *x, const int count)
 {
-    f32_pack whole[MOST_PACKS];
+    mask_pack is_unusual = {0};
+
+    EACH is_unusual |= (mask_pack)((u32_pack)x[i] + 0x7f800000) > (s32)0xfeffffff;
+    return holds_anywhere(is_unusual);
+}
+
+/* The logarithm of x, which is `usual` where x is positive and finite. */
+ALWAYS_INLINE f32_pack log_of_any(f32_pack x, f32_pack usual)
+{
+    const mask_pack special = (mask_pack)choose(x == 0, ALL(-INFINITY), x) | (x < 0);
+
+    return choose((x > 0) & (x < INFINITY), usual, (f32_pack)special);
+}
+
+ALWAYS_INLINE void log_of_normal(f32_pack *x, const mask_pack *scaled_by, const int count)
+{
     mask_pack n[MOST_PACKS];
 
     EACH
     {
-        mask_pack is_subnormal = x[i] < 0x1p-126F;
-        f32_pack normal = choose(is_subnormal, x[i] * 0x1p23F, x[i]);
-        u32_pack exponent = exponent_of(normal);
+        const u32_pack exponent = exponent_of(x[i]);
 
-        whole[i] = x[i];
-        x[i] = (f32_pack)((u32_pack)normal - exponent) - 1.0F;
-        n[i] = ((mask_pack)exponent >> 23) - (is_subnormal & 23);
+        x[i] = (f32_pack)((u32_pack)x[i] - exponent) - 1.0F;
+        n[i] = ((mask_pack)exponent >> 23) - scaled_by[i];
     }
-    finish_log(x, n, whole, count);
+    finish_log(x, n, count);
+}
+
+ALWAYS_INLINE void log_of(f32_pack *x, const int count)
+{
+    mask_pack scaled_by[MOST_PACKS] = {0};
+    f32_pack y[MOST_PACKS];
+
+    if (!has_unusual_log(x, count)) {
+        log_of_normal(x, scaled_by, count);
+        return;
+    }
+    EACH scaled_by[i] = (x[i] < 0x1p-126F) & 23;
+    EACH y[i] = choose(x[i] < 0x1p-126F, x[i] * 0x1p23F, x[i]);
+    log_of_normal(y, scaled_by, count);
+    EACH x[i] = log_of_any(x[i], y[i]);
 }
 
 /* m = x / 2^n + (1 / 2^n - 1), which keeps the bits that 1 + x loses. */
@@ -307,19 +327,24 @@ ALWAYS_INLINE void log1p_of(f32_pack *x, const int count)
     f32_pack whole[MOST_PACKS], m[MOST_PACKS];
     mask_pack n[MOST_PACKS];
 
+    /* A large x counts for a little less: m would be inexact if 1 + x rounded up to 3/2. */
+    EACH whole[i] = 1.0F + lesser(x[i] * (1 - 0x1p-23F), x[i]);
+
+    const bool is_unusual = has_unusual_log(whole, count);
+
     EACH
     {
-        /* A large x counts for a little less: m would be inexact if 1 + x rounded up to 3/2. */
-        u32_pack exponent = exponent_of(1.0F + lesser(x[i] * (1 - 0x1p-23F), x[i]));
-        f32_pack quadrupled = (f32_pack)(bits_of_f32(4.0F) - exponent); /* normal for every n */
+        const u32_pack exponent = exponent_of(whole[i]);
+        const f32_pack quadrupled = (f32_pack)(bits_of_f32(4.0F) - exponent); /* normal for any n */
 
         m[i] =
             (f32_pack)((u32_pack)x[i] - exponent) + fused_f32(quadrupled, ALL(0.25F), ALL(-1.0F));
         n[i] = (mask_pack)exponent >> 23;
-        whole[i] = 1.0F + x[i];
     }
-    finish_log(m, n, whole, count);
-    EACH x[i] = choose(x[i] == 0, x[i], m[i]);
+    finish_log(m, n, count);
+    if (is_unusual)
+        EACH m[i] = log_of_any(1.0F + x[i], m[i]);
+    EACH x[i] = with_sign_of(m[i], x[i]);
 }
 
 /* ---- Those that are computed in f64, for usual arguments only ---- */
