@@ -36,9 +36,9 @@ static int64_t number_ops(struct plan *plan, const struct ir_region *region, int
 static void note_reader(struct plan *plan, struct ir_value *value, struct ir_op *reader,
                         bool indirectly)
 {
-    if (!is_array(value))
+    if (!is_array(value) || !value->op)
         return;
-    for (; reader->parent != region_of(value); reader = reader->parent->parent)
+    for (; reader->parent != value->op->parent; reader = reader->parent->parent)
         indirectly = true;
 
     struct value_plan *v = plan_value(plan, value);
@@ -82,24 +82,39 @@ static bool has_room(struct plan *plan, const struct ir_op *kernel)
     return !is_copy(kernel) && plan_op(plan, kernel)->member_count < MOST_MEMBERS;
 }
 
-/* A map that runs before `deadline`, and reads by element something that `op` is made from. */
+/* The map that makes the operand, if the search for what two maps share goes on through that. */
+static const struct ir_op *map_behind(const struct ir_op *op, int operand, int depth)
+{
+    const struct ir_op *map = op->operands[operand]->op;
+
+    return depth > 0 && map && is_map(map) && !is_copy(map) && map->parent == op->parent ? map
+                                                                                         : NULL;
+}
+
+static void note_feeders(struct plan *plan, const struct ir_op *op, struct ir_op *kernel, int depth)
+{
+    for (int i = 0; i < op->operand_count; i++) {
+        struct value_plan *v = plan_value(plan, op->operands[i]);
+
+        if (v->root && !is_small_part(v->root, op->operands[i]))
+            v->feeds = kernel;
+        if (map_behind(op, i, depth))
+            note_feeders(plan, map_behind(op, i, depth), kernel, depth - 1);
+    }
+}
+
+/* A map that runs before `deadline`, and is made from an array that `op` is made from too. */
 static struct ir_op *find_sibling(struct plan *plan, const struct ir_op *op, int64_t deadline,
                                   int depth)
 {
     for (int i = 0; i < op->operand_count; i++) {
-        const struct ir_value *operand = op->operands[i];
-        const struct value_plan *v = plan_value(plan, operand);
-        struct ir_op *sibling = v->first_reader;
+        struct ir_op *sibling = plan_value(plan, op->operands[i])->feeds;
 
-        if (!v->root || is_small_part(v->root, operand))
-            continue;
-        if (sibling && is_map(sibling) && !v->read_indirectly && has_room(plan, sibling) &&
-            !plan_op(plan, sibling)->product && sibling->parent == op->parent &&
-            plan_op(plan, sibling)->position < deadline)
+        if (sibling && sibling->parent == op->parent && has_room(plan, sibling) &&
+            !plan_op(plan, sibling)->product && plan_op(plan, sibling)->position < deadline)
             return sibling;
-        if (depth > 0 && operand->op && is_map(operand->op) && !is_copy(operand->op) &&
-            operand->op->parent == op->parent &&
-            (sibling = find_sibling(plan, operand->op, deadline, depth - 1)))
+        if (map_behind(op, i, depth) &&
+            (sibling = find_sibling(plan, map_behind(op, i, depth), deadline, depth - 1)))
             return sibling;
     }
     return NULL;
@@ -135,10 +150,53 @@ static double elements(const struct ir_value *value)
     return (double)ir_element_count(value->type);
 }
 
+/*
+ * For one element, where moving it counts 1. Sharing gains little on that, since the element may be
+ * in the other core's cache, and so arithmetic counts for more than its time.
+ */
+static double cost_of(const struct ir_op *op)
+{
+    switch (op->code) {
+    case IR_DIVIDE:
+    case IR_SQRT:
+    case IR_RSQRT:
+        return 2;
+    case IR_REMAINDER:
+    case IR_POWER:
+    case IR_ATAN2:
+    case IR_CBRT:
+    case IR_TAN:
+        return 32;
+    case IR_EXPONENTIAL:
+    case IR_EXPONENTIAL_MINUS_ONE:
+    case IR_LOG:
+    case IR_LOG_PLUS_ONE:
+    case IR_LOGISTIC:
+    case IR_TANH:
+    case IR_SINE:
+    case IR_COSINE:
+    case IR_ERF:
+    case IR_ERFC:
+        return 12;
+    default:
+        return 0.125;
+    }
+}
+
+static double kernel_cost(struct plan *plan, const struct ir_op *kernel)
+{
+    double cost = 1 + cost_of(kernel);
+
+    for (const struct ir_op *op = plan_op(plan, kernel)->first_member; op;
+         op = plan_op(plan, op)->next_member)
+        cost += cost_of(op);
+    return cost;
+}
+
 /* Counts the op's cost, and says whether the kernel that it heads is large. */
 static bool weigh(struct plan *plan, const struct ir_op *op)
 {
-    double work, steps = 1 + plan_op(plan, op)->member_count;
+    double work, steps = kernel_cost(plan, op);
 
     switch (op->code) {
     case IR_DOT_GENERAL: {
@@ -203,6 +261,11 @@ static void fuse(struct plan *plan, const struct ir_region *region)
             kernel->first_member = op;
             kernel->member_count++;
         }
+        if (is_map(op) && is_map(o->kernel) && !is_copy(op))
+            note_feeders(plan, op, o->kernel,
+                         plan_value(plan, op->results[0])->read_later || o->kernel == op
+                             ? SIBLING_DEPTH
+                             : 0);
 
         struct ir_op *reader =
             is_view(op) ? plan_value(plan, op->results[0])->first_reader : o->kernel;

@@ -64,6 +64,7 @@ struct value_plan {
     struct ir_op *first_reader; /* the earliest kernel, or op with regions, to read it */
     bool read_indirectly;       /* by that one: through a view, or not element by element */
     bool read_later;
+    struct ir_op *feeds; /* the last map kernel that fusion has found to be made from it */
 };
 
 /* One plane of an array that enters or leaves the program. */
