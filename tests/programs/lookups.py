@@ -27,7 +27,7 @@ RANDOM = generator("lookups")
 data = partial(numbers, RANDOM)
 # Rows and columns of a table, and the number of indices. Narrow tables lie transposed.
 TABLES = [(300, 1, 40000), (900, 3, 20000), (700, 24, 5000), (9000, 16, 900), (60, 300, 700)]
-TABLES += [(900, 130, 300)]
+TABLES += [(900, 130, 300), (200, 21, 7000)]
 
 
 def indices(element: str, size: int, *shape: int) -> Array:
@@ -162,6 +162,14 @@ def scatters() -> Iterator[Case]:
                 for n, m in ((rows, count), (rows - 7, count // 3))
             ),
         )
+    yield from op_cases(
+        "add to a table of bytes whose slabs are as large as a DMA can be",
+        f"""scatter ({region("u8", "add")}) {{scatter_dimension_numbers = #stablehlo.scatter<
+            update_window_dims = [1], inserted_window_dims = [0],
+            scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}}""",
+        partial(scattered, "add"),
+        [data("u8", 1 << 17, 40), indices("s32", 1 << 17, 33000), data("u8", 33000, 40)],
+    )
     yield from op_cases(
         "add overlapping patches",
         f"""scatter ({region("f32", "add")}) {{scatter_dimension_numbers = #stablehlo.scatter<

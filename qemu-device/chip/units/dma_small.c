@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A short cut for the DMAs that loops issue on every turn: an element, a row or a few rows, between
- * ranges that are at hand. It costs a fraction of decoding a window and cutting that into boxes.
+ * ranges that are at hand. They are too short to gain by going past the host's caches. It costs a
+ * fraction of decoding a window and cutting that into boxes.
  */
 #include <string.h>
 
@@ -34,7 +35,7 @@ static inline bool begin_side(struct step *step, const struct op_side *op, struc
         VTPU_ISA_TILE_LOG_W(tile),
         VTPU_ISA_TILE_LOG_P(tile),
     };
-    if ((uint64_t)op->space > VTPU_SPACE_VMEM || out->range.size == 0 || !is_near(op->address))
+    if ((uint64_t)op->space > VTPU_SPACE_UNCACHED || out->range.size == 0 || !is_near(op->address))
         return false;
     return !tile || (tile == VTPU_ISA_TILE(out->log_h, out->log_w, out->log_p) && out->log_h <= 3 &&
                      out->log_w <= 7 && out->log_p <= out->log_h &&

@@ -42,8 +42,8 @@ struct unit_rows {
     uint8_t *to;
     const uint8_t *from;
     const uint32_t *to_offsets, *from_offsets;
-    bool gathers;       /* so the source is the side to prefetch */
-    bool uncached;      /* needs unit_moves' fence afterwards */
+    bool gathers;  /* so the source is the far side, and the destination is not worth prefetching */
+    bool uncached; /* needs unit_moves' fence afterwards */
     bool are_dense;     /* each is one run, and on the near side follows the one before */
     uintptr_t upcoming; /* 0, or as many bytes as the items have, which are worth prefetching */
     int run_count;

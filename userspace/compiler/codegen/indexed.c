@@ -29,7 +29,8 @@ enum {
     /* Cores that write to one row stay so many bytes apart, to keep off each other's cache lines.
      */
     SHARED_ROW_PIECE = 512,
-    SLAB_SIZE = 2 << 20,
+    USUAL_SLAB = 1 << 20, /* bytes */
+    LARGEST_SLAB = 4 << 20,
     MOST_RELAYED = 9,    /* parts */
     RELAYED_VISITS = 16, /* to each row, which repay moving the slab once more */
 };
@@ -269,10 +270,11 @@ static bool wants_slab(const struct scatter *s, const struct ir_op *op, const st
     const int64_t bytes = bytes_of(type_of(op->results[0]));
     const bool is_awkward = VTPU_ISA_TILE_LOG_P(table->tile) ||
                             table->strides[s->x.dims.at[0]].axis == VTPU_AXIS_COLUMNS;
+    const int64_t least = s->rows * (window < TILE_ROWS ? window : TILE_ROWS);
 
     return !s->overlaps && window > 1 && s->x.dims.count <= ITEM_DIMS && items >= 64 &&
-           s->rows <= items * (is_awkward ? 4 : 1) &&
-           s->rows * (window < TILE_ROWS ? window : TILE_ROWS) * bytes <= SLAB_SIZE / 2;
+           s->rows <= items * (is_awkward ? 4 : 1) && least <= VTPU_ISA_MAX_ELEMENTS &&
+           least * bytes <= (is_awkward ? LARGEST_SLAB : USUAL_SLAB);
 }
 
 static void begin_scatter(struct scatter *s, struct emitter *e, const struct ir_op *op)
@@ -334,7 +336,7 @@ static int64_t choose_part(struct scatter *s)
         return part;
     }
     /* Each part costs a pass over the indices, and one over short rows wastes cache lines. */
-    while (part * bytes < SHARED_ROW_PIECE && s->rows * part * bytes * 2 <= SLAB_SIZE &&
+    while (part * bytes < SHARED_ROW_PIECE && s->rows * 2 * part * bytes <= USUAL_SLAB &&
            (part * 4 < window || (has_rows(x, x->items) && part * bytes < 128)))
         part *= 2;
     return part;
@@ -376,13 +378,22 @@ static void emit_segment(struct scatter *s, unsigned shared, struct kir_value se
     space_locate(space, ~shared, kir_add(e->k, first, loop.index));
 
     struct packing staged = s->is_staged ? stage(x) : (struct packing){0};
+    struct kir_window far = s->has_slab
+                                ? space_packed_window(space, GROUP(WINDOW), &slab, x->table->type)
+                                : space_window(space, GROUP(WINDOW), x->table);
+    /* The slab has room for whole parts, so a short last one can go in whole vectors too. */
+    const bool is_padded = s->has_slab && s->is_staged && x->by_rows && far.rank == 1;
+
+    if (is_padded)
+        staged.units[ITEMS] = slab.units[TABLE];
+
     struct kir_window near = near_window(x, s->is_staged ? &staged : NULL);
 
+    if (is_padded)
+        near.dims[1].size = far.dims[0].size = KIR_INT(space_block_bound(space, GROUP(WINDOW)));
     if (s->is_staged)
         space_load(space, GROUP(ITEMS) | GROUP(WINDOW), &staged, x->items);
-    emit_items(x, KIR_PUT, s->combiner, &near,
-               s->has_slab ? space_packed_window(space, GROUP(WINDOW), &slab, x->table->type)
-                           : space_window(space, GROUP(WINDOW), x->table));
+    emit_items(x, KIR_PUT, s->combiner, &near, far);
     emit_loop_end(e, &loop);
     if (s->has_slab)
         space_store(space, GROUP(WINDOW) | GROUP(TABLE), x->table, &slab);

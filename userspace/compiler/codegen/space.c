@@ -8,6 +8,7 @@ enum {
     FAVOURED_RUN = 64,
     FAVOURED_ROWS = 8,
     TILE_COLUMNS = 128,
+    SMALLEST_UNCACHED = 4 << 10, /* bytes in a block that repay the fence after it */
 };
 
 #define FOR_EACH_DIM(d, space, groups)      \
@@ -335,7 +336,8 @@ bool walk_skips_caches(const struct space *space, const struct walk *target)
             other.buffer == place.buffer && other.offset == place.offset)
             return false;
     }
-    return target->view->is_vast;
+    return target->view->is_vast &&
+           space_block_bound(space, ALL_GROUPS) * bytes_of(target->type) >= SMALLEST_UNCACHED;
 }
 
 static void store(struct space *space, unsigned groups, const struct walk *to,

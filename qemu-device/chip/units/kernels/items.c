@@ -106,22 +106,23 @@ ALWAYS_INLINE void prefetch_run(const u8 *at, int64_t bytes)
 ALWAYS_INLINE void move_items(const struct unit_rows *rows, const int width, run_mover *move)
 {
     const struct unit_rows r = *rows;
-    const u32 *far_offsets = r.gathers ? r.from_offsets : r.to_offsets;
-    const u8 *far = r.gathers ? r.from : r.to;
     int64_t ahead = 1 + BYTES_AHEAD / (r.runs[0].count * width * r.run_count);
 
     ahead = ahead < UNIT_ITEMS_AHEAD ? ahead : UNIT_ITEMS_AHEAD;
     for (int64_t i = 0; i < r.count; i++) {
-        const u8 *next = far + (int64_t)(far_offsets[i + ahead] & ~UNIT_SKIPPED) * width;
+        const int64_t to = r.to_offsets[i], from = r.from_offsets[i];
+        const u8 *next_to = r.to + (int64_t)(r.to_offsets[i + ahead] & ~UNIT_SKIPPED) * width;
+        const u8 *next_from = r.from + (int64_t)(r.from_offsets[i + ahead] & ~UNIT_SKIPPED) * width;
 
-        if (far_offsets[i] & UNIT_SKIPPED)
+        if ((to | from) & UNIT_SKIPPED)
             continue;
         for (int k = 0; k < r.run_count; k++) {
             const struct unit_run run = r.runs[k];
 
-            prefetch_run(next + (r.gathers ? run.from : run.to), run.count * width);
-            move(r.to + (int64_t)r.to_offsets[i] * width + run.to,
-                 r.from + (int64_t)r.from_offsets[i] * width + run.from, run.count);
+            prefetch_run(next_from + run.from, run.count * width);
+            if (!r.gathers)
+                prefetch_run(next_to + run.to, run.count * width);
+            move(r.to + to * width + run.to, r.from + from * width + run.from, run.count);
         }
     }
 }
@@ -187,6 +188,10 @@ ALWAYS_INLINE void move_rows(const struct unit_rows *rows, const int width, run_
                                                                                 \
         _Pragma("GCC unroll 2") for (; i + lanes <= count; i += lanes)          \
             name##_some((type *)to + i, (const type *)from + i, lanes);         \
+        if (i + lanes / 2 <= count) {                                           \
+            name##_some((type *)to + i, (const type *)from + i, lanes / 2);     \
+            i += lanes / 2;                                                     \
+        }                                                                       \
         _Pragma("GCC unroll 1") for (; i < count; i++)                          \
             name##_some((type *)to + i, (const type *)from + i, 1);             \
     }                                                                           \

@@ -178,6 +178,14 @@ ALWAYS_INLINE bool transpose_blocks(u8 *to, const u8 *from, const struct unit_pl
 
     if (rows < block || columns < block)
         return false;
+    /* A tile's rows make such a plane, on which the loops below would take most of the time. */
+    if (columns == block && rows % block == 0) {
+        for (int64_t row = 0; row < rows; row += block) {
+            prefetch_some(&upcoming, block * block * width);
+            transpose(to + row * to_row, to_row, from + width * row, from_column);
+        }
+        return true;
+    }
     for (int64_t first = 0; first < columns; first += strip) {
         for (int64_t i = 0; i < rows; i += block) {
             int64_t row = i + block < rows ? i : rows - block;
