@@ -22,10 +22,22 @@ static bool find_plan(struct chain_run *run, const int64_t *words, int count)
     uint64_t hash = 0;
 
     for (int i = 0; i < count; i++)
-        hash = (hash << 7 | hash >> 57) + (uint64_t)words[i];
+        hash = (hash << 29 | hash >> 35) + hash + (uint64_t)words[i];
 
-    struct chain_plan *kept =
-        &run->workshop->plans[hash * UINT64_C(0x9e3779b97f4a7c15) >> (64 - LOG_KEPT_PLANS)];
+    struct chain_workshop *workshop = run->workshop;
+    const int set = (int)(hash * UINT64_C(0x9e3779b97f4a7c15) >> (64 - LOG_PLAN_SETS));
+    uint64_t *hashes = &workshop->hashes[set * PLAN_WAYS];
+    int way = 0;
+
+    while (way < PLAN_WAYS && hashes[way] != hash)
+        way++;
+    if (way == PLAN_WAYS) {
+        way = workshop->next_evicted[set];
+        workshop->next_evicted[set] = (way + 1) % PLAN_WAYS;
+        hashes[way] = hash;
+    }
+
+    struct chain_plan *kept = &workshop->plans[set * PLAN_WAYS + way];
 
     run->plan = kept;
     return (kept->link_count == count && kept->path == step->path && kept->engine == step->engine &&

@@ -245,7 +245,7 @@ static const uint8_t *install(struct chain_workshop *workshop, const struct sten
 
     if (code || workshop->code.is_refused)
         return code;
-    for (int i = 0; i < 1 << LOG_KEPT_PLANS; i++)
+    for (int i = 0; i < KEPT_PLANS; i++)
         if (workshop->plans[i].code)
             workshop->plans[i].link_count = 0;
     host_code_clear(&workshop->code);

@@ -7,7 +7,11 @@
 #include "chip/units/chain/windows.h"
 #include "chip/units/native/host_code.h"
 
-#define LOG_KEPT_PLANS 8
+/* A plan is kept in one of a set of places, so that the chains of one loop never evict each other.
+ */
+#define LOG_PLAN_SETS 4
+#define PLAN_WAYS 12
+#define KEPT_PLANS (PLAN_WAYS << LOG_PLAN_SETS)
 /* Host code goes row by row through no more than these, unless they are whole turns. */
 #define MOST_RAGGED_ROWS 8
 
@@ -20,7 +24,9 @@ struct chain_workshop {
     uint64_t uniforms[VTPU_ISA_MAX_LINKS];
     struct chain_window windows[VTPU_ISA_MAX_LINKS];
     /* By a hash of their words, so the same chain in many layers of a network has one plan. */
-    struct chain_plan plans[1 << LOG_KEPT_PLANS];
+    uint64_t hashes[KEPT_PLANS];
+    uint8_t next_evicted[1 << LOG_PLAN_SETS];
+    struct chain_plan plans[KEPT_PLANS];
     struct host_code code;
     bool is_eager; /* for tests: every plan is hot at once */
 };
