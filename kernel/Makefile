@@ -31,6 +31,7 @@ vtpu-y := \
 	vtpu_syncobj.o \
 	vtpu_sysfs.o \
 	vtpu_system.o \
+	vtpu_timeline.o \
 	vtpu_trace.o \
 	vtpu_vm.o \
 	vtpu_wait.o

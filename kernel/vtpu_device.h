@@ -7,7 +7,7 @@
  *
  *   vtpu_client.lock        an address space, and which queues exist
  *   vtpu_queue.submit_lock  the order of one queue's submits
- *   vtpu_timeline_lock      adding a point to any timeline
+ *   vtpu_timeline_lock()    adding a point to one timeline
  *   vtpu_device.bo_lock     buffers' DMA mappings
  *   vtpu_hbm.lock           the HBM allocator
  *   vtpu_device.fault_lock  what CPU mappings of HBM show

@@ -28,6 +28,7 @@
 #include "vtpu_device.h"
 #include "vtpu_drv.h"
 #include "vtpu_relay.h"
+#include "vtpu_timeline.h"
 
 /**
  * struct vtpu_span - A point that was given a fence, and those just before it that were not.
@@ -70,7 +71,7 @@ struct vtpu_history {
 	/** @owner: The only syncobj that adds to it. Only compared, since it may be gone. */
 	const struct drm_syncobj *owner;
 
-	/** @tip: The context of the last relay added. Protected by vtpu_timeline_lock. */
+	/** @tip: The context of the last relay added. Protected by @owner's lock. */
 	u64 tip;
 
 	/** @parent: If the timeline began as a copy of another, a reference to that one's. */
@@ -123,9 +124,6 @@ struct vtpu_relay {
 	/** @charged_work: Signals it, if it is charged. */
 	struct work_struct charged_work;
 };
-
-/* Makes finding a timeline's history and adding a point to it one step. */
-static DEFINE_MUTEX(vtpu_timeline_lock);
 
 static const struct dma_fence_ops vtpu_relay_ops;
 
@@ -380,26 +378,30 @@ struct vtpu_relay *vtpu_relay_create(bool for_timeline)
 struct dma_fence *vtpu_relay_follow_point(struct vtpu_relay *relay, struct drm_syncobj *timeline,
 					  u64 point)
 {
+	struct vtpu_timeline_hold hold;
 	struct dma_fence *head, *source;
 	struct vtpu_history *history;
 
-	guard(mutex)(&vtpu_timeline_lock);
+	vtpu_timeline_lock(&hold, timeline);
 
 	head = drm_syncobj_fence_get(timeline);
 	history = vtpu_history_of(head);
 	source = dma_fence_get(head);
 	if (dma_fence_chain_find_seqno(&source, point)) {
 		dma_fence_put(source);
-		dma_fence_put(head);
-		return NULL;
+		source = NULL;
+		goto unlock;
 	}
 
 	/* Where the history is silent, only a link that another driver added knows better. */
 	relay->origin = vtpu_history_find(history, point);
 	relay->follows_point = relay->origin || !to_dma_fence_chain(source) ||
 			       source->seqno < point || (history && vtpu_history_of(source));
+	source = source ?: dma_fence_get_stub();
+unlock:
+	vtpu_timeline_unlock(&hold);
 	dma_fence_put(head);
-	return source ?: dma_fence_get_stub();
+	return source;
 }
 
 /**
@@ -431,13 +433,11 @@ static void vtpu_history_init(struct vtpu_history *history)
 	__module_get(THIS_MODULE);
 }
 
-/* Makes the relay share the history of @timeline, which ends in @head, or else begin one. */
+/* Has the relay share the history of the locked @timeline, which ends in @head, or begin one. */
 static void vtpu_relay_set_history(struct vtpu_relay *relay, struct drm_syncobj *timeline,
 				   struct dma_fence *head)
 {
 	struct vtpu_history *old = vtpu_history_of(head), *history = relay->history;
-
-	lockdep_assert_held(&vtpu_timeline_lock);
 
 	if (old && old->owner == timeline && old->tip == dma_fence_chain_contained(head)->context) {
 		kfree(history);
@@ -462,9 +462,11 @@ static void vtpu_relay_set_history(struct vtpu_relay *relay, struct drm_syncobj 
 static void vtpu_relay_add_point(struct vtpu_relay *relay, struct drm_syncobj *timeline, u64 point)
 {
 	struct vtpu_span *room = no_free_ptr(relay->span);
+	struct vtpu_timeline_hold hold;
 	struct dma_fence *head;
 
-	guard(mutex)(&vtpu_timeline_lock);
+	/* Finding the timeline's history and adding the point to both must be one step. */
+	vtpu_timeline_lock(&hold, timeline);
 
 	head = drm_syncobj_fence_get(timeline);
 	vtpu_relay_set_history(relay, timeline, head);
@@ -484,6 +486,8 @@ static void vtpu_relay_add_point(struct vtpu_relay *relay, struct drm_syncobj *t
 	if (!dma_fence_get_rcu(&relay->link->base))
 		relay->link = NULL;
 	rcu_read_unlock();
+
+	vtpu_timeline_unlock(&hold);
 }
 
 /**

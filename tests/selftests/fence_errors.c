@@ -118,6 +118,28 @@ TEST_F(travel, each_point_keeps_its_own_outcome_when_later_ones_follow)
     EXPECT_EQ(SUCCEEDS, status_of(signalled));
 }
 
+TEST_F(travel, into_one_timeline_from_several_processes_at_once)
+{
+    const unsigned points = 120;
+    uint32_t failed = syncobj_create(CLIENT);
+    pid_t writers[3];
+    SUBMIT(TRAPS, failed, 0);
+
+    for (unsigned i = 0; i < ARRAY_SIZE(writers); i++) {
+        writers[i] = child_fork();
+        if (writers[i] != 0)
+            continue;
+        for (uint64_t point = i + 1; point <= points; point += ARRAY_SIZE(writers))
+            REQUIRE(drmSyncobjTransfer(CLIENT->fd, self->timeline, point, failed, 0, 0) == 0);
+        _exit(0);
+    }
+    for (unsigned i = 0; i < ARRAY_SIZE(writers); i++)
+        ASSERT_TRUE(child_succeeds(writers[i]));
+    LET_JOBS_RUN();
+    for (uint64_t point = 1; point <= points; point++)
+        EXPECT_EQ(TRAPS, sync_file_finish(export_point(CLIENT, self->timeline, point)));
+}
+
 TEST_F(travel, from_a_point_that_ends_before_an_earlier_one)
 {
     struct queue other = queue_create(CLIENT, DRM_VTPU_QUEUE_FENCED);
