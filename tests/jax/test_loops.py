@@ -226,6 +226,21 @@ def test_turns_that_keep_to_their_own_rows_are_taken_in_batches(normal):
     assert_agrees(function, x)
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_input_is_multiplied_before_the_loop(transposed, normal):
+    def function(w, xs):
+        def turn(h, x):
+            both = jnp.concatenate([x, h], -1)
+            return (jnp.tanh(jnp.einsum("kn,bk->nb", w, both).T if transposed else both @ w),) * 2
+
+        return lax.scan(turn, jnp.ones((3, 40)), xs)[1]
+
+    arguments = normal(24 + 40, 40) / 9, normal(50, 3, 24)
+    steps = in_loops(steps_of(function, *arguments))
+    assert sum(step["flops"] for step in steps) < 50 * 2 * 3 * 44 * 40
+    assert_agrees(function, *arguments)
+
+
 @pytest.mark.parametrize("batch", [(), (4,)])
 def test_a_gradient_is_summed_after_the_loop(batch, normal):
     def loss(weights, xs):

@@ -240,6 +240,8 @@ void pipeline_tune(const struct pipeline *p)
         if (run_and_simplify(p, "keep_in_place", keep_in_place))
             run_and_simplify(p, "narrow_windows", narrow_windows);
         pipeline_run(p, "hoist_work", hoist_work);
+        if (run_and_simplify(p, "cut_products", cut_products))
+            pipeline_run(p, "hoist_work", hoist_work);
         run_and_simplify(p, "defer_sums", defer_sums);
         pipeline_run(p, "skip_fills", skip_fills);
         if (run_and_simplify(p, "batch_turns", batch_turns))

@@ -8,6 +8,7 @@ library_sources += files(
   'costs.c',
   'counters.c',
   'cut_maps.c',
+  'cut_products.c',
   'defer_sums.c',
   'delay_broadcasts.c',
   'fill_borders.c',

@@ -22,6 +22,8 @@ void keep_in_place(struct ir_module *module);
 void flatten_branches(struct ir_module *module);
 /* What every turn computes alike is computed once, before the loop. */
 void hoist_work(struct ir_module *module);
+/* A product of an input and a state, side by side, becomes a sum of two. */
+void cut_products(struct ir_module *module);
 /* A total of thin products becomes one product after the loop. */
 void defer_sums(struct ir_module *module);
 /* An array that a loop writes all of, and never reads, starts with no contents. */
