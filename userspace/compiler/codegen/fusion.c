@@ -19,6 +19,7 @@ enum {
     /* Below these, waking another core costs more than it saves. */
     LARGE_ELEMENT_OPS = 1 << 17,
     LARGE_PRODUCT_FLOPS = 1 << 22,
+    LARGE_LOOP_PRODUCT_FLOPS = 1 << 20, /* in a loop, where the other cores stay awake */
     ITEM_OPS = 4, /* what it costs to find one of a gather's items, or to take a step of a scan */
 };
 
@@ -193,6 +194,11 @@ static double kernel_cost(struct plan *plan, const struct ir_op *kernel)
     return cost;
 }
 
+static bool is_in_loop(const struct ir_op *op)
+{
+    return op->parent->parent && op->parent->parent->code == IR_WHILE;
+}
+
 /* Counts the op's cost, and says whether the kernel that it heads is large. */
 static bool weigh(struct plan *plan, const struct ir_op *op)
 {
@@ -207,7 +213,7 @@ static bool weigh(struct plan *plan, const struct ir_op *op)
             work *= (double)op->operands[0]->type->dims[contracting.at[i]].bound;
         plan->program->flops += work * plan->repeats;
         return is_array(op->results[0]) &&
-               (work >= LARGE_PRODUCT_FLOPS ||
+               (work >= (is_in_loop(op) ? LARGE_LOOP_PRODUCT_FLOPS : LARGE_PRODUCT_FLOPS) ||
                 elements(op->operands[0]) + elements(op->operands[1]) >= LARGE_ELEMENT_OPS);
     }
     case IR_REDUCE:

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A kernel costs as much to start as two hundred scalar ops do to run, so in a hot loop an array of a
- * few elements is faster as that many scalars, its lanes. Windows and concatenations then cost
+ * A kernel costs as much to start as two hundred scalar ops do to run, so in a hot loop an array of
+ * a few elements is faster as that many scalars, its lanes. Windows and concatenations then cost
  * nothing, and a loop carries the lanes in registers.
  *
  * A survey joins the small arrays that ops pass to each other into webs, and adds up what each web
@@ -26,7 +26,8 @@ enum {
 struct web {
     struct web *merged_into;
     double as_scalars, as_arrays; /* costs */
-    double ops;                   /* as scalars */
+    int most_lanes;
+    double ops; /* as scalars */
     bool is_decided, is_split;
 };
 
@@ -86,6 +87,8 @@ static void merge(struct web *web, struct web *other)
     web->as_scalars += other->as_scalars;
     web->as_arrays += other->as_arrays;
     web->ops += other->ops;
+    if (other->most_lanes > web->most_lanes)
+        web->most_lanes = other->most_lanes;
     other->merged_into = web;
 }
 
@@ -202,6 +205,7 @@ static void survey_op(struct splitting *s, struct ir_op *op)
     double ops = 0, cost = 0;
 
     s->ops[op->id] = (struct small_op){web, in_memory};
+    web->most_lanes = lane_count(stores ? op->operands[1] : op->results[0]);
     for (int i = 0; i < op->operand_count; i++) {
         if (i == 0 && in_memory)
             read_whole(s, op->operands[0], op->parent);
@@ -313,8 +317,11 @@ static bool is_split(struct splitting *s, struct web *web)
 {
     web = whole_web(web);
     if (web && !web->is_decided) {
+        /* The more lanes there are, the fewer of them stay in the host's registers. */
+        double crowding = 1 + (double)web->most_lanes / MOST_SPLIT_ELEMENTS;
+
         web->is_decided = true;
-        web->is_split = web->as_scalars < web->as_arrays && web->ops <= s->room;
+        web->is_split = crowding * web->as_scalars < web->as_arrays && web->ops <= s->room;
         s->room -= web->is_split ? web->ops : 0;
     }
     return web && web->is_split;
