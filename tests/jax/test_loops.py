@@ -140,7 +140,10 @@ def smoothed(u):
 STENCILS = {
     "inside": lambda u, _: (u.at[1:-1, 1:-1].set(smoothed(u)).at[0].add(1), _),
     "rolled": lambda u, _: ((jnp.roll(u, 1, 0) + jnp.roll(u, -2, 1) + jnp.roll(u, 3, 1)) / 3, _),
-    "padded": lambda u, _: (jnp.pad(u[1:], ((0, 1), (0, 0))) - jnp.pad(u[:, :-2], ((0, 0), (1, 1))), _),
+    "padded": lambda u, _: (
+        jnp.pad(u[1:], ((0, 1), (0, 0))) - jnp.pad(u[:, :-2], ((0, 0), (1, 1))),
+        _,
+    ),
     "rolled twice": lambda u, _: (sum(jnp.roll(u, (1, by), (0, 1)) for by in (-1, 0, 1)) / 3, _),
     "with a border": lambda u, _: (smoothed(jnp.pad(u, 1)), _),
     "mirrored": lambda u, _: (u / 2 + u[::-1] / 4, _),

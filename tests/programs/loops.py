@@ -21,7 +21,17 @@ Step = Callable[[Values], None]
 
 ROWS = 40
 GRID = (ROWS, 90)
-SHAPES: list[Shape] = [GRID, *[(ROWS, 6)] * 2, (ROWS,), (ROWS, 2, 3), (6,), (2, 3), (3, 3), (2,), ()]
+SHAPES: list[Shape] = [
+    GRID,
+    *[(ROWS, 6)] * 2,
+    (ROWS,),
+    (ROWS, 2, 3),
+    (6,),
+    (2, 3),
+    (3, 3),
+    (2,),
+    (),
+]
 BINARY = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply, "xor": np.bitwise_xor}
 COMPARISONS = {"LT": np.less, "GE": np.greater_equal, "GT": np.greater, "NE": np.not_equal}
 
@@ -50,7 +60,9 @@ def declared(values: Sequence[Value]) -> str:
 
 
 def clamped(array: Array, starts: Sequence[Array], sizes: Shape) -> tuple[slice, ...]:
-    firsts = [max(0, min(int(s), n - k)) for s, n, k in zip(starts, array.shape, sizes, strict=True)]
+    firsts = [
+        max(0, min(int(s), n - k)) for s, n, k in zip(starts, array.shape, sizes, strict=True)
+    ]
     return tuple(slice(first, first + size) for first, size in zip(firsts, sizes, strict=True))
 
 
@@ -170,7 +182,9 @@ class Writer:
         return self.binary(name, counter, self.constant(pick([1, 2, 3]))) if name else counter
 
     def starts(self, x: Value) -> list[Value]:
-        moving = [d == 0 or (not self.is_tidy and self.chance.random() < 0.3) for d in range(len(x.shape))]
+        moving = [
+            d == 0 or (not self.is_tidy and self.chance.random() < 0.3) for d in range(len(x.shape))
+        ]
         return [self.index() if moves else self.constant(0) for moves in moving]
 
     def read(self, x: Value, shape: Shape) -> Value:
@@ -307,7 +321,9 @@ class Writer:
             result = self.op("select", [where, *sides], x.shape, np.where)
         elif kind == "flat":
             flat = self.reshape(x, (int(np.prod(x.shape)),))
-            result = self.reshape(self.update(flat, self.compute((2,), 1), self.starts(flat)), x.shape)
+            result = self.reshape(
+                self.update(flat, self.compute((2,), 1), self.starts(flat)), x.shape
+            )
         elif kind == "back":
             starts = self.starts(x)
             part = self.changed(self.slice(x, starts, (2, *x.shape[1:])), 0)
@@ -318,7 +334,9 @@ class Writer:
             self.visible.append(result)
         return result
 
-    def nested(self, text: str, shapes: Sequence[Value], run: Callable[[Values], Any]) -> list[Value]:
+    def nested(
+        self, text: str, shapes: Sequence[Value], run: Callable[[Values], Any]
+    ) -> list[Value]:
         results = [self.value(x.shape) for x in shapes]
         self.lines.append(f"{names(results)} = {text} -> ({types(results)})")
         self.steps.append(lambda v: v.update(zip((x.name for x in results), run(v), strict=True)))
@@ -334,7 +352,9 @@ class Writer:
                 branches.append(Writer(self.chance, self).finish(handed))
                 continue
             inner = Writer(self.chance, self)
-            branches.append(inner.finish(inner.block(state, self.chance.randint(0, 2), depth, turns)))
+            branches.append(
+                inner.finish(inner.block(state, self.chance.randint(0, 2), depth, turns))
+            )
         regions = ", ".join(f"{{\n{text}\n}}" for text, _ in branches)
 
         def run(values: Values) -> list[Array]:
@@ -360,7 +380,9 @@ class Writer:
         body.visible += [x for x in carried[1:] if self.chance.random() < 0.7]
         body.counters.append(carried[0])
         nexts = body.block(carried[1:], self.chance.randint(1, 4), depth, turns * max(count, 1))
-        test_text, goes_on = test.finish([test.compare("LT" if step > 0 else "GT", carried[0], limit)])
+        test_text, goes_on = test.finish(
+            [test.compare("LT" if step > 0 else "GT", carried[0], limit)]
+        )
         body_text, turn = body.finish([body.binary("add", carried[0], body.constant(step)), *nexts])
         label = f"^bb0({declared(carried)}):"
 
