@@ -69,8 +69,8 @@ def argmax_cases() -> Iterator[Case]:
 
 
 # The product is needed after its epilogue too, and so is a value from the middle of that.
-EPILOGUE = """func.func @main(%a: T[BATCH,ROWS,DEPTH], %b: T[BATCH,DEPTH,COLUMNS], %bias: T[COLUMNS],
-    %turned: T[BATCH,COLUMNS,ROWS]) -> (T[SHAPE], pred[SHAPE], T[SHAPE]) {
+EPILOGUE = """func.func @main(%a: T[BATCH,ROWS,DEPTH], %b: T[BATCH,DEPTH,COLUMNS],
+    %bias: T[COLUMNS], %turned: T[BATCH,COLUMNS,ROWS]) -> (T[SHAPE], pred[SHAPE], T[SHAPE]) {
   %c = stablehlo.dot_general %a, %b, batching_dims = [0] x [0], contracting_dims = [2] x [1]
       : (T[BATCH,ROWS,DEPTH], T[BATCH,DEPTH,COLUMNS]) -> T[SHAPE]
   %biases = stablehlo.broadcast_in_dim %bias, dims = [2] : (T[COLUMNS]) -> T[SHAPE]

@@ -17,7 +17,8 @@
 #define AREA_SIZE (RIG_MEMORY_SIZE / AREAS)
 #define VMEM_AREAS (8 << 20)
 
-#define LINK VTPU_ISA_LINK
+#define LINK(op, a, b, c) \
+    ((int64_t)VTPU_ISA_LINK((unsigned)(op), (unsigned)(a), (unsigned)(b), (unsigned)(c)))
 #define AXES(planes, rows, columns) \
     VTPU_ISA_AXES(VTPU_AXIS_##planes, VTPU_AXIS_##rows, VTPU_AXIS_##columns)
 

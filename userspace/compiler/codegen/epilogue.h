@@ -18,10 +18,10 @@ void epilogue_begin(struct epilogue *epilogue, struct space *space, const int *d
                     struct ir_op *product);
 
 /*
- * For the space's current block, which lies at `sums` in rows that are `stride` bytes apart. The
+ * For the space's current block, which starts `at` in rows that are `stride` bytes apart. The
  * dimensions of `row_groups` come before those of `column_groups` in the space.
  */
 void epilogue_emit(struct epilogue *epilogue, unsigned row_groups, unsigned column_groups,
-                   enum vtpu_isa_type type, struct kir_pointer sums, int64_t stride);
+                   enum vtpu_isa_type type, struct kir_pointer at, int64_t stride);
 
 #endif

@@ -120,7 +120,7 @@ struct link *link_of_op(struct links *links, const struct ir_op *op, struct link
                                   .sources = {operands[0]}},
                     NULL);
     if (vector_op_swaps(op))
-        return link_compute(links, vector_op_of(op), (struct link *[]){operands[1], operands[0]});
+        return link_compute(links, vector_op_of(op), (struct link *[3]){operands[1], operands[0]});
     return link_compute(links, vector_op_of(op), operands);
 }
 

@@ -181,19 +181,23 @@ static struct link *region_link(struct reduction *r, struct links *links,
 static void combine(struct reduction *r, struct links *links, struct link **arguments)
 {
     const struct ir_region *region = r->op->regions[0];
-    LIST(struct link *) made = {0};
+    int count = 0;
 
     if (r->combiner) {
         arguments[0] = link_compute(links, r->combiner, arguments);
         return;
     }
+    for (const struct ir_op *op = region->first; op != region->last; op = op->next)
+        count++;
+
+    struct link **made = ARENA_NEW(r->e->arena, struct link *, count), **next = made;
+
     for (const struct ir_op *op = region->first; op != region->last; op = op->next) {
         struct link *operands[3] = {0};
 
         for (int i = 0; i < op->operand_count; i++)
-            operands[i] = region_link(r, links, op->operands[i], arguments, made.at);
-        LIST_PUSH(r->e->arena, &made,
-                  op->code == IR_CONSTANT ? NULL : link_of_op(links, op, operands));
+            operands[i] = region_link(r, links, op->operands[i], arguments, made);
+        *next++ = op->code == IR_CONSTANT ? NULL : link_of_op(links, op, operands);
     }
 
     struct link **results = ARENA_NEW(r->e->arena, struct link *, r->count);
@@ -201,7 +205,7 @@ static void combine(struct reduction *r, struct links *links, struct link **argu
     for (int i = 0; i < r->count; i++) {
         const struct ir_value *result = region->last->operands[i];
 
-        results[i] = region_link(r, links, result, arguments, made.at);
+        results[i] = region_link(r, links, result, arguments, made);
         /* Another result may be stored over an argument before this one is. */
         if (result->region == region)
             results[i] = link_compute(links, VTPU_VOP_COPY, &results[i]);

@@ -119,6 +119,9 @@ INLINE int64_t keep_to_tile(const struct chain_window *w, int d, uint64_t row, u
     const int64_t after = (1 << log_period) - 1 - before;
     int64_t more = step == 1 ? after : step > 0 ? after / step : step ? before / -step : *size;
 
+    /* With one tile in each row of tiles, the rows run on evenly into the next. */
+    if (!across && step == 1 && w->pitch == 1 && !w->log_p)
+        more = *size;
     if (d == CHAIN_ROWS && axis == w->axes[CHAIN_COLUMNS])
         more = 0;
     if (*size > more)
@@ -340,7 +343,8 @@ bool chain_window_open(struct step *step, struct chain_window *w, const struct c
         out->at = within_range(w, piece);
         out->stride = piece.rows > 1 ? piece.row_stride : passage.slot_stride;
         if (out->at) {
-            if (!w->keeps_pace)
+            /* The host does not follow the short rows of tiles that are mostly padding. */
+            if (!w->keeps_pace || (w->is_tiled && out->stride >= 2 * passage.slot_stride))
                 plan_prefetches(&passage, piece);
             return true;
         }
