@@ -166,8 +166,69 @@ def blocked_product_cases() -> Iterator[Case]:
         yield from op_cases(f"blocked product of {given} to {wanted}", op, product, *operands)
 
 
+def fitted_product(
+    name: str, element: str, shapes: list[tuple[int, ...]], batching: int, order: list[int]
+) -> Case:
+    """The operands are widened to f32 first, and the result is transposed."""
+    a, b = (data(element, *shape, top=3) for shape in shapes)
+    wide = [x.astype(np.float32) for x in (a, b)]
+    c = wide[0] @ wide[1]
+    result, dims = c.transpose(order), list(range(batching))
+    program = f"""func.func @main(%a: {type_of(a)}, %b: {type_of(b)}) -> {type_of(result)} {{
+      %x = stablehlo.convert %a : ({type_of(a)}) -> {type_of(wide[0])}
+      %y = stablehlo.convert %b : ({type_of(b)}) -> {type_of(wide[1])}
+      %c = stablehlo.dot_general %x, %y, batching_dims = {dims} x {dims},
+          contracting_dims = [{batching + 1}] x [{batching}]
+          : ({type_of(wide[0])}, {type_of(wide[1])}) -> {type_of(c)}
+      %r = stablehlo.transpose %c, dims = {order} : ({type_of(c)}) -> {type_of(result)}
+      return %r : {type_of(result)}
+    }}"""
+    return Case(f"{name} of {element}, stored as {order}", program, [Run([a, b], [result])])
+
+
+def fitted_product_cases() -> Iterator[Case]:
+    for element in "f32", "f16", "s8", "u8":
+        yield fitted_product("a product", element, [(70, 330), (330, 150)], 0, [1, 0])
+        yield fitted_product("a streamed product", element, [(2, 600), (600, 260)], 0, [0, 1])
+        yield fitted_product("small products", element, [(700, 9, 10), (700, 10, 7)], 1, [0, 2, 1])
+        yield fitted_product("tiny products", element, [(21, 3, 2), (21, 2, 3)], 1, [1, 2, 0])
+        shapes = [(3, 5, 20, 33), (3, 5, 33, 18)]
+        yield fitted_product("batched products", element, shapes, 2, [0, 2, 1, 3])
+
+
+RECURRENCE = """func.func @main(%first: STATE, %w: WEIGHTS) -> STATE {
+  %zero = stablehlo.constant dense<0> : s32[]
+  %r:2 = stablehlo.while(%i = %zero, %h = %first) : s32[], STATE
+  cond {
+    %turns = stablehlo.constant dense<3> : s32[]
+    %more = stablehlo.compare LT, %i, %turns : (s32[], s32[]) -> pred[]
+    stablehlo.return %more : pred[]
+  } do {
+    %one = stablehlo.constant dense<1> : s32[]
+    %j = stablehlo.add %i, %one : s32[]
+    %next = stablehlo.dot_general %h, %w, contracting_dims = [1] x [SUMMED]
+        : (STATE, WEIGHTS) -> STATE
+    stablehlo.return %j, %next : s32[], STATE
+  }
+  return %r#1 : STATE
+}"""
+
+
+def recurrence_cases() -> Iterator[Case]:
+    """The weights are packed into panels before the loop, if they are whole ones."""
+    for element, rows, size in ("f32", 11, 48), ("s32", 30, 400), ("f64", 9, 80), ("f32", 16, 40):
+        first, weights = data(element, rows, size, top=1), data(element, size, size, top=1)
+        for summed, w in enumerate((weights, weights.T)):
+            program = RECURRENCE.replace("STATE", type_of(first)).replace("SUMMED", str(summed))
+            program = program.replace("WEIGHTS", type_of(weights))
+            run = Run([first, weights], [first @ w @ w @ w])
+            yield Case(f"recurrence on {type_of(first)} along {summed}", program, [run])
+
+
 def all_cases() -> Iterator[Case]:
     yield from stripe_cases()
     yield from part_cases()
     yield from thin_product_cases()
     yield from blocked_product_cases()
+    yield from fitted_product_cases()
+    yield from recurrence_cases()

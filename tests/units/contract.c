@@ -306,6 +306,27 @@ static void products_side_by_side(void **state)
     }
 }
 
+/* The unit has no need to pack such a b. */
+static void factors_in_panels(void **state)
+{
+    for (size_t t = 0; t < COUNT(types); t++) {
+        const int64_t n = 16 * rig_between(1, 9), k = rig_between(1, 250);
+        struct product p = {VTPU_OP_CONTRACT, types[t][0], 2, 26, n, k};
+
+        p.a = random_factor(types[t][1], 0, (int64_t[]){2, p.m, k}, -1);
+        p.b = (struct factor){types[t][2],
+                              VTPU_SPACE_MEMORY,
+                              RIG_MEMORY + HALF,
+                              VTPU_ISA_TILE(8, 4, 0),
+                              9,
+                              .row = 5,
+                              .rank = 3,
+                              {{2, BYTES, HALF / 2}, {k, ROWS, 1}, {n, COLUMNS, 1}}};
+        rig.scattered = false;
+        check(&p);
+    }
+}
+
 /* The windows of a 3 by 3 filter overlap, and their rows are short runs. */
 static void convolutions(void **state)
 {
@@ -429,7 +450,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(packed_products),       cmocka_unit_test(thin_products),
         cmocka_unit_test(products_side_by_side), cmocka_unit_test(convolutions),
-        cmocka_unit_test(sizes_are_limited),     cmocka_unit_test(bad_products_fault),
+        cmocka_unit_test(factors_in_panels),     cmocka_unit_test(sizes_are_limited),
+        cmocka_unit_test(bad_products_fault),
     };
 
     return rig_run_tests(tests, COUNT(tests));

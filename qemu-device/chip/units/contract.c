@@ -44,40 +44,65 @@ struct plan {
 _Static_assert(PLAN_SIZE(2 * PARTS * VTPU_ISA_MAX_CONTRACT_SIDE) <= UNIT_CONTRACT_PLAN_SIZE,
                "the room holds any plan");
 
-/* Lists the addresses of the elements that `rank` dimensions reach from `at`, less `origin`. */
+/* The bytes from the start of a tiled array to a place on its rows or its columns. */
+static inline int64_t offset_in_tiles(const struct dma_layout *s, int width, int axis, int64_t at)
+{
+    const int64_t within = at & ((1 << (axis == VTPU_AXIS_ROWS ? s->log_h : s->log_w)) - 1);
+    const int64_t packed = within & ((1 << s->log_p) - 1);
+
+    if (axis == VTPU_AXIS_COLUMNS)
+        return (((at - within) << s->log_h) + (within << s->log_p)) * width;
+    return (((at - within) * s->pitch + within - packed) << s->log_w | packed) * width;
+}
+
+/* Lists the offsets of the elements that `rank` dimensions reach from `at`, which has `offset`. */
 static int64_t *list_offsets(const struct dma_transfer *transfer, const struct dma_dim *dims,
-                             int rank, int64_t *at, int64_t origin, int64_t *list)
+                             int rank, int64_t *at, int64_t offset, int64_t *list)
 {
     if (rank == 0) {
-        *list = dma_address(transfer, DMA_FROM, at) - origin;
+        *list = offset;
         return list + 1;
     }
 
-    const int axis = dims->axis[DMA_FROM];
-    const int64_t step = dims->step[DMA_FROM], start = at[axis];
+    const struct dma_layout layout = transfer->sides[DMA_FROM];
+    const int axis = dims->axis[DMA_FROM], width = transfer->width;
+    const int64_t size = dims->size, step = dims->step[DMA_FROM], start = at[axis];
     int64_t *const first = list;
 
-    /* Along bytes the first item's offsets repeat. */
-    if (axis == VTPU_AXIS_BYTES) {
-        list = list_offsets(transfer, dims + 1, rank - 1, at, origin, list);
-        if (rank == 1) {
-            for (int64_t i = 1, offset = *first; i < dims->size; i++)
-                *list++ = offset += step;
-            return list;
-        }
-        for (int64_t i = 0, count = (list - first) * (dims->size - 1); i < count; i++)
-            *list++ = first[i] + step;
-        return list;
+    /* Along bytes, and from tile to tile, the offsets of the first few items repeat. */
+    int64_t listed = 1, shift = step;
+
+    if (axis != VTPU_AXIS_BYTES) {
+        const int64_t period = 1 << (axis == VTPU_AXIS_ROWS ? layout.log_h : layout.log_w);
+
+        listed = least(period, size);
+        offset -= offset_in_tiles(&layout, width, axis, start);
+        if (size > period)
+            shift = offset_in_tiles(&layout, width, axis, start + period * step) -
+                    offset_in_tiles(&layout, width, axis, start);
     }
-    for (int64_t i = 0; i < dims->size; i++) {
-        at[axis] = start + i * step;
+    for (int64_t i = 0; i < listed; i++) {
+        const int64_t place = start + i * step;
+        const int64_t moved =
+            offset + (axis == VTPU_AXIS_BYTES ? 0 : offset_in_tiles(&layout, width, axis, place));
+
+        at[axis] = place;
         if (rank == 1)
-            *list++ = dma_address(transfer, DMA_FROM, at) - origin;
+            *list++ = moved;
         else
-            list = list_offsets(transfer, dims + 1, rank - 1, at, origin, list);
+            list = list_offsets(transfer, dims + 1, rank - 1, at, moved, list);
     }
     at[axis] = start;
-    return list;
+
+    const int64_t count = list - first, total = count / listed * size;
+
+    if (count == 1)
+        for (int64_t i = 1, next = *first; i < total; i++)
+            first[i] = next += shift;
+    else
+        for (int64_t i = count; i < total; i++)
+            first[i] = first[i - count] + shift;
+    return first + total;
 }
 
 /* Finds one part's runs, and widens the factor's reach by it. */
@@ -159,7 +184,7 @@ static bool plan_factor(struct step *step, const struct op_factor *op,
         }
         if (size != out->parts[part].count)
             return step_bad_operand(step);
-        list_offsets(&decoded.transfer, first, (int)(dim - first), at, out->origin,
+        list_offsets(&decoded.transfer, first, (int)(dim - first), at, 0,
                      plan->offsets + out->parts[part].first);
         measure_part(plan, out, part,
                      dim > first ? step_of_runs(&decoded.transfer, dim - 1)

@@ -69,7 +69,8 @@ static inline struct unit_offsets some_of(struct unit_offsets all, int64_t first
 
 /* Columns of a last panel that are beyond the piece become 0, unless its lines are plain rows. */
 bool contract_pack(const struct contraction *p, const struct piece *piece);
-/* Lists the cache lines that the piece lies in, as far as there is room. Gives the list's new end.
+/* Lists the pairs of cache lines that the piece lies in, as far as there is room. Gives the list's
+ * new end.
  */
 uintptr_t *contract_list_lines(const struct piece *piece, uintptr_t *list, const uintptr_t *limit);
 

@@ -21,8 +21,7 @@ enum {
     CROSSING_BAND_ROWS = 48, /* and whole cache lines, where a's columns are what lies together */
     STRIP_UNIT_BYTES = 256,  /* of a row: the widest tile of any host */
     STRIP_BYTES = 80 << 10,
-    CACHED_BYTES = 16 << 10,   /* a factor this small is not worth asking for */
-    LARGE_A_BYTES = 200 << 10, /* a packed a this large does not stay in the second cache */
+    CACHED_BYTES = 16 << 10, /* a factor this small is not worth asking for */
     ACROSS_BAND_BYTES = 16 << 10,
     ACROSS_COLUMNS = 128,
 };
@@ -42,6 +41,7 @@ struct packing {
     int band_rows, bands, strip_columns;
     int64_t a_stride, panel_stride;
     bool keeps_a; /* all its bands, for later strips; else each takes the last one's place */
+    bool packs_b;
     bool asks_for_a, asks_for_b;
     /* Whether the current strip, and each band, has been squeezed. */
     bool strip_is_squeezed, band_is_squeezed[VTPU_ISA_MAX_CONTRACT_SIDE / BAND_ROWS + 1];
@@ -91,6 +91,9 @@ static struct piece slice_of_b(const struct packing *s, struct b_strip strip, in
 
 static bool pack_slice(const struct packing *s, struct b_strip strip, int slice, int slices)
 {
+    if (!s->packs_b)
+        return true;
+
     const struct piece piece = slice_of_b(s, strip, slice, slices);
 
     return contract_pack(s->p, &piece);
@@ -149,15 +152,10 @@ static const uintptr_t *list_wanted(const struct packing *s, struct b_strip stri
     uintptr_t *list = p->room->wanted, *limit = list + UNIT_CONTRACT_WANTED;
 
     *list++ = (uintptr_t)p->room;
-    if (user.batch < p->batches) {
+    if (user.batch < p->batches && user.column == 0 && s->asks_for_a) {
         const struct piece piece = band_of_a(s, user.batch, is_last ? 0 : band + 1);
 
-        if (user.column == 0 && s->asks_for_a)
-            list = contract_list_lines(&piece, list, limit);
-        if (s->keeps_a && !s->squeezed && p->m * s->a_stride >= LARGE_A_BYTES)
-            for (int64_t i = 0; i < piece.lines.count * s->a_stride && list < limit;
-                 i += UNIT_CACHE_LINE)
-                *list++ = (uintptr_t)piece.to + i;
+        list = contract_list_lines(&piece, list, limit);
     }
     if (has_next && s->asks_for_b) {
         const struct piece piece = slice_of_b(s, next, band, s->bands);
@@ -215,6 +213,22 @@ static bool is_worth_asking_for(const struct factor *f)
            (int64_t)f->batches.count * f->own.count * f->k.count * f->width > CACHED_BYTES;
 }
 
+/* Whether b lies as it would be packed, as the compiler has a loop's weights lie. */
+static bool lies_in_panels(const struct contraction *p)
+{
+    const struct factor *b = &p->b;
+    const int64_t row = (int64_t)VTPU_ISA_PANEL * p->width;
+    bool lies = b->is_whole && !b->convert && p->n % VTPU_ISA_PANEL == 0;
+
+    for (int i = p->k - 1; lies && i > 0; i--)
+        lies = b->k.at[i] == i * row;
+    for (int i = 0; lies && i < p->n; i += VTPU_ISA_PANEL)
+        lies =
+            b->own.run[i] >= VTPU_ISA_PANEL &&
+            (i == 0 || b->own.at[i] - b->own.at[i - VTPU_ISA_PANEL] == b->own.at[VTPU_ISA_PANEL]);
+    return lies;
+}
+
 static struct packing choose_packing(const struct contraction *p)
 {
     const int unit = STRIP_UNIT_BYTES / p->width;
@@ -223,13 +237,16 @@ static struct packing choose_packing(const struct contraction *p)
         .squeezed = p->step->path->squeezes->find(p->type, p->a.type, p->b.type),
         .band_rows = p->a.own.longest > p->a.k.longest ? CROSSING_BAND_ROWS : BAND_ROWS,
         .asks_for_a = is_worth_asking_for(&p->a),
-        .asks_for_b = is_worth_asking_for(&p->b),
+        .packs_b = !lies_in_panels(p),
     };
 
     s.k = s.squeezed ? (int)round_up(p->k, s.squeezed->terms) : p->k;
     s.bands = (p->m - 1) / s.band_rows + 1;
     s.a_stride = row_stride((int64_t)s.k * p->width);
     s.panel_stride = (int64_t)s.k * VTPU_ISA_PANEL * p->width;
+    s.asks_for_b = s.packs_b && is_worth_asking_for(&p->b);
+    if (!s.packs_b && p->n > VTPU_ISA_PANEL)
+        s.panel_stride = p->b.own.at[VTPU_ISA_PANEL];
 
     const int units = STRIP_BYTES / STRIP_UNIT_BYTES / s.k;
 
@@ -241,18 +258,29 @@ static struct packing choose_packing(const struct contraction *p)
     return s;
 }
 
+/* The strip that starts there, which is to be packed into `room` unless it is packed already. */
+static struct b_strip strip_at(const struct packing *s, int batch, int column, uint8_t *room)
+{
+    const struct factor *b = &s->p->b;
+
+    if (s->packs_b || batch == s->p->batches)
+        return (struct b_strip){batch, column, room};
+    return (struct b_strip){batch, column,
+                            (uint8_t *)(b->host + b->batches.at[batch] + b->own.at[column])};
+}
+
 bool contract_packed(const struct contraction *p)
 {
     struct packing s = choose_packing(p);
-    struct b_strip strip = {0, 0, p->room->strips[0]};
+    struct b_strip strip = strip_at(&s, 0, 0, p->room->strips[0]);
 
     if (!pack_slice(&s, strip, 0, 1))
         return false;
     while (strip.batch < p->batches) {
         const bool ends_batch = strip.column + s.strip_columns >= p->n;
-        const struct b_strip next = {strip.batch + ends_batch,
-                                     ends_batch ? 0 : strip.column + s.strip_columns,
-                                     p->room->strips[strip.panels == p->room->strips[0]]};
+        const struct b_strip next =
+            strip_at(&s, strip.batch + ends_batch, ends_batch ? 0 : strip.column + s.strip_columns,
+                     p->room->strips[strip.panels == p->room->strips[0]]);
 
         s.strip_is_squeezed = s.squeezed && squeeze_strip(&s, strip);
         for (int band = 0; band < s.bands; band++)

@@ -5,7 +5,7 @@
 #include "chip/units/contract.h"
 
 #define WORK_FOR_CUT 16
-#define MOST_IN_LINE 256 /* cache lines that are listed for each line of a piece */
+#define MOST_IN_LINE 256 /* pairs of cache lines that are listed for each line of a piece */
 
 static void load(const struct contraction *p, const struct piece *piece, uintptr_t from)
 {
@@ -81,7 +81,7 @@ bool contract_pack(const struct contraction *p, const struct piece *piece)
     return true;
 }
 
-/* Gives an offset in each cache line that the items lie in, if they start from `base`. */
+/* Gives an offset for each pair of cache lines that the items lie in, if they start from `base`. */
 static int list_in_line(uintptr_t base, struct unit_offsets items, int64_t *out_offsets)
 {
     uintptr_t last = 0;
@@ -92,11 +92,12 @@ static int list_in_line(uintptr_t base, struct unit_offsets items, int64_t *out_
 
         const uintptr_t start = base + items.at[i], end = start + (uintptr_t)(run - 1) * items.step;
 
-        for (uintptr_t line = start / UNIT_CACHE_LINE;
-             line <= end / UNIT_CACHE_LINE && count < MOST_IN_LINE; last = line++)
-            if (line != last)
-                out_offsets[count++] =
-                    (int64_t)(line * UNIT_CACHE_LINE + UNIT_CACHE_LINE / 2 - base);
+        for (uintptr_t line = start / UNIT_CACHE_LINE; line <= end / UNIT_CACHE_LINE; line++) {
+            if (line - last < 2 || count == MOST_IN_LINE)
+                continue;
+            last = line;
+            out_offsets[count++] = (int64_t)(line * UNIT_CACHE_LINE + UNIT_CACHE_LINE / 2 - base);
+        }
     }
     return count;
 }

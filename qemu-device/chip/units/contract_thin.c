@@ -7,7 +7,8 @@
 enum {
     WORD = 4,
     TILE_ROWS = 8,
-    AHEAD_BYTES = 8 << 10, /* of b, between asking the host for them and reading them */
+    ROWS_AT_ONCE = 2 * TILE_ROWS, /* hosts fetch two streams faster than one */
+    AHEAD_BYTES = 16 << 10,       /* of b, between asking the host for them and reading them */
     CACHED_BYTES = 64 << 10,
     OVERLAPPING_ROWS = 64, /* no more than these are likely to be the taps of a filter */
     COLUMNS_PACKED_AT_ONCE = 8,
@@ -49,6 +50,19 @@ static struct unit_thin begin_thin(const struct contraction *p)
         .c_stride = p->c_stride,
         .a_stride = round_up(p->k, UNIT_OCTET) * WORD,
     };
+}
+
+/* Whether the lines come in whole groups that have the same words, as a tile's packed rows do. */
+static bool lines_share_words(const struct factor *b, struct unit_offsets lines)
+{
+    const int terms = WORD / b->width;
+    bool shares = terms > 1 && lines.count % terms == 0 && b->host % WORD == 0;
+
+    for (int i = 0; shares && i < lines.count; i += terms)
+        shares = lines.at[i] % WORD == 0 && lines.step == b->width && lines.run[i] >= terms;
+    for (int i = 0; shares && i < b->batches.count; i++)
+        shares = b->batches.at[i] % WORD == 0;
+    return shares;
 }
 
 /* Readies the rows of one batch. */
@@ -101,7 +115,8 @@ bool contract_by_rows(const struct contraction *p)
     thin.columns = columns;
     thin.lines = p->b.k.at;
     thin.line_count = p->k;
-    thin.lines_at_once = is_cached ? p->k : TILE_ROWS;
+    thin.shares_words = lines_share_words(&p->b, p->b.k);
+    thin.lines_at_once = is_cached ? p->k : ROWS_AT_ONCE;
     thin.ahead = is_cached ? 0 : distance_ahead(p->b.k, row_bytes);
     thin.sums = p->room->strips[0];
     for (int batch = 0; batch < p->batches; batch++) {
@@ -148,6 +163,7 @@ bool contract_by_columns(const struct contraction *p)
     thin.octets = octets;
     thin.lines = p->b.own.at;
     thin.line_count = p->n;
+    thin.shares_words = lines_share_words(&p->b, p->b.own);
     thin.ahead = in_place ? distance_ahead(p->b.own, (int64_t)p->k * p->b.width) : 0;
     for (int batch = 0; batch < p->batches; batch++) {
         if (!begin_batch(p, batch, &thin))

@@ -49,7 +49,8 @@ struct unit_product {
     uint8_t *c;
     const uint8_t *a, *b;
     int64_t c_stride, a_stride, b_stride;
-    /* At least one cache line to ask the host for. They are taken in every few steps along k. */
+    /* At least one pair of cache lines to ask the host for. They are taken in every few steps along
+     * k. */
     const uintptr_t *wanted, *last_wanted;
 };
 
@@ -104,7 +105,8 @@ struct unit_thin {
     uintptr_t b;
     const int64_t *lines, *octets;
     int64_t line_count, octet_count;
-    int64_t ahead; /* from what is being read to what the host is asked for */
+    bool shares_words; /* the lines come in groups, whose spread elements fill the same words */
+    int64_t ahead;     /* from what is being read to what the host is asked for */
 
     /* Only where the lines are b's rows. */
     const uint16_t *columns; /* of c, at which the octets start; they may overlap */
@@ -126,7 +128,7 @@ struct unit_thins {
 
 #define UNIT_CONTRACT_PLAN_SIZE (128 << 10)
 #define UNIT_CONTRACT_STRIP_SIZE (256 << 10)
-#define UNIT_CONTRACT_WANTED 4096
+#define UNIT_CONTRACT_WANTED 2048
 
 /* Where a core packs the factors of a contract instruction. */
 struct unit_contract_room {

@@ -31,8 +31,9 @@ enum {
     TINY_C = 1024,
     TINY_C_CHAIN = 64,
 
-    PACKED_A_BYTES = 240 << 10, /* so much stays in the host's second cache, beside a strip of b */
-    ROW_UNIT = 24,              /* whole tiles of memory, and of any host's kernel */
+    PACKED_A_BYTES =
+        480 << 10, /* so much is read again, from the host's caches, for each strip of b */
+    ROW_UNIT = 24, /* whole tiles of memory, and of any host's kernel */
     COLUMN_UNIT = 64,
     LARGEST_C = 256 << 10,
     CACHED_ELEMENTS = 64 << 10, /* a block of several batches has no more of c */
@@ -177,14 +178,9 @@ static void choose_rows_and_columns(struct product *p)
                                 space_bound(space, N), p->method == PRODUCT_PACKED};
     const struct chunk unit = {ROW_UNIT,
                                p->method == PRODUCT_STREAMED ? TILE_COLUMNS : COLUMN_UNIT};
-    /* The host packs bytes as pairs. */
-    const int64_t packed =
-        bytes_of(p->a->type) == 1 && bytes_of(p->b->type) == 1 && p->type == VTPU_ISA_S32
-            ? 2
-            : bytes_of(p->type);
+    const int64_t a_elements = least(PACKED_A_BYTES / bytes_of(p->type), VTPU_ISA_MAX_CONTRACT_A);
     const double scale = sqrt(space->e->block_share);
-    struct chunk chunk = {
-        whole_units(scale * (double)least(side, PACKED_A_BYTES / packed / k), unit.rows)};
+    struct chunk chunk = {whole_units(scale * (double)least(side, a_elements / k), unit.rows)};
     const int64_t rows = at_least_1(least(chunk.rows, model.m));
     const int64_t widest = least(least(side, VTPU_ISA_MAX_ELEMENTS / k),
                                  least(VTPU_ISA_MAX_PRODUCTS / k, LARGEST_C) / rows);

@@ -221,6 +221,31 @@ static void keep_batches_apart(struct plan *plan, struct ir_builder *b, struct i
     }
 }
 
+/* The matrix unit would pack a loop's weights in every turn, so they are packed before the loop. */
+static void pack_before_loop(struct plan *plan, struct ir_op *op)
+{
+    struct ir_op *outermost = op;
+    int side, columns;
+
+    if (!product_wants_panels(op, &plan_value(plan, op->operands[0])->view,
+                              &plan_value(plan, op->operands[1])->view, &side, &columns))
+        return;
+
+    struct ir_value *weights = op->operands[side];
+    const struct ir_region *made_in = weights->op ? weights->op->parent : weights->region;
+
+    while (outermost->parent != made_in && outermost->parent->parent->code == IR_WHILE)
+        outermost = outermost->parent->parent;
+    if (outermost == op)
+        return;
+
+    struct ir_builder b = ir_builder_before(outermost);
+
+    op->operands[side] = copy(plan, &b, weights);
+    plan_home_of(plan, op->operands[side])->panels = columns + 1;
+    plan_view(plan, op->operands[side]);
+}
+
 /*
  * In a tiled table, the shape of an item that an index moves along itself depends on where it is,
  * and one that lies across the tiles takes a cache line for each element. A dense copy of the table
@@ -265,8 +290,10 @@ static void add_copies(struct plan *plan, struct ir_region *region)
             op->operands[0] = copy(plan, &b, op->operands[0]);
         if (op->code == IR_ROW_GATHER || op->code == IR_ROW_SCATTER)
             keep_items_together(plan, &b, op);
-        if (op->code == IR_DOT_GENERAL)
+        if (op->code == IR_DOT_GENERAL) {
             keep_batches_apart(plan, &b, op);
+            pack_before_loop(plan, op);
+        }
         if (op->code == IR_WHILE || op->code == IR_CASE)
             for (int i = 0; i < op->region_count; i++)
                 add_copies(plan, op->regions[i]);

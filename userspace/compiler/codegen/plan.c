@@ -150,6 +150,8 @@ bool plan_view(struct plan *plan, struct ir_value *value)
         if (home->innermost && home->place.kind == PLACE_VMEM && !home->needs_dense &&
             !home->irregular)
             v->view = view_turned(plan->arena, home->place, type, home->innermost - 1);
+        if (home->panels)
+            v->view = view_in_panels(plan->arena, home->place, type, home->panels - 1);
         v->view.is_vast =
             ir_is_static(type) &&
             ir_element_count(type) * ir_element_bytes(type->element) >= VAST_ARRAY_SIZE;

@@ -45,6 +45,7 @@ struct home {
     bool needs_dense;   /* a reshape reads across its rows */
     int batch_rank;     /* so many first dimensions are a product's batches */
     int innermost;      /* in VMEM: one more than a dimension that is best laid out last, or 0 */
+    int panels;         /* one more than the dimension that it keeps in a product's panels, or 0 */
     bool irregular;     /* its arrays differ in their bounds */
     double tiling_loss; /* in ns, that loops would lose if it were a tiled result */
     bool is_in_loop, is_public; /* a kernel in a loop uses it; a core but the first may */

@@ -9,7 +9,9 @@ enum {
     SHORTEST_RUN = 8, /* of adjacent elements, for a host to take them as a vector */
     SHORTEST_IN_LANES = 16,
     TILE_COLUMNS = 128,
-    RESULT = 2, /* as a side, after the two operands */
+    MOST_ROWS_FOR_PANELS = 96,
+    LARGEST_IN_PANELS = 4 << 20, /* bytes; a larger copy would not stay in the host's caches */
+    RESULT = 2,                  /* as a side, after the two operands */
 };
 
 /* What a dimension is to the op. The first two are the operands' own, by their sides. */
@@ -150,7 +152,30 @@ static int side_of_b(const struct survey *s, enum product_method method)
         if (d->role < SUMMED && d->size.bound > 1 &&
             (!innermost || d->of[RESULT] > innermost->of[RESULT]))
             innermost = d;
-    return (int)innermost->role;
+    return innermost ? (int)innermost->role : s->wide;
+}
+
+bool product_wants_panels(const struct ir_op *op, const struct view *lhs, const struct view *rhs,
+                          int *out_side, int *out_columns)
+{
+    const enum vtpu_isa_type type = type_of_sums(op);
+    struct survey s;
+
+    survey(&s, op, (const struct view *[]){lhs, rhs});
+
+    const int b = side_of_b(&s, choose_method(&s, type));
+    const struct ir_value *matrix = op->operands[b];
+    const struct ir_ints summed =
+        ir_ints(op, b ? IR_ATTR_RHS_CONTRACTING_DIMENSIONS : IR_ATTR_LHS_CONTRACTING_DIMENSIONS);
+
+    if (s.sizes[BATCHED] != 1 || s.sizes[!b] <= FEW || s.sizes[!b] > MOST_ROWS_FOR_PANELS ||
+        s.sizes[b] <= FEW || type_of(matrix) != type || matrix->type->rank != 2 ||
+        summed.count != 1 || !ir_is_static(matrix->type))
+        return false;
+    *out_side = b;
+    *out_columns = !summed.at[0];
+    return matrix->type->dims[*out_columns].bound % VTPU_ISA_PANEL == 0 && s.sizes[SUMMED] > 0 &&
+           s.sizes[b] * s.sizes[SUMMED] * (double)bytes_of(type) <= LARGEST_IN_PANELS;
 }
 
 /* Adds the dimensions in a role to the space, those that move furthest in one side first. */

@@ -35,6 +35,12 @@ struct product {
 
 enum product_method product_method_of(const struct ir_op *op, const struct view *lhs,
                                       const struct view *rhs);
+/*
+ * Whether packing b is so large a share of the product's work that a loop should do it only once.
+ * If so, gives which operand that is, and which of its two dimensions is n.
+ */
+bool product_wants_panels(const struct ir_op *op, const struct view *lhs, const struct view *rhs,
+                          int *out_side, int *out_columns);
 /* Leaves the space ready for the result's walks. */
 void product_begin(struct product *p, struct emitter *e, struct ir_op *op);
 /* Once the space is simplified. */

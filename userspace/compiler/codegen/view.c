@@ -74,6 +74,18 @@ struct view view_dense(struct arena *arena, struct place place, const struct ir_
     return (struct view){.place = place, .strides = strides};
 }
 
+/* A panel's row is a tile of 16 by 1, and the panel a row of such tiles. */
+struct view view_in_panels(struct arena *arena, struct place place, const struct ir_type *type,
+                           int columns)
+{
+    struct stride *strides = ARENA_NEW(arena, struct stride, 2);
+
+    strides[columns] = (struct stride){VTPU_AXIS_ROWS, TERM(1)};
+    strides[!columns] = (struct stride){VTPU_AXIS_COLUMNS, TERM(1)};
+    return (struct view){place, VTPU_ISA_TILE(__builtin_ctz(VTPU_ISA_PANEL), 0, 0),
+                         type->dims[!columns].bound, .strides = strides};
+}
+
 struct view view_turned(struct arena *arena, struct place place, const struct ir_type *type,
                         int innermost)
 {

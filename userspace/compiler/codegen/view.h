@@ -70,6 +70,9 @@ struct view {
 /* Row-major at its real sizes, with elements `spacing` bytes apart. A spacing of 0 is a splat. */
 struct view view_dense(struct arena *arena, struct place place, const struct ir_type *type,
                        int64_t spacing);
+/* A matrix as the matrix unit packs it, with dimension `columns` cut into whole panels. */
+struct view view_in_panels(struct arena *arena, struct place place, const struct ir_type *type,
+                           int columns);
 /* Dense too, but with that dimension last. */
 struct view view_turned(struct arena *arena, struct place place, const struct ir_type *type,
                         int innermost);

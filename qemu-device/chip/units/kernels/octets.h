@@ -66,6 +66,12 @@ ALWAYS_INLINE octet widen(struct form form, octet high)
     return (octet)((s32_octet)high >> 24);
 }
 
+/* One of the elements that share each word, counting from the lowest bits. */
+ALWAYS_INLINE octet widen_term(struct form form, octet words, int term)
+{
+    return widen(form, words << 8 * (4 - form.width * (term + 1)));
+}
+
 /* How far up a spread element must move in its word. */
 ALWAYS_INLINE u32 spread_shift(struct form form, uintptr_t at)
 {

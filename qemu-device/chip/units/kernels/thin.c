@@ -38,19 +38,27 @@ ALWAYS_INLINE octet *sums_of_row(const struct unit_thin *t, int64_t row)
     return (octet *)t->sums + row * ((t->octet_count + SUMS - 1) / SUMS * SUMS);
 }
 
-/* The offset is a multiple of the step, so the line alone says where a spread element's bits are.
+/*
+ * An octet of the line that is `term` lines after this one. Unless that is 0, they share their
+ * words. The offset is a multiple of the step, so the line alone says where a spread element's bits
+ * are.
  */
-ALWAYS_INLINE octet read_octet_of_line(struct form form, uintptr_t line, int64_t offset)
+ALWAYS_INLINE octet read_octet_of_line(struct form form, uintptr_t line, int64_t offset,
+                                       const int term, const int terms)
 {
+    if (terms > 1)
+        return widen_term(form, *(const octet *)(line + offset), term);
     if (form.step == form.width)
         return read_octet(form, line + offset);
-    return widen(form, *(const octet *)(line - line % 4 + offset)
-                           << ((octet){0} + spread_shift(form, line)));
+    return widen(form, *(const octet *)(line - line % 4 + offset) << spread_shift(form, line));
 }
 
-/* Adds b's rows from `first` to `end` to the sums of `rows` rows, at eight octets from the jth. */
+/*
+ * Adds b's rows from `first` to `end`, `terms` at a time, to the sums of `rows` rows, at eight
+ * octets from the jth.
+ */
 ALWAYS_INLINE void add_rows(struct form form, const struct unit_thin *t, int64_t row,
-                            const int rows, int64_t j, int64_t first, int64_t end)
+                            const int rows, const int terms, int64_t j, int64_t first, int64_t end)
 {
     const int width = SUMS / rows;
     const int64_t last = j + SUMS < t->octet_count ? j + SUMS : t->octet_count;
@@ -61,21 +69,25 @@ ALWAYS_INLINE void add_rows(struct form form, const struct unit_thin *t, int64_t
 
         UNROLLED for (int s = 0; s < SUMS; s++) sums[s] =
             first ? sums_of_row(t, row + s / width)[j + s % width] : (octet){0};
-        ONE_BY_ONE for (int64_t i = first; i < end; i++)
+        ONE_BY_ONE for (int64_t i = first; i < end; i += terms)
         {
-            const uintptr_t line = t->b + t->lines[i];
+            const uintptr_t line = t->b + t->lines[i], ahead = line + t->ahead;
+            const u32 *a = (const u32 *)(t->a + row * t->a_stride) + i;
 
             UNROLLED for (int v = 0; v < width; v++)
             {
-                const uintptr_t at = line + t->octets[j + v];
-                octet b;
+                const int64_t offset = t->octets[j + v];
 
                 if (v % octets_in_cache_line(form) == 0)
-                    __builtin_prefetch((const void *)(at + t->ahead), 0, 1);
-                b = read_octet_of_line(form, line, t->octets[j + v]);
-                UNROLLED for (int r = 0; r < rows; r++) sums[r * width + v] = multiply_add(
-                    form, (octet){0} + ((const u32 *)(t->a + (row + r) * t->a_stride))[i], b,
-                    sums[r * width + v]);
+                    __builtin_prefetch((const void *)(ahead + offset), 0, 1);
+                UNROLLED for (int term = 0; term < terms; term++)
+                {
+                    const octet b = read_octet_of_line(form, line, offset, term, terms);
+
+                    UNROLLED for (int r = 0; r < rows; r++) sums[r * width + v] = multiply_add(
+                        form, (octet){0} + *(const u32 *)((const u8 *)(a + term) + r * t->a_stride),
+                        b, sums[r * width + v]);
+                }
             }
         }
         UNROLLED for (int s = 0; s < SUMS; s++) sums_of_row(t, row + s / width)[j + s % width] =
@@ -98,7 +110,7 @@ ALWAYS_INLINE void store_sums(struct form form, const struct unit_thin *t)
     }
 }
 
-ALWAYS_INLINE void by_rows(struct form form, const struct unit_thin *thin)
+ALWAYS_INLINE void by_rows(struct form form, const struct unit_thin *thin, const int terms)
 {
     const struct unit_thin t = *thin;
 
@@ -107,11 +119,12 @@ ALWAYS_INLINE void by_rows(struct form form, const struct unit_thin *thin)
         for (int64_t j = 0; j < t.octet_count; j += SUMS) {
             int64_t row = 0;
 
-            ONE_BY_ONE for (; row + 4 <= t.m; row += 4) add_rows(form, &t, row, 4, j, first, end);
+            ONE_BY_ONE for (; row + 4 <= t.m; row += 4)
+                add_rows(form, &t, row, 4, 1, j, first, end);
             if (t.m & 2)
-                add_rows(form, &t, row, 2, j, first, end);
+                add_rows(form, &t, row, 2, terms, j, first, end);
             if (t.m & 1)
-                add_rows(form, &t, t.m - 1, 1, j, first, end);
+                add_rows(form, &t, t.m - 1, 1, terms, j, first, end);
         }
     }
     store_sums(form, &t);
@@ -147,8 +160,8 @@ static void store_totals(enum vtpu_isa_type type, bool accumulates, u32 *c, cons
 
 /* The totals over the octets from `first` to `end`, for `rows` rows and as many columns as fit. */
 ALWAYS_INLINE octet total_columns(struct form form, const struct unit_thin *t, int64_t row,
-                                  const int rows, const uintptr_t *lines, int64_t first,
-                                  int64_t end)
+                                  const int rows, const int terms, const uintptr_t *lines,
+                                  int64_t first, int64_t end)
 {
     const int width = SUMS / rows;
     octet sums[SUMS];
@@ -159,11 +172,12 @@ ALWAYS_INLINE octet total_columns(struct form form, const struct unit_thin *t, i
         const int64_t offset = t->octets[i];
 
         if ((uint64_t)i % octets_in_cache_line(form) == 0)
-            UNROLLED for (int v = 0; v < width; v++)
+            UNROLLED for (int v = 0; v < width; v += terms)
                 __builtin_prefetch((const void *)(lines[v] + offset + t->ahead), 0, 1);
         UNROLLED for (int v = 0; v < width; v++)
         {
-            const octet b = read_octet_of_line(form, lines[v], offset);
+            const octet b =
+                read_octet_of_line(form, lines[v - v % terms], offset, v % terms, terms);
 
             UNROLLED for (int r = 0; r < rows; r++) sums[r * width + v] = multiply_add(
                 form, ((const octet *)(t->a + (row + r) * t->a_stride))[i], b, sums[r * width + v]);
@@ -174,7 +188,7 @@ ALWAYS_INLINE octet total_columns(struct form form, const struct unit_thin *t, i
 
 /* Makes the elements of c in `rows` rows and eight columns from the jth. */
 ALWAYS_INLINE void add_columns(struct form form, const struct unit_thin *t, int64_t row,
-                               const int rows, int64_t j)
+                               const int rows, const int terms, int64_t j)
 {
     const int width = SUMS / rows, group = VTPU_ISA_LANES_GROUP / UNIT_OCTET;
     const int64_t last = j + SUMS < t->line_count ? j + SUMS : t->line_count;
@@ -191,7 +205,7 @@ ALWAYS_INLINE void add_columns(struct form form, const struct unit_thin *t, int6
         {
             const int64_t end = i + group < t->octet_count ? i + group : t->octet_count;
 
-            totals = add(form, totals, total_columns(form, t, row, rows, lines, i, end));
+            totals = add(form, totals, total_columns(form, t, row, rows, terms, lines, i, end));
         }
 
         const octet stored = totals;
@@ -208,29 +222,32 @@ ALWAYS_INLINE void add_columns(struct form form, const struct unit_thin *t, int6
     }
 }
 
-ALWAYS_INLINE void by_columns(struct form form, const struct unit_thin *thin)
+ALWAYS_INLINE void by_columns(struct form form, const struct unit_thin *thin, const int terms)
 {
     const struct unit_thin t = *thin;
 
     for (int64_t j = 0; j < t.line_count; j += SUMS) {
         int64_t row = 0;
 
-        ONE_BY_ONE for (; row + 4 <= t.m; row += 4) add_columns(form, &t, row, 4, j);
+        ONE_BY_ONE for (; row + 4 <= t.m; row += 4) add_columns(form, &t, row, 4, 1, j);
         if (t.m & 2)
-            add_columns(form, &t, row, 2, j);
+            add_columns(form, &t, row, 2, terms, j);
         if (t.m & 1)
-            add_columns(form, &t, t.m - 1, 1, j);
+            add_columns(form, &t, t.m - 1, 1, terms, j);
     }
 }
 
+#define RUN(kernel, form, thin)                                                                \
+    ((form).step > (form).width && (thin)->shares_words ? kernel(form, thin, 4 / (form).width) \
+                                                        : kernel(form, thin, 1))
 #define X(name, ...)                                            \
     static void name##_by_rows(const struct unit_thin *thin)    \
     {                                                           \
-        by_rows(FORM(__VA_ARGS__), thin);                       \
+        RUN(by_rows, FORM(__VA_ARGS__), thin);                  \
     }                                                           \
     static void name##_by_columns(const struct unit_thin *thin) \
     {                                                           \
-        by_columns(FORM(__VA_ARGS__), thin);                    \
+        RUN(by_columns, FORM(__VA_ARGS__), thin);               \
     }
 OCTET_FORMS(X)
 #undef X

@@ -17,7 +17,7 @@
 #define ACCUMULATORS 12
 #endif
 #define MOST_TILE_ROWS 12
-#define STEPS_TO_ASK 4 /* along k, for each cache line that a panel's tile asks for */
+#define STEPS_TO_ASK 4 /* along k, for each pair of cache lines that a panel's tile asks for */
 
 #define PACKS(type) ((int)(VTPU_ISA_PANEL * sizeof(type) / SIMD_BYTES))
 #define TILE_ROWS(type) (ACCUMULATORS / PACKS(type))
@@ -69,6 +69,7 @@ typedef int tile_runner(struct tile *tile, int64_t rows);
             UNROLLED for (int j = 0; j < (panels); j++)                                          \
             {                                                                                    \
                 __builtin_prefetch((const void *)*wanted, 0, 2);                                 \
+                __builtin_prefetch((const void *)(*wanted + UNIT_CACHE_LINE), 0, 2);             \
                 wanted += wanted < last_wanted;                                                  \
             }                                                                                    \
             UNROLLED for (int step = 0; step < STEPS_TO_ASK; step++)                             \
