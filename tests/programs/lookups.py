@@ -71,7 +71,10 @@ def gathers() -> Iterator[Case]:
                 [203, 1],
             ),
             lambda x, i: x[:, clamped(i, x.shape[1])],
-            *([data(element, 203, n, top=99), indices("s32", n, m)] for n, m in ((150, 700), (9, 5))),
+            *(
+                [data(element, 203, n, top=99), indices("s32", n, m)]
+                for n, m in ((150, 700), (9, 5))
+            ),
         )
     for axis in (0, 1):
         yield from op_cases(

@@ -161,5 +161,9 @@ def all_cases() -> Iterator[Case]:
         x[0, 0, -1] = x[0, 1, 777 : 777 + k] = 120
         x[1, 0] = keys(element, length)
         yield from op_cases(
-            f"top {k} of {length}", f"chlo.top_k {{k = {k} : i64}}", partial(top_k, k), [x], [x[:1, :, :k]]
+            f"top {k} of {length}",
+            f"chlo.top_k {{k = {k} : i64}}",
+            partial(top_k, k),
+            [x],
+            [x[:1, :, :k]],
         )

@@ -73,7 +73,7 @@ def pools() -> Iterator[Case]:
 
 
 def spread_pools() -> Iterator[Case]:
-    """As a strided pooling's gradient has: large enough for phases, and spread out in either way."""
+    """As a strided pooling's gradient has: large enough for phases, and spread out either way."""
     for number in range(10):
         steps, edges = between(1, 3, 2), [between(-2, 3, 2) for _ in range(2)]
         strides = [between(1, 2, 1)[0] if step == 1 else 1 for step in steps]

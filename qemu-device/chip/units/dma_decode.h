@@ -49,8 +49,8 @@ bool dma_decode(struct step *step, const struct op_window *op, const struct op_d
                 int64_t rank, int skipped, struct decoded *out);
 
 /*
- * Carries out a dma that is small and plain. For any other, faulty ones included, it gives false,
- * having moved at most some of the right elements.
+ * Carries out a dma that is small and plain. For any other, faulty ones included, it does nothing
+ * and gives false.
  */
 bool dma_move_if_small(struct step *step, const struct op_window *op, const struct op_dim *dims,
                        int64_t rank);

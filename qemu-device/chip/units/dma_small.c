@@ -38,7 +38,7 @@ static inline bool begin_side(struct step *step, const struct op_side *op, struc
     if ((uint64_t)op->space > VTPU_SPACE_UNCACHED || out->range.size == 0 || !is_near(op->address))
         return false;
     return !tile || (tile == VTPU_ISA_TILE(out->log_h, out->log_w, out->log_p) && out->log_h <= 3 &&
-                     out->log_w <= 7 && out->log_p <= out->log_h &&
+                     out->log_w <= 7 && out->log_p <= out->log_h && op->pitch > 0 &&
                      (uint64_t)(op->row | op->column | op->pitch) < MODEST);
 }
 
@@ -78,6 +78,21 @@ static inline int64_t find_piece(const struct small_side *s, int64_t axis, int64
            width * dma_tiled_offset(s->log_h, s->log_w, s->log_p, s->op->pitch, s->row, column);
 }
 
+/* Addresses only rise, so the window lies from its first element to its last. NULL: not at hand. */
+static inline const uint8_t *find_extent(struct small_side s, int64_t across_axis, int64_t columns,
+                                         int64_t down_axis, int64_t down_step, int64_t rows,
+                                         int width, int64_t *out_size)
+{
+    int64_t one = 1;
+    const int64_t first = find_piece(&s, across_axis, 0, width, &one);
+
+    next_row(&s, down_axis, down_step * (rows - 1));
+    *out_size = find_piece(&s, across_axis, columns - 1, width, &one) + width - first;
+    if (down_axis == VTPU_AXIS_BYTES && (down_step & (width - 1)))
+        return NULL;
+    return within(&s.range, first, *out_size, width);
+}
+
 bool dma_move_if_small(struct step *step, const struct op_window *op, const struct op_dim *dims,
                        int64_t rank)
 {
@@ -108,17 +123,25 @@ bool dma_move_if_small(struct step *step, const struct op_window *op, const stru
             (to.op->tile | from.op->tile ? MOST_TILED_ELEMENTS : MOST_ELEMENTS))
         return false;
 
+    /* Which ranges are at hand is chance, so a window that faults or overlaps must not come here.
+     */
+    int64_t to_size, from_size;
+    const uint8_t *written = find_extent(to, across->to_axis, across->size, down->to_axis,
+                                         down->to_step, down->size, width, &to_size);
+    const uint8_t *read = find_extent(from, across->from_axis, across->size, down->from_axis,
+                                      down->from_step, down->size, width, &from_size);
+
+    if (!written || !read || (written < read + from_size && read < written + to_size))
+        return false;
     for (int64_t row = 0; row < down->size; row++) {
         for (int64_t done = 0, count; done < across->size; done += count) {
             count = across->size - done;
 
             const int64_t to_address = find_piece(&to, across->to_axis, done, width, &count);
             const int64_t from_address = find_piece(&from, across->from_axis, done, width, &count);
-            uint8_t *target = within(&to.range, to_address, count * width, width);
-            const uint8_t *source = within(&from.range, from_address, count * width, width);
+            uint8_t *target = to.range.memory + (to_address - to.range.start);
+            const uint8_t *source = from.range.memory + (from_address - from.range.start);
 
-            if (!target || !source)
-                return false;
             if (count == 1)
                 dma_copy_element(target, source, width);
             else
