@@ -86,7 +86,9 @@ def in_lanes(element: str) -> Iterator[Case]:
     cases = partial(op_cases, tolerance=200 * epsilon(element))
     matrices = [normal(element, *shape) for shape in SHAPES_IN_LANES]
     yield from cases(f"QR of small {element}", call("Qr"), qr, *([a] for a in matrices))
-    yield from cases(f"LU of small {element}", call("LuDecomposition"), lu, *([a] for a in matrices))
+    yield from cases(
+        f"LU of small {element}", call("LuDecomposition"), lu, *([a] for a in matrices)
+    )
     yield from cases(
         f"product of reflections of small {element}",
         call("ProductOfElementaryHouseholderReflectors"),

@@ -23,6 +23,7 @@ static int64_t most_cost(const struct ir_algebra *call)
     if (call->routine == VTPU_AOP_DIAGONALIZE || call->routine == VTPU_AOP_BISECT)
         return VTPU_ISA_ALGEBRA_COST(lines, length, 16 * length);
     if (call->routine == VTPU_AOP_REFLECT)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): reflect has three matrices */
         return VTPU_ISA_ALGEBRA_COST(lines, length, call->matrices[1]->type->dims[ROWS].bound);
     return VTPU_ISA_ALGEBRA_COST(lines, length, lines);
 }

@@ -41,9 +41,9 @@ void SOLVER(cholesky)(const struct unit_problem *problem)
 
     /* A NaN in one pivot reaches all later ones. */
     pack last = get(a, a->lines - 1, a->lines - 1).re;
-    pack divisor = choose(last == last, splat(1), last);
+    pack divisor = choose(is_nan(last), last, splat(1));
 
-    for (int64_t j = 0; j < a->lines && any(last != last); j++)
+    for (int64_t j = 0; j < a->lines && any(is_nan(last)); j++)
         line_divide_by_real(a, j, (struct range){0, a->length}, &divisor);
 }
 

@@ -134,10 +134,16 @@ ALWAYS_INLINE pack magnitude(pack x)
     return only(~(words)splat(-0.0F), x);
 }
 
+ALWAYS_INLINE words is_nan(pack x)
+{
+    /* NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself */
+    return x != x;
+}
+
 /* Orders magnitudes as integers, with every NaN alike and above infinity. */
 ALWAYS_INLINE words rank_of(pack x)
 {
-    return choose_words(x == x, (words)magnitude(x), (words)splat(INFINITY) + 1);
+    return choose_words(is_nan(x), (words)splat(INFINITY) + 1, (words)magnitude(x));
 }
 
 ALWAYS_INLINE words larger(words a, words b)
