@@ -81,7 +81,7 @@ ALWAYS_INLINE u32 spread_shift(struct form form, uintptr_t at)
 /* Spread elements are read as the whole words that hold them, which are in the same pages. */
 ALWAYS_INLINE octet read_octet(struct form form, uintptr_t at)
 {
-    octet words;
+    octet words = {0};
 
     if (form.width == 4)
         return *(const octet *)at;
