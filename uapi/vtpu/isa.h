@@ -33,12 +33,12 @@
 #define VTPU_ISA_MAX_CONTRACT_SIDE 2048  /* each of a contract's batches, m and n */
 #define VTPU_ISA_MAX_CONTRACT_K 1024
 #define VTPU_ISA_MAX_CONTRACT_A (1U << 17) /* m * k */
-#define VTPU_ISA_MAX_PUSH (4U << 20)     /* bytes */
+#define VTPU_ISA_MAX_PUSH (4U << 20)       /* bytes */
 
-#define VTPU_ISA_PANEL 16      /* columns in a panel of a matrix product's right operand */
+#define VTPU_ISA_PANEL 16        /* columns in a panel of a matrix product's right operand */
 #define VTPU_ISA_LANES_GROUP 256 /* terms that a contract_lanes totals at a time */
-#define VTPU_ISA_TOTAL_SIZE 16 /* bytes of a scan's `totals` for each line, aligned to 8 */
-#define VTPU_ISA_LANES 32      /* partial results of a reduce_rows, a sum_rows or a matvec_lanes */
+#define VTPU_ISA_TOTAL_SIZE 16   /* bytes of a scan's `totals` for each line, aligned to 8 */
+#define VTPU_ISA_LANES 32 /* partial results of a reduce_rows, a sum_rows or a matvec_lanes */
 
 #define VTPU_ISA_HEADER(opcode, operands) ((__u32)(opcode) | (__u32)(operands) << 16)
 #define VTPU_ISA_OPCODE(header) ((header)&0xffff)
@@ -87,7 +87,7 @@
  *   take       is gather, but each vector's group is (address, type, axis, step, last). The type is
  *              s32, u32 or s64, and an index i counts as max(min(i, last), 0). No item is skipped.
  *   put        is scatter with such groups. It skips an item that has any index outside 0 to
- * `last`.
+ *              `last`.
  *
  * Vector. Works on blocks of `rows` by `columns` in VMEM, naturally aligned, whose rows are
  * `stride` bytes apart (not negative) and whose columns are adjacent. A source with a `step` of 0
@@ -106,18 +106,21 @@
  *   sum_columns     is reduce_columns likewise, with each column summed pairwise
  *   chain           runs a list of links, VTPU_ISA_LINKS, on each element of a block that has
  *                   `planes` as well. Its words are one for each link, and then all their
- * arguments. scan            gives the running add, mul, min or max of each row, or each column if
- * `down` is 1, for numbers of 32 or 64 bits. A line starts from the element at `initial`, or if
- * `resume` is not 0, from where a scan of as many lines left `totals`. A total of f32 is an f64. A
- * sum of f64 keeps the sum of its rounding errors beside it, and gives the two added, where that is
- * neither 0 nor a NaN. sort            makes an item, the s64 key << 32 | (u32)(first + column), of
- * each s32 in a block. It gives each row's `kept` least, in order and adjacent, with equal keys as
- * they came; then the greatest s64, if the row is shorter. `spare` is room for two rows of items.
- * It faults if that, `to` and the source overlap. merge           gives the `count` least of two
- * rising runs of s64, in order search          gives an s32 for each of `count` queries, which like
- * the table are s32 or s64. From low = 0 and high = `length`, each of `steps` takes the middle,
- * rounded down. That becomes high if the query is less than the table's element there, or equal and
- * `inclusive` is not 0, and otherwise low. The result is high.
+ *                   arguments.
+ *   scan            gives the running add, mul, min or max of each row, or each column if `down` is
+ *                   1, for numbers of 32 or 64 bits. A line starts from the element at `initial`,
+ *                   or if `resume` is not 0, from where a scan of as many lines left `totals`. A
+ *                   total of f32 is an f64. A sum of f64 keeps the sum of its rounding errors
+ *                   beside it, and gives the two added, where that is neither 0 nor a NaN.
+ *   sort            makes an item, the s64 key << 32 | (u32)(first + column), of each s32 in a
+ *                   block. It gives each row's `kept` least, in order and adjacent, with equal keys
+ *                   as they came; then the greatest s64, if the row is shorter. `spare` is room for
+ *                   two rows of items. It faults if that, `to` and the source overlap.
+ *   merge           gives the `count` least of two rising runs of s64, in order
+ *   search          gives an s32 for each of `count` queries, which like the table are s32 or s64.
+ *                   From low = 0 and high = `length`, each of `steps` takes the middle, rounded
+ *                   down. That becomes high if the query is less than the table's element there, or
+ *                   equal and `inclusive` is not 0, and otherwise low. The result is high.
  *
  * Matrix. c[m, n] = (accumulate ? c : 0) + a[m, k] * b[k, n], in VMEM, for f32, f64, s32 and s64.
  * Each element is one chain of fused multiply-adds in the order of k. Rows of c and a are `stride`
@@ -135,13 +138,12 @@
  *              `batches`, then to m, then to k, and b's to `batches`, k and n. Only one of those
  *              three may step along a factor's rows, and only one along its columns. Each chain
  *              starts from 0, and c is added to its end. A factor that overlaps c is unspecified.
- *   contract_lanes   is contract for f32 and s32, with m as for matvec. k is filled up with zeros to
- *                    a multiple of 8, and taken in groups of 256. In each, chain i has the terms
- *                    for which k % 8 is i, and then chain i + n is added to chain i for n = 4, 2, 1.
- *                    The groups' totals are added to 0 in order, and c to that.
- *   contract_across  gives contract's bits with the batches innermost: a is [m, k, batches], b is
- *                    [k, n, batches], and c has m * n rows of `batches` columns. m * k and k * n each
- *                    count as one side, both for its limit and for the steps along tiles.
+ *   contract_lanes   is contract for f32 and s32, with m as for matvec. k is filled up with zeros
+ * to a multiple of 8, and taken in groups of 256. In each, chain i has the terms for which k % 8 is
+ * i, and then chain i + n is added to chain i for n = 4, 2, 1. The groups' totals are added to 0 in
+ * order, and c to that. contract_across  gives contract's bits with the batches innermost: a is [m,
+ * k, batches], b is [k, n, batches], and c has m * n rows of `batches` columns. m * k and k * n
+ * each count as one side, both for its limit and for the steps along tiles.
  *
  * Algebra. Transforms or factors matrices of f32 or f64 in VMEM: see VTPU_ISA_ALGEBRA_OPS.
  *
@@ -167,9 +169,9 @@
 #define VTPU_ISA_REDUCTION type, rows, columns, to, from, stride
 #define VTPU_ISA_PRODUCT type, accumulate, m, n, k, c, c_stride, a, a_stride
 #define VTPU_ISA_STREAM VTPU_ISA_SIDE(b_), k_axis, k_step, n_axis, n_step
-#define VTPU_ISA_CONTRACT                                                        \
-    accumulate, c, type, c_stride, batches, m, n, k, a_type, VTPU_ISA_SIDE(a_), \
-    b_type, VTPU_ISA_SIDE(b_), a_rank
+#define VTPU_ISA_CONTRACT                                                               \
+    accumulate, c, type, c_stride, batches, m, n, k, a_type, VTPU_ISA_SIDE(a_), b_type, \
+        VTPU_ISA_SIDE(b_), a_rank
 
 /* What follows from a list of operands: "d, a, b", and 3. */
 #define VTPU_ISA_NAMES(...) VTPU_ISA_QUOTE(__VA_ARGS__)

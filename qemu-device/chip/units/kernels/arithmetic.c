@@ -52,10 +52,14 @@ static u64 signed_power(s64 base, s64 exponent)
 /*
  * Hosts have no vector division of integers, but an f64 quotient of 32-bit ones truncates exactly.
  * It is computed for every element, so a divisor that has a rule of its own is replaced by 1.
+ * Another core may be writing the divisor, and the host traps on a 64-bit one of 0. So the empty
+ * asm keeps the compiler from loading it a second time, after the test.
  */
 #define DIVISION(type, wide, is_signed)                                                       \
     ALWAYS_INLINE type divide_##type(type a, type b)                                          \
     {                                                                                         \
+        if (sizeof(type) == 8)                                                                \
+            __asm__("" : "+r"(b));                                                            \
         const bool negates = (is_signed) && b == (type)-1;                                    \
         const type divisor = b + (b == 0) + 2 * negates;                                      \
         const type quotient = sizeof(type) < 8 ? (type)((f64)a / (f64)divisor) : a / divisor; \
