@@ -7,7 +7,6 @@
  * hold up everybody's submits. So a timeline is locked by being entered in a table.
  */
 
-#include <linux/cleanup.h>
 #include <linux/hashtable.h>
 #include <linux/lockdep.h>
 #include <linux/sched.h>
@@ -30,15 +29,15 @@ static bool vtpu_timeline_trylock(struct vtpu_timeline_hold *hold)
 {
 	unsigned long key = (unsigned long)hold->timeline;
 	struct vtpu_timeline_hold *other;
+	bool is_free = true;
 
-	guard(spinlock)(&vtpu_holds_lock);
-
-	hash_for_each_possible(vtpu_holds, other, node, key) {
-		if (other->timeline == hold->timeline)
-			return false;
-	}
-	hash_add(vtpu_holds, &hold->node, key);
-	return true;
+	spin_lock(&vtpu_holds_lock);
+	hash_for_each_possible(vtpu_holds, other, node, key)
+		is_free &= other->timeline != hold->timeline;
+	if (is_free)
+		hash_add(vtpu_holds, &hold->node, key);
+	spin_unlock(&vtpu_holds_lock);
+	return is_free;
 }
 
 /* Sleeps until no other thread holds @timeline, and records this thread's hold in @hold. */
@@ -57,7 +56,8 @@ void vtpu_timeline_unlock(struct vtpu_timeline_hold *hold)
 	 * A waiter joins the wait queue before it takes the spinlock. So either it finds the
 	 * timeline free, or wake_up_var() finds it waiting.
 	 */
-	scoped_guard(spinlock, &vtpu_holds_lock)
-		hash_del(&hold->node);
+	spin_lock(&vtpu_holds_lock);
+	hash_del(&hold->node);
+	spin_unlock(&vtpu_holds_lock);
 	wake_up_var(hold->timeline);
 }

@@ -90,7 +90,7 @@ def main():
         ratio = report(f"{name}, {TOKENS} tokens", *times)
         rate = TOKENS / statistics.median(times[0])
         read = rate * sum(leaf.nbytes for leaf in jax.tree.leaves(weights)) / host_rate
-        print(f"    {rate:.1f} tokens a second: {1 / ratio:.2f} x XLA's, {read:.0%} of the bandwidth")
+        print(f"    {rate:.1f} tokens a second: {1 / ratio:.2f} x XLA's, {read:.0%} of bandwidth")
 
 
 if __name__ == "__main__":

@@ -270,7 +270,8 @@ def transposes():
 @program("moves")
 def pooling_gradient():
     def loss(x):
-        return jnp.square(lax.reduce_window(x, -jnp.inf, lax.max, *[(1, 2, 2, 1)] * 2, "VALID")).sum()
+        window = (1, 2, 2, 1)
+        return jnp.square(lax.reduce_window(x, -jnp.inf, lax.max, window, window, "VALID")).sum()
 
     return jax.grad(loss), normal(16, 64, 64, 32)
 

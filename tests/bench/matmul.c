@@ -187,7 +187,7 @@ static bool compare(char *self, int threads)
                 .rounds = 11,
                 .work = 2e-9 * p->m * p->k * p->n,
                 .unit = "GFLOP",
-                .max_time_ratio = 1 / 0.9,
+                .max_time_ratio = 1 / 0.95,
             },
             NULL);
     }

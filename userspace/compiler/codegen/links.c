@@ -57,6 +57,7 @@ static struct link *keep(struct links *links, struct link link, const struct kir
     if (window)
         link.window = arena_copy(links->e->arena, window, sizeof(*window));
     for (int i = 0; i < link.source_count; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a comparison has two sources */
         link.sources[i]->readers++;
 
     struct link *kept = arena_copy(links->e->arena, &link, sizeof(link));

@@ -204,7 +204,7 @@ static void add_group(struct product *p, struct survey *s, enum product_group gr
 void product_begin(struct product *p, struct emitter *e, struct ir_op *op)
 {
     const struct view *views[] = {view_of(e, op->operands[0]), view_of(e, op->operands[1])};
-    int numbers[3][SPACE_MOST_DIMS];
+    int numbers[3][SPACE_MOST_DIMS] = {0};
     struct survey s;
 
     survey(&s, op, views);
