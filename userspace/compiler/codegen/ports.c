@@ -212,4 +212,10 @@ void plan_ports(struct plan *plan)
     ir_rewrite(body, visit, plan);
     plan->program->transfers = plan->transfers.at;
     plan->program->transfer_count = plan->transfers.count;
+
+    /* main has gained the planes of complex arrays. Its attributes have served, so none is kept. */
+    struct ir_function *main = plan->module->main;
+
+    main->argument_attrs = ARENA_NEW(plan->arena, const struct ir_attr *, body->argument_count);
+    main->result_attrs = ARENA_NEW(plan->arena, const struct ir_attr *, body->last->operand_count);
 }
