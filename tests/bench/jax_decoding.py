@@ -6,11 +6,9 @@ vtpu exec -- python tests/bench/jax_decoding.py [PATTERN]
 
 import argparse
 import json
-import os
 import re
 import statistics
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -28,12 +26,10 @@ TOKENS = 16
 
 
 def bandwidth():
-    """The bytes a second that all the host's cores read from an array too large for its caches."""
-    cores = len(os.sched_getaffinity(0))
-    parts = np.ones((cores, (512 << 20) // 4 // cores), np.float32)
-    with ThreadPoolExecutor(cores) as pool:
-        (times,) = in_turns([lambda: list(pool.map(lambda part: part @ part, parts))], 7)
-    return parts.nbytes / statistics.median(times)
+    """Bytes a second from an array too large for the caches, by the fastest reader to hand."""
+    matrix, vector = on_both([np.ones((1 << 17, 1024), "f"), np.ones(1024, "f")])[1]
+    (times,) = in_turns([partial(jax.jit(jnp.dot), matrix, vector)], 7)
+    return matrix.nbytes / statistics.median(times)
 
 
 def gpt2_works():

@@ -7,6 +7,8 @@ units_args = ['-fno-strict-aliasing']
 
 # Neither changes a result: they let loops with a sqrt or a comparison become vector code.
 kernel_args = units_args + ['-fno-math-errno', '-fno-trapping-math']
+# Their vectors may be wider than a path's, but never pass from one path to another.
+kernel_args += cc.get_supported_arguments('-Wno-psabi')
 vectorize = cc.get_supported_arguments('-ftree-vectorize', '-funroll-loops')
 
 kernel_files = files(
@@ -34,8 +36,7 @@ algebra_files = files(
   'kernels/algebra/reflections.c',
   'kernels/algebra/solvers.c',
 )
-# Their vectors may be wider than a path's, but never pass from one path to another.
-algebra_args = cc.get_supported_arguments('-Wno-psabi', '-fno-unroll-loops', '-fno-var-tracking')
+algebra_args = cc.get_supported_arguments('-fno-unroll-loops', '-fno-var-tracking')
 
 # A new path needs a line here and in path.c.
 simd_paths = {'portable': []}

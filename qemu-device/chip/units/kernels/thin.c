@@ -158,6 +158,19 @@ static void store_totals(enum vtpu_isa_type type, bool accumulates, u32 *c, cons
     }
 }
 
+/*
+ * A tile fills a page of the host's, and total_columns() reads it a cache line from each of its
+ * eight rows at a time. Memory is much faster in order, so asking for the nth line to be read
+ * fetches the page's nth line instead. Each is still fetched once.
+ */
+ALWAYS_INLINE void prefetch_in_order(uintptr_t address)
+{
+    const uintptr_t page = address & ~(uintptr_t)4095;
+    const uintptr_t row = address >> 9 & 7, line = address >> 6 & 7;
+
+    __builtin_prefetch((const void *)(page + (8 * line + row) * UNIT_CACHE_LINE));
+}
+
 /* The totals over the octets from `first` to `end`, for `rows` rows and as many columns as fit. */
 ALWAYS_INLINE octet total_columns(struct form form, const struct unit_thin *t, int64_t row,
                                   const int rows, const int terms, const uintptr_t *lines,
@@ -173,7 +186,7 @@ ALWAYS_INLINE octet total_columns(struct form form, const struct unit_thin *t, i
 
         if ((uint64_t)i % octets_in_cache_line(form) == 0)
             UNROLLED for (int v = 0; v < width; v += terms)
-                __builtin_prefetch((const void *)(lines[v] + offset + t->ahead), 0, 1);
+                prefetch_in_order(lines[v] + offset + t->ahead);
         UNROLLED for (int v = 0; v < width; v++)
         {
             const octet b =
