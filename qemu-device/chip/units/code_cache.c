@@ -9,6 +9,7 @@
 #define SIGHTINGS_BEFORE_DECODING 4
 #define MOST_PROBES 16
 #define WORDS_COMPARED_PER_WORK 4
+#define WORDS_COMPARED_SINGLY 512
 
 #define ROUND_UP(size) (((size) + 15) & ~(size_t)15)
 
@@ -166,6 +167,20 @@ static struct passage *decode_passage(struct code_cache *cache, const uint8_t *c
     return passage;
 }
 
+/*
+ * A shorter program may have taken the passage's place, and the host may be writing what follows
+ * it. So the first words are compared one by one, and nothing after a difference is read.
+ */
+static bool has_same_words(const struct passage *passage, const uint32_t *code)
+{
+    size_t i = 0;
+
+    for (; i < passage->word_count && i < WORDS_COMPARED_SINGLY; i++)
+        if (__atomic_load_n(&code[i], __ATOMIC_RELAXED) != passage->words[i])
+            return false;
+    return memcmp(code + i, passage->words + i, 4 * (passage->word_count - i)) == 0;
+}
+
 /* Whether the passage lies in step->code, and that still holds the words that it was made from. */
 static bool is_current(struct step *step, struct passage *passage)
 {
@@ -178,7 +193,7 @@ static bool is_current(struct step *step, struct passage *passage)
     if (passage->checked_in_run == step->local->code.run)
         return true;
     step->work += passage->word_count / WORDS_COMPARED_PER_WORK;
-    if (memcmp(step->code.memory + offset, passage->words, size) != 0)
+    if (!has_same_words(passage, (const uint32_t *)(step->code.memory + offset)))
         return false;
     passage->checked_in_run = step->local->code.run;
     return true;
