@@ -7,7 +7,7 @@
 
 /* As ir_window_of(), with the starts and steps that have become constants known as such. */
 void window_read(struct ir_window *window, const struct ir_op *op);
-/* The same for a window, and for a reshape that only adds or drops dimensions of size 1. */
+/* As window_read(), for a window or a reshape that only adds or drops dimensions of size 1. */
 bool window_of_view(struct ir_window *window, const struct ir_op *op);
 
 /* Whether its sizes and steps are constants; and whether its starts are too. */

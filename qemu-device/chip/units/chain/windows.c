@@ -303,7 +303,7 @@ bool chain_window_settle(struct step *step, struct chain_window *w, const int64_
     uint64_t span = w->width;
     struct unit_range range;
 
-    /* A strip in memory asks for the next one, which is not the quick way. */
+    /* A strip that must prefetch the next one from memory cannot take this short cut. */
     if (w->is_tiled || w->needs_slot ||
         !(w->in_vmem || w->keeps_pace || is_alone || (repeats && sizes[CHAIN_ROWS] > 1)))
         return true;

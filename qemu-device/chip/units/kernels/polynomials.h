@@ -30,33 +30,14 @@ typedef f32 half_pack __attribute__((vector_size(SIMD_BYTES / 2), aligned(4)));
 
 /* x86's own minimum and maximum are `a < b ? a : b` and `a > b ? a : b`. */
 #if defined(PATH_IS_avx512)
-#define fused_f32 _mm512_fmadd_ps
-#define fused_f64 _mm512_fmadd_pd
 #define lesser _mm512_min_ps
 #define greater _mm512_max_ps
 #elif defined(PATH_IS_avx2)
-#define fused_f32 _mm256_fmadd_ps
-#define fused_f64 _mm256_fmadd_pd
 #define lesser _mm256_min_ps
 #define greater _mm256_max_ps
 #else
 #define lesser(a, b) choose((a) < (b), a, b)
 #define greater(a, b) choose((a) > (b), a, b)
-#if defined(PATH_IS_neon)
-#define fused_f32(a, b, c) vfmaq_f32(c, a, b)
-#define fused_f64(a, b, c) vfmaq_f64(c, a, b)
-#else
-static f32_pack fused_f32(f32_pack a, f32_pack b, f32_pack c)
-{
-    return (f32_pack){fmaf(a[0], b[0], c[0]), fmaf(a[1], b[1], c[1]), fmaf(a[2], b[2], c[2]),
-                      fmaf(a[3], b[3], c[3])};
-}
-
-static f64_pack fused_f64(f64_pack a, f64_pack b, f64_pack c)
-{
-    return (f64_pack){fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1])};
-}
-#endif
 #endif
 
 ALWAYS_INLINE f32_pack choose(mask_pack condition, f32_pack a, f32_pack b)
@@ -91,11 +72,11 @@ ALWAYS_INLINE f32_pack with_sign_of(f32_pack size, f32_pack x)
 }
 
 /* Horner's rule, for an array of coefficients that starts with the highest power's. */
-#define POLYNOMIAL(type, p, x, coefficients)                                    \
-    do {                                                                        \
-        EACH(p)[i] = (coefficients)[0] - (type##_pack){0};                      \
-        UNROLLED for (int k = 1; k < COUNT(coefficients); k++) EACH(p)[i] =     \
-            fused_##type((p)[i], (x)[i], (coefficients)[k] - (type##_pack){0}); \
+#define POLYNOMIAL(type, p, x, coefficients)                                   \
+    do {                                                                       \
+        EACH(p)[i] = (coefficients)[0] - (type##_pack){0};                     \
+        UNROLLED for (int k = 1; k < COUNT(coefficients); k++) EACH(p)[i] =    \
+            fuse_##type((p)[i], (x)[i], (coefficients)[k] - (type##_pack){0}); \
     } while (0)
 
 /* ---- The exponential, and what is made of it ---- */
@@ -108,12 +89,12 @@ ALWAYS_INLINE void split_exp(f32_pack *x, f32_pack *rounded, const int count)
                               0.499999934F};
     f32_pack n[MOST_PACKS], p[MOST_PACKS];
 
-    EACH rounded[i] = fused_f32(x[i], ALL(0x1.715476p0F), ALL(F32_ROUNDER));
+    EACH rounded[i] = fuse_f32(x[i], ALL(0x1.715476p0F), ALL(F32_ROUNDER));
     EACH n[i] = rounded[i] - F32_ROUNDER;
-    EACH x[i] = fused_f32(n[i], ALL(-LOG_2_HIGH), x[i]);
-    EACH x[i] = fused_f32(n[i], ALL(-LOG_2_LOW), x[i]);
+    EACH x[i] = fuse_f32(n[i], ALL(-LOG_2_HIGH), x[i]);
+    EACH x[i] = fuse_f32(n[i], ALL(-LOG_2_LOW), x[i]);
     POLYNOMIAL(f32, p, x, fit);
-    EACH x[i] = fused_f32(p[i], x[i] * x[i], x[i]);
+    EACH x[i] = fuse_f32(p[i], x[i] * x[i], x[i]);
     EACH x[i] += 1.0F;
 }
 
@@ -164,22 +145,22 @@ ALWAYS_INLINE void expm1_of(f32_pack *x, const int count)
     f32_pack rounded[MOST_PACKS], high[MOST_PACKS], low[MOST_PACKS], r[MOST_PACKS], p[MOST_PACKS];
 
     EACH high[i] = lesser(ALL(89.0F), greater(ALL(-20.0F), x[i]));
-    EACH rounded[i] = fused_f32(high[i], ALL(0x1.715476p0F), ALL(F32_ROUNDER));
+    EACH rounded[i] = fuse_f32(high[i], ALL(0x1.715476p0F), ALL(F32_ROUNDER));
     EACH
     {
         f32_pack n = rounded[i] - F32_ROUNDER;
 
-        high[i] = fused_f32(n, ALL(-LOG_2_HIGH), high[i]);
+        high[i] = fuse_f32(n, ALL(-LOG_2_HIGH), high[i]);
         low[i] = n * -LOG_2_LOW;
         r[i] = high[i] + low[i];
     }
     POLYNOMIAL(f32, p, r, fit);
     EACH
     {
-        f32_pack t = power_of_2(rounded[i] - 1.0F), q = fused_f32(p[i], r[i] * r[i], low[i]);
-        f32_pack base = t - 0.5F, sum = fused_f32(t, high[i], base);
-        f32_pack lost = fused_f32(t, high[i], base - sum) + (t - base - 0.5F);
-        f32_pack half = sum + fused_f32(t, q, lost);
+        f32_pack t = power_of_2(rounded[i] - 1.0F), q = fuse_f32(p[i], r[i] * r[i], low[i]);
+        f32_pack base = t - 0.5F, sum = fuse_f32(t, high[i], base);
+        f32_pack lost = fuse_f32(t, high[i], base - sum) + (t - base - 0.5F);
+        f32_pack half = sum + fuse_f32(t, q, lost);
 
         x[i] = choose(size_of(x[i]) < 0x1p-30F, x[i], half + half);
     }
@@ -199,7 +180,7 @@ ALWAYS_INLINE void tanh_of(f32_pack *x, const int count)
     EACH far[i] = 1.0F - 2.0F / (far[i] + 1.0F);
     EACH square[i] = size[i] * size[i];
     POLYNOMIAL(f32, p, square, fit);
-    EACH p[i] = fused_f32(p[i] * square[i], size[i], size[i]);
+    EACH p[i] = fuse_f32(p[i] * square[i], size[i], size[i]);
     EACH x[i] = with_sign_of(choose(size[i] < 0.625F, p[i], far[i]), x[i]);
 }
 
@@ -228,8 +209,8 @@ ALWAYS_INLINE void erfc_of(f32_pack *x, const int count)
     exp_of(y, count);
     POLYNOMIAL(f32, p, q, fit);
     /* exp would magnify what the square lost in rounding, so that is put back. */
-    EACH p[i] = fused_f32(fused_f32(-size[i], size[i], size[i] * size[i]), 1.0F + p[i], p[i]);
-    EACH y[i] = fused_f32(p[i], y[i], y[i]) / fused_f32(ALL(2.0F), size[i], ALL(1.0F));
+    EACH p[i] = fuse_f32(fuse_f32(-size[i], size[i], size[i] * size[i]), 1.0F + p[i], p[i]);
+    EACH y[i] = fuse_f32(p[i], y[i], y[i]) / fuse_f32(ALL(2.0F), size[i], ALL(1.0F));
     EACH x[i] = choose(x[i] < 0, 2.0F - y[i], y[i]);
 }
 
@@ -249,7 +230,7 @@ ALWAYS_INLINE void erf_of(f32_pack *x, const int count)
     moderate_exp_of(far, count);
     EACH t[i] = size[i] * size[i];
     POLYNOMIAL(f32, p, t, near_fit);
-    EACH p[i] = fused_f32(p[i], size[i], size[i]);
+    EACH p[i] = fuse_f32(p[i], size[i], size[i]);
     EACH x[i] = with_sign_of(choose(size[i] < 1.0F, p[i], 1.0F - far[i]), x[i]);
 }
 
@@ -271,8 +252,8 @@ ALWAYS_INLINE void finish_log(f32_pack *m, const mask_pack *n, const int count)
     f32_pack p[MOST_PACKS];
 
     POLYNOMIAL(f32, p, m, fit);
-    EACH m[i] = fused_f32(p[i], m[i] * m[i], m[i]);
-    EACH m[i] = fused_f32(__builtin_convertvector(n[i], f32_pack), ALL(0x1.62e43p-1F), m[i]);
+    EACH m[i] = fuse_f32(p[i], m[i] * m[i], m[i]);
+    EACH m[i] = fuse_f32(__builtin_convertvector(n[i], f32_pack), ALL(0x1.62e43p-1F), m[i]);
 }
 
 /* Whether any lane is not a positive normal number. The sum moves those to the least integers. */
@@ -337,8 +318,7 @@ ALWAYS_INLINE void log1p_of(f32_pack *x, const int count)
         const u32_pack exponent = exponent_of(whole[i]);
         const f32_pack quadrupled = (f32_pack)(bits_of_f32(4.0F) - exponent); /* normal for any n */
 
-        m[i] =
-            (f32_pack)((u32_pack)x[i] - exponent) + fused_f32(quadrupled, ALL(0.25F), ALL(-1.0F));
+        m[i] = (f32_pack)((u32_pack)x[i] - exponent) + fuse_f32(quadrupled, ALL(0.25F), ALL(-1.0F));
         n[i] = (mask_pack)exponent >> 23;
     }
     finish_log(m, n, count);
@@ -359,13 +339,13 @@ ALWAYS_INLINE void sine_of(f64_pack *x, const f64 turn, const int count)
                               0.0083330620582754231, -0.16666659399955333};
     f64_pack rounded[MOST_PACKS], n[MOST_PACKS], square[MOST_PACKS], p[MOST_PACKS];
 
-    EACH rounded[i] = fused_f64(x[i], ALL_F64(M_1_PI), ALL_F64(turn)) + F64_ROUNDER;
+    EACH rounded[i] = fuse_f64(x[i], ALL_F64(M_1_PI), ALL_F64(turn)) + F64_ROUNDER;
     EACH n[i] = rounded[i] - F64_ROUNDER - turn;
-    EACH x[i] = fused_f64(n[i], ALL_F64(-M_PI), x[i]);
-    EACH x[i] = fused_f64(n[i], ALL_F64(-0x1.1a62633145c07p-53), x[i]);
+    EACH x[i] = fuse_f64(n[i], ALL_F64(-M_PI), x[i]);
+    EACH x[i] = fuse_f64(n[i], ALL_F64(-0x1.1a62633145c07p-53), x[i]);
     EACH square[i] = x[i] * x[i];
     POLYNOMIAL(f64, p, square, fit);
-    EACH x[i] *= fused_f64(p[i], square[i], ALL_F64(1.0));
+    EACH x[i] *= fuse_f64(p[i], square[i], ALL_F64(1.0));
     EACH x[i] = (f64_pack)((u64_pack)x[i] ^ (u64_pack)rounded[i] << 63);
 }
 
@@ -387,7 +367,7 @@ ALWAYS_INLINE void log2_of(f64_pack *x, const int count)
         square[i] = x[i] * x[i];
     }
     POLYNOMIAL(f64, p, square, fit);
-    EACH x[i] = fused_f64(p[i], x[i], n[i]);
+    EACH x[i] = fuse_f64(p[i], x[i], n[i]);
 }
 
 #define EXP2_LIMIT 1000.0F
