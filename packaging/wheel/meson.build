@@ -39,7 +39,10 @@ protobuf_c = bundled['protobuf-c']
 # `vtpu exec` gives any Python the copy in lib/vtpu. This one is for editors and type checkers.
 import('python').find_installation(pure: true).install_sources(
   '../../userspace/python/vtpu/__init__.py',
+  '../../userspace/python/vtpu/_absence.py',
   '../../userspace/python/vtpu/_distributed.py',
+  '../../userspace/python/vtpu/_door.py',
+  '../../userspace/python/vtpu/_joining.py',
   '../../userspace/python/vtpu/_library.py',
   '../../userspace/python/vtpu/_lobby.py',
   '../../userspace/python/vtpu/_torch_cache.py',

@@ -144,6 +144,13 @@ def test_jobs_share_no_port_secret_or_folder() -> None:
     assert [succeeds(finish(job)) for job in jobs] == ["", ""] and not os.listdir("temporary")
 
 
+def test_a_killed_host_leaves_no_shared_memory() -> None:
+    script = 'touch "${UCX_POSIX_DIR:?}/half-made" && echo $UCX_POSIX_DIR; kill -9 $$'
+    for options in "--hosts 2", "--hosts 2 --host-index 1 --coordinator [::1]":
+        folder = Path(run(script, options, VTPU_SECRET=SECRET).stdout.split()[-1].decode())
+        assert folder.parent == Path("/dev/shm") and not folder.exists()
+
+
 def test_lines_stay_whole_and_streams_apart() -> None:
     script = r"""
         printf "half of $VTPU_HOST_INDEX"; touch $VTPU_HOST_INDEX

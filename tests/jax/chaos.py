@@ -109,11 +109,12 @@ class Job:
     def others(self, host):
         return [other for other in range(self.count) if other != host]
 
-    def processes(self):
-        found = []
+    def processes(self, *marks):
+        """The job's processes that have these entries in their environments."""
+        found, wanted = [], {mark.encode() for mark in (f"CHAOS_JOB={self.folder}", *marks)}
         for environment in Path("/proc").glob("[0-9]*/environ"):
             with contextlib.suppress(OSError):
-                if f"CHAOS_JOB={self.folder}".encode() in environment.read_bytes().split(b"\0"):
+                if wanted <= set(environment.read_bytes().split(b"\0")):
                     found.append(int(environment.parent.name))
         return found
 
@@ -159,12 +160,28 @@ def brief_cut(job, host, rng):
         job.recover()
 
 
-def kill(job, host, rng):
-    os.kill(job.pids[host], signal.SIGKILL)
+def await_survivors(job, host):
     seconds = job.wait_for_failures(job.others(host), rf"host {host}\b")
     for other in job.others(host):
         job.order(other, "leave")
     return seconds
+
+
+def kill(job, host, rng):
+    os.kill(job.pids[host], signal.SIGKILL)
+    return await_survivors(job, host)
+
+
+def kill_at_start(job, host, rng):
+    """Most often while the hosts meet, which takes a small part of their start."""
+    job.wait_until(lambda: job.processes(f"VTPU_HOST_INDEX={host}"), "the host to start")
+    (pid,) = job.processes(f"VTPU_HOST_INDEX={host}")
+    if rng.random() < 0.8:
+        job.wait_until(lambda: len(job.pids) == job.count, "every host to import JAX")
+    time.sleep(rng.random() ** 2 * job.count / 10)
+    os.kill(pid, signal.SIGKILL)
+    job.wait_until(lambda: set(job.others(host)) <= set(job.pids), "the others to import JAX")
+    return await_survivors(job, host)
 
 
 def kill_launchers(job, host, rng):
@@ -173,7 +190,7 @@ def kill_launchers(job, host, rng):
 
 
 def shared_memory():
-    return set(Path("/dev/shm").glob("ucx*"))
+    return {path for name in ("ucx*", "vtpu-*") for path in Path("/dev/shm").glob(name)}
 
 
 def run_job(count, is_apart, faults, expected, rng, seen):
@@ -183,7 +200,8 @@ def run_job(count, is_apart, faults, expected, rng, seen):
         pair = stack.enter_context(machines.Machines()) if is_apart else None
         job, doing = Job(count, pair, folder, expected), "starting"
         try:
-            assert job.wait_for_results(), "the job failed by itself"
+            if faults != [kill_at_start]:
+                assert job.wait_for_results(), "the job failed by itself"
             for fault in faults:
                 time.sleep(rng.random() / 2)
                 host = rng.randrange(count)
@@ -219,6 +237,8 @@ def main():
         faults = rng.choices([stall, cancel, cut, *[brief_cut] * is_apart], k=rng.randrange(8))
         faults += rng.choices([kill, kill_launchers], [4, 1])
         run_job(count, is_apart, faults, expected, rng, seen)
+        # On several machines a host that ends before all have come is waited for, as it may return.
+        run_job(rng.choice([2, 4]), False, [kill_at_start], expected, rng, seen)
     for name, times in sorted(seen.items()):
         slowest = max(filter(None, times), default=None)
         print(f"{len(times):6} {name}" + (f": errors within {slowest:.1f} s" if slowest else ""))

@@ -21,11 +21,12 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "examples/jax"))
 import multi_host
 import ring
 
+HOST = os.environ.get("VTPU_HOST_INDEX", "0")
 after_failure = queue.Queue()
 
 
 def report(text):
-    print(f"@{jax.process_index()} {text}".replace("\n", " "), flush=True)
+    print(f"@{HOST} {text}".replace("\n", " "), flush=True)
 
 
 def obey(fifo):
@@ -66,11 +67,16 @@ def make_computation():
 
 
 def main():
-    jax.distributed.initialize()
-    fifo = os.fdopen(os.open(Path(sys.argv[1], str(jax.process_index())), os.O_RDWR))
+    fifo = os.fdopen(os.open(Path(sys.argv[1], HOST), os.O_RDWR))
     threading.Thread(target=obey, args=(fifo,), daemon=True).start()
     report(f"pid {os.getpid()}")
-    compute = make_computation()
+    try:
+        jax.distributed.initialize()
+        compute = make_computation()
+    except RuntimeError as error:
+        report(f"failed {error}")
+        after_failure.get()
+        sys.exit(1)
     while True:
         try:
             report(f"result {compute()}")

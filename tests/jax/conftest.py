@@ -2,6 +2,7 @@
 """The tests run under `vtpu exec --chips 4`. The CPU gets four devices too, to compare with."""
 
 import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -32,6 +33,15 @@ def run_script(source, **environment):
     output, errors = process.communicate(timeout=600)
     assert process.returncode == 0, errors
     return output
+
+
+@pytest.fixture
+def port():
+    """One on loopback, which the kernel gives to nobody else meanwhile."""
+    with socket.socket() as reservation:
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+        yield reservation.getsockname()[1]
 
 
 def assert_close(got, expected, roundings=64):

@@ -3,7 +3,6 @@
 
 import os
 import re
-import socket
 import subprocess
 import sys
 import textwrap
@@ -46,14 +45,6 @@ def finish(job, status=0):
         job.kill()
     assert job.returncode == status, output + errors
     return sorted(output.splitlines()), errors
-
-
-@pytest.fixture
-def port():
-    with socket.socket() as reservation:
-        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reservation.bind(("127.0.0.1", 0))
-        yield reservation.getsockname()[1]
 
 
 def test_two_hosts_do_what_one_does(tmp_path):
@@ -115,12 +106,72 @@ def test_a_host_that_never_comes_is_named():
     assert "host 1 ended before" in finish(start_script("--hosts 2", leave, SUM), 1)[1]
 
 
-@pytest.mark.parametrize("lost", [0, 1])
-def test_a_host_that_dies_before_it_wants_the_chips_is_named(lost):
-    die = f"import os; os.environ['VTPU_HOST_INDEX'] == '{lost}' and os.kill(os.getpid(), 9)"
-    job = start_script("--hosts 2 --grace 500", JOIN.format(""), die, SUM)
-    errors = finish(job, 128 + 9)[1]
-    assert re.search(rf"\[host {1 - lost}\] .*UNAVAILABLE: host {lost} ", errors), errors
+# The call of a host's start at which it dies.
+MOMENTS = {
+    "before it initialises": "jax.distributed.initialize",
+    "as JAX connects": "vtpu._lobby.watch",
+    "before it wants the chips": "vtpu._lobby.await_others",
+    "as it takes the chips": "jax._src.xla_bridge._jax.get_c_api_client",
+    "as it starts the CPU's back end": "jax._src.xla_bridge._jax.make_gloo_tcp_collectives",
+}
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_host_that_dies_while_the_job_starts_is_named(moment):
+    """Host 0 has the coordinator, so its death is another case. Both run at once."""
+    die = """
+        import os, jax, vtpu._lobby
+        if os.environ["VTPU_HOST_INDEX"] == "{}":
+            {} = lambda *_, **__: os.kill(os.getpid(), 9)
+    """
+    scripts = [(die.format(lost, MOMENTS[moment]), JOIN.format(""), SUM) for lost in (0, 1)]
+    jobs = [start_script("--hosts 2 --grace 500", *script) for script in scripts]
+    for lost, job in enumerate(jobs):
+        errors = finish(job, 128 + 9)[1]
+        pattern = rf"\[host {1 - lost}\] \S*Error: .*UNAVAILABLE: .*host {lost}\b"
+        assert re.search(pattern, errors), errors
+
+
+def test_status_says_whom_a_start_waits_for_and_only_the_hosts_reach_the_store(tmp_path):
+    """Host 1 takes each step only once host 0 has said that it waits for that."""
+    script = f"""
+        import os, pathlib, socket, threading, time, jax, vtpu
+        from concurrent.futures import ThreadPoolExecutor
+
+        def once_missed(name, step):
+            seen = pathlib.Path({str(tmp_path)!r}, name)
+            if os.environ["VTPU_HOST_INDEX"] == "1":
+                while not seen.exists():
+                    time.sleep(0.01)
+                return step()
+            waiter = threading.Thread(target=step)
+            waiter.start()
+            while not vtpu._absence.status():
+                time.sleep(0.01)
+            status = vtpu.status()
+            print(status["state"], status["hosts"][0]["waits_for"], status["waiting"])
+            seen.touch()
+            waiter.join()
+
+        once_missed("door", jax.distributed.initialize)
+        once_missed("lobby", jax.devices)
+        assert vtpu.status()["state"] == "open"
+        name, port = os.environ["VTPU_COORDINATOR"].split(":")
+        assert socket.socket().connect_ex((name, int(port))), "the coordinator's port is open"
+
+        # More than the sockets hold crosses the relays, in both directions at once.
+        store, host = jax._src.distributed.global_state.client, jax.process_index()
+        large = os.urandom(8 << 20)
+        def echo(turn):
+            store.key_value_set_bytes(f"{{host}}/{{turn}}", large)
+            return store.blocking_key_value_get_bytes(f"{{host}}/{{turn}}", 500_000)
+        assert list(ThreadPoolExecutor(3).map(echo, range(6))) == [large] * 6
+    """
+    lines, _ = finish(start_script("--hosts 2", script))
+    assert sorted(re.sub(r" \(.+?\)", "", line) for line in lines) == [
+        "[host 0] starting [1] host 0 waits for host 1 to call jax.distributed.initialize()",
+        "[host 0] starting [1] host 0 waits for host 1 to use the chips",
+    ]
 
 
 def test_a_shutdown_stops_the_service_on_its_own_thread():

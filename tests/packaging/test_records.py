@@ -90,7 +90,7 @@ def test_a_library_with_no_types_to_see_does_not_pass() -> None:
 def test_the_plugin_exports_only_what_jax_and_the_python_package_call() -> None:
     symbols = output("nm", "--dynamic", "--defined-only", "-j", BUILD / "lib/libvtpu_pjrt.so")
     for_python = (
-        "cancel client exit hear lengthen_profiler listen relay serve_at_exit set_cache "
+        "cancel client exit hear lengthen_profiler listen relay serve serve_at_exit set_cache "
         "set_inspector survey take_cache_count was_aborted"
     ).split()
     assert symbols.split() == ["GetPjrtApi", *(f"vtpu_pjrt_{name}" for name in for_python)]

@@ -6,6 +6,8 @@
 #include "support/hex.h"
 #include "support/slice.h"
 
+#include <vtpu/settings.h>
+
 #include <errno.h>
 #include <ftw.h>
 #include <netinet/in.h>
@@ -87,14 +89,14 @@ static bool take_scheduler_index(struct setting_value *index)
 
 static bool check_one_of_several(const struct job *job, bool has_coordinator)
 {
-    char secret[SETTINGS_SECRET_SIZE];
+    char secret[VTPU_SECRET_SIZE];
     if (job->first >= job->hosts)
         return fail("there is no host %u among %u; they are numbered from 0", job->first,
                     job->hosts);
     if (!has_coordinator)
         return fail("host %u of %u needs --coordinator, the address of host 0", job->first,
                     job->hosts);
-    if (!succeeded(settings_read_secret(secret)))
+    if (!succeeded(vtpu_settings_read_secret(secret)))
         return false;
     return *secret || fail("hosts that are started apart need the same secret, in VTPU_SECRET or "
                            "in the file VTPU_SECRET_FILE; 'openssl rand -hex 32' makes one");
@@ -183,6 +185,17 @@ static bool make_folder(struct job *job)
     return fail("cannot make a folder in %s: %s", temporary, strerror(errno));
 }
 
+// UCX unlinks each file of shared memory only after it has filled it, so a host that is killed just
+// then leaves one behind. Without a usable /dev/shm, UCX itself says so if it is needed.
+static bool make_memory_folder(struct job *job)
+{
+    char name[] = "/dev/shm/vtpu-XXXXXX";
+    if (!mkdtemp(name))
+        return true;
+    snprintf(job->memory_folder, sizeof(job->memory_folder), "%s", name);
+    return setenv("UCX_POSIX_DIR", name, 0) == 0 || fail("out of host memory");
+}
+
 bool job_prepare(struct job *job)
 {
     struct setting_value coordinator, store;
@@ -190,10 +203,11 @@ bool job_prepare(struct job *job)
     if (setenv("PYTHONUNBUFFERED", "1", 0) || !set_number(SETTING_HOSTS, job->hosts))
         return false;
     if (job->count < job->hosts)
-        return true;
+        return make_memory_folder(job);
     return succeeded(setting_read(SETTING_COORDINATOR, &coordinator)) &&
            succeeded(setting_read(SETTING_STORE, &store)) && make_secret() &&
-           (coordinator.is_set || reserve_port()) && (store.is_set || make_folder(job));
+           (coordinator.is_set || reserve_port()) && (store.is_set || make_folder(job)) &&
+           make_memory_folder(job);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
@@ -202,8 +216,10 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return 0;
 }
 
-void job_remove_folder(const struct job *job)
+void job_remove_folders(const struct job *job)
 {
-    if (*job->folder)
-        nftw(job->folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    const char *const folders[] = {job->folder, job->memory_folder};
+    for (size_t i = 0; i < sizeof(folders) / sizeof(*folders); i++)
+        if (*folders[i])
+            nftw(folders[i], remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }

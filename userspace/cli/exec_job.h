@@ -25,7 +25,8 @@ struct job {
     uint32_t hosts;        // of the whole job
     uint32_t first, count; // those that this command starts
     uint32_t grace_seconds;
-    char folder[PATH_MAX]; // VTPU_STORE, if this command made it; or ""
+    char folder[PATH_MAX];  // VTPU_STORE, if this command made it; or ""
+    char memory_folder[32]; // where the hosts make their shared memory; or ""
     char **command;
 };
 
@@ -33,7 +34,7 @@ struct job {
 bool job_plan(const struct setting_value settings[SETTING_TOTAL], bool is_sim, struct job *out_job);
 // Sets the variables that are the same for all the hosts.
 bool job_prepare(struct job *job);
-void job_remove_folder(const struct job *job);
+void job_remove_folders(const struct job *job);
 
 // Gives the command's exit status, or ends this process by the signal that ended the hosts.
 int launcher_run(const struct job *job);

@@ -245,6 +245,6 @@ int keeper_run(const struct job *job, const struct keeper_pipes *pipes, const si
         keeper.status = EXIT_FAILURE;
     signal_hosts(&keeper, SIGKILL);
     descendants_kill(false);
-    job_remove_folder(job);
+    job_remove_folders(job);
     return keeper.status;
 }

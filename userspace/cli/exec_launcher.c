@@ -159,7 +159,7 @@ int launcher_run(const struct job *job)
 
     pid_t keeper = start_keeper(job, &before);
     int status = keeper < 0 ? EXIT_FAILURE : follow_keeper(keeper);
-    job_remove_folder(job);
+    job_remove_folders(job);
     end_as_hosts_did(status);
     return status;
 }

@@ -17,7 +17,7 @@
 /* The options and all that they point to, so that one free() releases them. */
 struct block {
     vtpu_hosts_options options;
-    char secret[SETTINGS_SECRET_SIZE];
+    char secret[VTPU_SECRET_SIZE];
     char address[SETTING_NAME_SIZE];
     struct folder_store store;
 };
@@ -95,7 +95,7 @@ static vtpu_status *fill(const struct setting_value *settings, struct block *blo
     vtpu_hosts_options *options = &block->options;
     const char *folder = settings[SETTING_STORE].text;
 
-    RETURN_IF_FAILED(settings_read_secret(block->secret));
+    RETURN_IF_FAILED(vtpu_settings_read_secret(block->secret));
     if (!*block->secret)
         return status_new(VTPU_FAILED_PRECONDITION,
                           "the %u hosts need a secret. On one machine, start them with 'vtpu exec "

@@ -12,6 +12,7 @@
 
 #include <vtpu/client.h>
 #include <vtpu/compiler.h>
+#include <vtpu/settings.h>
 
 #include "support/spelling.h"
 #include "support/status.h"
@@ -140,7 +141,7 @@ static size_t find_secret(const char *text, const char **out_start)
 
     while (length && strchr(BLANKS, start[length - 1]))
         length--;
-    return length >= SETTINGS_SHORTEST_SECRET && length < SETTINGS_SECRET_SIZE ? length : 0;
+    return length >= SETTINGS_SHORTEST_SECRET && length < VTPU_SECRET_SIZE ? length : 0;
 }
 
 static bool parse(const struct setting_row *row, const char *text, struct setting_value *value)
@@ -209,7 +210,7 @@ const char *setting_expects(enum setting_id id, char text[SETTING_TEXT_SIZE])
         break;
     case KIND_SECRET:
         snprintf(text, SETTING_TEXT_SIZE, "%d to %d characters that nobody can guess",
-                 SETTINGS_SHORTEST_SECRET, SETTINGS_SECRET_SIZE - 1);
+                 SETTINGS_SHORTEST_SECRET, VTPU_SECRET_SIZE - 1);
         break;
     case KIND_SIZE:
         snprintf(text, SETTING_TEXT_SIZE, "a size such as 512M or 4G, and a multiple of %u MiB",
@@ -287,12 +288,14 @@ static vtpu_status *read_secret_file(const char *path, char *text, size_t size)
                          &(struct setting_value){0});
 }
 
-vtpu_status *settings_read_secret(char out_secret[SETTINGS_SECRET_SIZE])
+vtpu_status *vtpu_settings_read_secret(char out_secret[VTPU_SECRET_SIZE])
 {
     struct setting_value secret, file;
-    char from_file[2 * SETTINGS_SECRET_SIZE] = "";
+    char from_file[2 * VTPU_SECRET_SIZE] = "";
     const char *start;
 
+    if (!out_secret)
+        return status_new(VTPU_INVALID_ARGUMENT, "vtpu_settings_read_secret: out_secret is NULL");
     *out_secret = '\0';
     RETURN_IF_FAILED(setting_read(SETTING_SECRET, &secret));
     RETURN_IF_FAILED(setting_read(SETTING_SECRET_FILE, &file));

@@ -26,7 +26,6 @@ enum {
     SETTING_NAME_SIZE = 256, /* of a machine's name, as DNS limits it */
     SETTINGS_COORDINATOR_PORT = 8476,
     SETTINGS_SHORTEST_SECRET = 16,
-    SETTINGS_SECRET_SIZE = 1024 + 1,
 };
 
 enum setting_kind {
@@ -72,9 +71,6 @@ vtpu_status *setting_parse(enum setting_id id, const char *subject, const char *
                            struct setting_value *out_value);
 /* Describes the values that a setting takes, such as "kernel or sim". Returns `text`. */
 const char *setting_expects(enum setting_id id, char text[SETTING_TEXT_SIZE]);
-
-/* The job's secret, from its variable or its file, without blanks around it; or "". */
-vtpu_status *settings_read_secret(char out_secret[SETTINGS_SECRET_SIZE]);
 
 /* Adds to `flags` the compile flags whose variables are on. */
 vtpu_status *settings_add_compile_flags(uint64_t *flags);

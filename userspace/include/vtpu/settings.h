@@ -34,6 +34,11 @@ VTPU_API vtpu_status *vtpu_settings_read(vtpu_settings *settings);
 VTPU_API vtpu_status *vtpu_settings_read_hosts(uint32_t index, uint32_t count,
                                                vtpu_hosts_options **out_options);
 
+#define VTPU_SECRET_SIZE 1025
+
+/* Gives the job's secret, from VTPU_SECRET or VTPU_SECRET_FILE; or "" if neither is set. */
+VTPU_API vtpu_status *vtpu_settings_read_secret(char out_secret[VTPU_SECRET_SIZE]);
+
 /*
  * Applies a compiler option that came as text, such as "vtpu_bf16_matmul" and "true". An unknown
  * name or a bad value is refused, and changes nothing.

@@ -23,7 +23,7 @@ def initialize() -> None:
         return  # JAX is not using vtpu, or is about to report that the plugin does not load.
     bridge: Any = importlib.import_module("jax._src.xla_bridge")
     state = importlib.import_module("jax._src.distributed").global_state
-    make_client = bridge.make_tpu_client
+    make_client, make_cpu_client = bridge.make_tpu_client, bridge.xla_client.make_cpu_client
 
     def make_client_of_host(library_path: str | None = None, options: Any = None) -> Any:
         if state.client is not None:
@@ -31,9 +31,12 @@ def initialize() -> None:
             options = {**(options or {}), **place}
         _lobby.await_others()
         try:
-            return make_client(library_path, options)
+            return _lobby.watch("tpu", lambda: make_client(library_path, options))
         finally:
             _hear_signals()
-            _lobby.leave()
+
+    def make_cpu_client_of_host(*given: Any, **named: Any) -> Any:
+        return _lobby.watch("cpu", lambda: make_cpu_client(*given, **named))
 
     bridge.make_tpu_client = make_client_of_host
+    bridge.xla_client.make_cpu_client = make_cpu_client_of_host

@@ -10,6 +10,7 @@ import ctypes
 import importlib
 from typing import Any
 
+from vtpu import _absence
 from vtpu._library import ChipInfo, Error, Progress, check, library, lost_hosts, message_of
 
 __all__ = ["Error", "cancel", "fault", "initialize", "status"]
@@ -112,7 +113,10 @@ def status() -> dict[str, Any]:
 
     "waiting" says in words who waits for whom in the oldest unfinished collective, or is None.
     "hosts" says the same of each host, and why it is lost if it is. "host" is the one that asks.
+    While another thread waits for hosts to join, the state is "starting" and there are no chips.
     """
+    if starting := _absence.status():
+        return starting
     vtpu = library()
     client = vtpu.vtpu_pjrt_client()
     cause = message_of(vtpu.vtpu_client_status(client))

@@ -4,8 +4,8 @@
 JAX still keeps the membership and the key-value store. What changes:
 - `initialize()` takes what it is not given from the settings, and asks no metadata server.
 - Everything listens on the coordinator's address, or this host's, and not on all addresses.
+- Only those who hold the job's secret reach the coordinator: see _joining.py.
 - JAX does not end a host because another is slow or has ended: see pjrt/coordinator.c.
-- A host that ends before it has used the chips is noticed: see _lobby.py.
 """
 
 import atexit
@@ -20,12 +20,14 @@ import socket
 import sys
 import threading
 import time
+import types
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 from vtpu import _lobby
-from vtpu._library import Error, check, lost_hosts, plugin
+from vtpu._joining import Joining
+from vtpu._library import Error, lost_hosts, plugin
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8476
@@ -52,13 +54,17 @@ def _join(name: str, port: int) -> str:
     return f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
 
 
+def _family(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
 def _resolve(name: str) -> str:
     """The name's address, in IPv4 if it has one."""
     return str(min(socket.getaddrinfo(name, None), key=lambda found: found[0])[4][0])
 
 
 def _persist(attempt: Callable[[], Any], seconds: float, what: str) -> Any:
-    """A coordinator may start later than this host, and in Kubernetes its name may too."""
+    """In Kubernetes a coordinator's name, or the route to it, may come later than this host."""
     deadline = time.monotonic() + seconds
     while True:
         try:
@@ -66,7 +72,7 @@ def _persist(attempt: Callable[[], Any], seconds: float, what: str) -> Any:
         except OSError as error:
             if time.monotonic() > deadline:
                 raise Error(f"cannot {what} after {seconds} s: {error}") from None
-            time.sleep(0.05 if isinstance(error, ConnectionRefusedError) else 1)
+            time.sleep(1)
 
 
 # ---- Starting ----
@@ -108,7 +114,7 @@ def _settle_place(distributed: Any, given: _Arguments, stack: contextlib.ExitSta
 
 
 def _is_own(address: str) -> bool:
-    with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
+    with socket.socket(_family(address)) as probe:
         try:
             probe.bind((address, 0))
         except OSError:
@@ -141,38 +147,73 @@ def _settle_addresses(given: _Arguments) -> None:
         given["coordinator_bind_address"] = _join(found, port)
 
 
-def _connect_by_relay(
-    jaxlib: Any, make_client: Any, call: _Arguments, address: str, *rest: Any, **named: Any
-) -> Any:
-    """Stands in for JAX's `make_client`. Notes this host's address in `call`, as "own"."""
-    seconds = call["initialization_timeout"]
-    coordinator = _persist(
-        lambda: socket.create_connection(_split(address), seconds),
-        seconds,
-        f"reach the coordinator at {address}",
-    )
-    # JAX's CPU client listens too, by default at whatever address the machine's name has.
-    own = call["own"] = _setting("ADDRESS").strip("[]") or coordinator.getsockname()[0]
-    jaxlib.make_gloo_tcp_collectives = functools.partial(
-        jaxlib.make_gloo_tcp_collectives, hostname=own
-    )
-    if named.get("mtls_cert_file") and not named.get("mtls_peer_uri_prefix"):
-        coordinator.close()  # The certificate is checked against the name that JAX connects to.
-        return make_client(address, *rest, **named)
-    name = f"vtpu-relay-{os.urandom(16).hex()}"
-    with coordinator, socket.socket(socket.AF_UNIX) as listener:
-        coordinator.settimeout(None)
-        coordinator.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        listener.bind(f"\0{name}")
-        listener.listen()
-        check(plugin().vtpu_pjrt_relay(listener.detach(), coordinator.detach()))
-    return make_client(f"unix-abstract:{name}", *rest, **named)
+def _find_own_address(coordinator: str) -> str:
+    """Connecting a datagram socket sends nothing, and has the kernel choose the route's source."""
+    with socket.socket(_family(coordinator), socket.SOCK_DGRAM) as probe:
+        probe.connect((coordinator, _USUAL_PORT))
+        return str(probe.getsockname()[0])
+
+
+def _is_direct(options: _Arguments) -> bool:
+    """Whether mutual TLS checks the name that JAX connects to, so nothing may come between."""
+    return bool(options.get("mtls_cert_file") and not options.get("mtls_peer_uri_prefix"))
+
+
+def _intercept(stack: contextlib.ExitStack, jaxlib: Any, given: _Arguments) -> None:
+    """Stands in, for as long as `stack` lasts, for the calls by which JAX starts its parts."""
+    make_service = jaxlib.get_distributed_runtime_service
+    make_client = jaxlib.get_distributed_runtime_client
+    state, seconds = given["self"], given["initialization_timeout"]
+
+    @functools.cache
+    def own_address() -> str:
+        name = _split(given["coordinator_address"])[0]
+        return _setting("ADDRESS").strip("[]") or str(
+            _persist(lambda: _find_own_address(_resolve(name)), seconds, f"find a route to {name}")
+        )
+
+    @functools.cache
+    def joining() -> Joining:
+        return Joining(given["process_id"], given["num_processes"], own_address(), seconds)
+
+    def start_service(address: str, *rest: Any, **named: Any) -> Any:
+        if _is_direct(named):
+            return make_service(address, *rest, **named)
+        service = joining().serve(*_split(address), lambda at: make_service(at, *rest, **named))
+        plugin().vtpu_pjrt_serve_at_exit(given["shutdown_timeout_seconds"])
+        return service
+
+    def start_client(address: str, *rest: Any, **named: Any) -> Any:
+        # JAX's CPU client listens too, by default at whatever address the machine's name has.
+        jaxlib.make_gloo_tcp_collectives = functools.partial(
+            jaxlib.make_gloo_tcp_collectives, hostname=own_address()
+        )
+        if _is_direct(named):
+            return make_client(address, *rest, **named)
+        client = make_client(joining().relay_to(*_split(address)), *rest, **named)
+        # Registered now, this runs before JAX's own handler, which would wait for the others.
+        atexit.register(_note_exit, state)
+
+        def connect() -> None:
+            state.client = client
+            try:
+                _lobby.watch("connect", client.connect)
+            except BaseException:
+                _abandon(state)
+                raise
+
+        return types.SimpleNamespace(connect=connect)
+
+    for kind, stand_in in ("service", start_service), ("client", start_client):
+        name = f"get_distributed_runtime_{kind}"
+        stack.callback(setattr, jaxlib, name, getattr(jaxlib, name))
+        setattr(jaxlib, name, stand_in)
 
 
 def _initialize(distributed: Any, original: Any, *arguments: Any, **named: Any) -> None:
     call = inspect.signature(original).bind(*arguments, **named)
     call.apply_defaults()
-    given, jaxlib = call.arguments, distributed._jax
+    given = call.arguments
     with contextlib.ExitStack() as stack:
         _settle_place(distributed, given, stack)
         if given["coordinator_address"]:
@@ -182,27 +223,14 @@ def _initialize(distributed: Any, original: Any, *arguments: Any, **named: Any) 
         recovers = importlib.import_module("jax").config.values.get("jax_enable_recoverability")
         if given["heartbeat_timeout_seconds"] == _USUAL_HEARTBEAT_SECONDS and not recovers:
             given["heartbeat_timeout_seconds"] = _NO_HEARTBEAT_SECONDS
-        make_client = jaxlib.get_distributed_runtime_client
-        stack.callback(setattr, jaxlib, "get_distributed_runtime_client", make_client)
-        jaxlib.get_distributed_runtime_client = functools.partial(
-            _connect_by_relay, jaxlib, make_client, given
-        )
-        # Registered now, this runs before JAX's own handler, which would wait for the others.
-        atexit.register(_note_exit, given["self"])
+        _intercept(stack, distributed._jax, given)
         original(*call.args, **call.kwargs)
-    if given["process_id"] == 0:
-        port = _split(given["coordinator_bind_address"] or given["coordinator_address"])[1]
-        plugin().vtpu_pjrt_serve_at_exit(port, given["shutdown_timeout_seconds"])
-    if given["num_processes"] > 1:
-        place = given["process_id"], given["num_processes"], given["own"]
-        _lobby.enter(given["self"].client, *place, given["initialization_timeout"])
 
 
 # ---- Ending ----
 
 
 _PARTS = "preemption_sync_manager", "client", "service"  # of JAX's state
-_LAST_REPLY_SECONDS = 5
 _exiting = threading.Event()
 
 
@@ -210,6 +238,12 @@ def _keep_running(state: Any) -> None:
     """Keeps the parts from ever being destroyed, which would wait for every other host."""
     for name in _PARTS:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(getattr(state, name)))
+
+
+def _abandon(state: Any) -> None:
+    _keep_running(state)
+    for name in _PARTS:
+        setattr(state, name, None)
 
 
 def _note_exit(state: Any) -> None:
@@ -230,7 +264,8 @@ def _part_in_order(original: Any, state: Any) -> None:
         waiter.start()
         while waiter.is_alive() and not lost_hosts():
             waiter.join(0.1)
-        waiter.join(_LAST_REPLY_SECONDS)  # The lost host may only have been the first to finish.
+        # The lost host may only have been the first to finish.
+        waiter.join(_lobby.LAST_REPLY_SECONDS)
         if service and not state.client:
             service.shutdown()
             service = None
@@ -245,9 +280,7 @@ def _shut_down(original: Any, state: Any) -> None:
     is_failing = failure is not None and getattr(failure, "code", 1) not in (0, None)
     if state.client and not _exiting.is_set() and not is_failing and not lost_hosts():
         _part_in_order(original, state)
-    _keep_running(state)
-    for name in _PARTS:
-        setattr(state, name, None)
+    _abandon(state)
 
 
 def adapt(distributed: Any) -> None:

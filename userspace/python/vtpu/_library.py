@@ -8,6 +8,8 @@ import os
 from ctypes import c_bool, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
+_SECRET_SIZE = 1025  # VTPU_SECRET_SIZE, of <vtpu/settings.h>
+
 
 class Error(RuntimeError):
     """A failure that the library reported."""
@@ -68,7 +70,9 @@ _SIGNATURES: dict[str, list[Any]] = {
     "vtpu_pjrt_take_cache_count": [c_uint32, c_bool],
     "vtpu_pjrt_exit": [None, c_bool],
     "vtpu_pjrt_relay": [c_void_p, c_int, c_int],
-    "vtpu_pjrt_serve_at_exit": [None, ctypes.c_uint16, c_uint32],
+    "vtpu_pjrt_serve": [c_void_p, c_int, c_int],
+    "vtpu_pjrt_serve_at_exit": [None, c_uint32],
+    "vtpu_settings_read_secret": [c_void_p, c_char_p],
     "vtpu_client_host_index": [c_uint32, c_void_p],
     "vtpu_client_host_count": [c_uint32, c_void_p],
     "vtpu_client_host_name": [c_char_p, c_void_p, c_uint32],
@@ -122,6 +126,13 @@ def check(status: int | None) -> None:
     message = message_of(status)
     if message is not None:
         raise Error(message)
+
+
+def secret() -> bytes:
+    """The job's secret, which is empty if none is set."""
+    text = ctypes.create_string_buffer(_SECRET_SIZE)
+    check(plugin().vtpu_settings_read_secret(text))
+    return text.value
 
 
 def lost_hosts() -> dict[int, str]:

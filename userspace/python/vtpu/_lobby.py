@@ -1,52 +1,65 @@
 # SPDX-License-Identifier: MIT
-"""The lobby, where hosts are from jax.distributed.initialize() until all of them want the chips.
+"""The lobby, where hosts are from jax.distributed.initialize() until JAX has its back ends.
 
-The library hears of a host's end only once it has a client, and JAX's heartbeats cannot tell a dead
-host from a stopped one. So meanwhile each host holds a connection to every other, on which it gets
-one byte when that host wants the chips. A host that ends closes it.
+Meanwhile JAX waits several times for all the hosts, and does not notice one that has ended: its
+heartbeats cannot tell that from one that is stopped. So each host holds a connection to every
+other, on which it gets one byte when that host wants the chips. A host that ends closes it.
 
 The lobby decides only how long to wait, so it needs no secret: it reads nothing from those who
 connect to it, and the library still has every host prove itself.
 """
 
+import concurrent.futures
 import contextlib
-import json
 import os
 import selectors
 import socket
-import sys
-import time
+import threading
+from collections.abc import Callable
 from typing import Any
 
+from vtpu import _absence
+from vtpu._door import Card
 from vtpu._library import Error
 
+# How long the coordinator's answer may take after a host that has already had its own has ended.
+LAST_REPLY_SECONDS = 5
 _CONNECT_SECONDS = 8
-_REMIND_SECONDS = 60
 _KEEPALIVE = {socket.TCP_KEEPIDLE: 1, socket.TCP_KEEPINTVL: 1, socket.TCP_KEEPCNT: 5}
 
 
-class _Lobby:
-    def __init__(self, address: str) -> None:
+class Lobby:
+    def __init__(self, host: int, address: str) -> None:
         family, _, _, _, place = socket.getaddrinfo(address, 0, type=socket.SOCK_STREAM)[0]
         self.listener = socket.create_server(place, family=family)
         self.listener.setblocking(False)
+        self.host = host
+        self.card = Card(f"host {host} ({socket.gethostname()})", *self.listener.getsockname()[:2])
+        self.names: list[str] = []
+        self.steps: set[str] = set()  # that `watch` has run
         self.visitors: list[socket.socket] = []  # the other hosts' connections to this one
-        self.others: dict[socket.socket, str] = {}  # this one's to them, with their names
+        self.others: dict[socket.socket, int] = {}  # this one's to them, with their indices
         self.absent: set[socket.socket] = set()  # of those, the ones that have not had their byte
+        self.has_met = False  # All the hosts have wanted the chips.
         self.loss = ""
 
     def close(self) -> None:
         for each in self.listener, *self.visitors, *self.others:
             each.close()
 
-    def visit(self, name: str, address: str, port: int) -> None:
-        try:
-            connection = socket.create_connection((address, port), _CONNECT_SECONDS)
-        except OSError as error:
-            self.loss = f"{name} cannot be reached at {address}: {error}"
-            return
-        self.others[connection] = name
-        self.absent.add(connection)
+    def visit(self, cards: list[Card]) -> None:
+        """Connects to every other host."""
+        self.names = [card.name for card in cards]
+        for host, (name, address, port) in enumerate(cards):
+            if host == self.host or self.loss:
+                continue
+            try:
+                connection = socket.create_connection((address, port), _CONNECT_SECONDS)
+            except OSError as error:
+                self.loss = f"{name} has ended, or cannot be reached at {address}: {error}"
+            else:
+                self.others[connection] = host
+                self.absent.add(connection)
 
     def accept(self) -> list[socket.socket]:
         """Gives the new visitors."""
@@ -57,7 +70,7 @@ class _Lobby:
         return self.visitors[known:]
 
     def hear(self, connection: socket.socket) -> None:
-        name = self.others[connection]
+        name = self.names[self.others[connection]]
         try:
             if connection.recv(1):
                 self.absent.discard(connection)
@@ -72,7 +85,7 @@ class _Lobby:
     def listen(self, seconds: float) -> None:
         """Sleeps until there is news, and takes one piece of it from each host."""
         with selectors.PollSelector() as selector:
-            for each in self.listener, *self.others:
+            for each in self.others if self.has_met else [self.listener, *self.others]:
                 selector.register(each, selectors.EVENT_READ)
             ready = {key.fileobj for key, _ in selector.select(seconds)}
         speakers = [each for each in self.others if each in ready]
@@ -82,7 +95,7 @@ class _Lobby:
                 self.hear(each)
 
 
-_lobby: _Lobby | None = None
+_lobby: Lobby | None = None
 
 
 def leave() -> None:
@@ -95,46 +108,65 @@ def leave() -> None:
 os.register_at_fork(after_in_child=leave)  # A child's copies would hide its parent's end.
 
 
-def enter(store: Any, host: int, count: int, address: str, seconds: int) -> None:
-    """Connects to the other hosts, which it finds within `seconds` in JAX's key-value store."""
+def enter(host: int, address: str) -> Lobby:
     global _lobby
     leave()
-    lobby = _lobby = _Lobby(address)
-    own = f"host {host} ({socket.gethostname()})", *lobby.listener.getsockname()[:2]
-    store.key_value_set(f"vtpu/lobby/{host}", json.dumps(own))
-    keys = [f"vtpu/lobby/{other}" for other in range(count) if other != host]
-    for card in [store.blocking_key_value_get(key, int(1000 * seconds)) for key in keys]:
-        if not lobby.loss:
-            lobby.visit(*json.loads(card))
-    # Host 0 has the store, so it must not go on, and perhaps end, while another still reads that.
-    deadline = time.monotonic() + _CONNECT_SECONDS
-    while len(lobby.visitors) < len(keys) and not lobby.loss and time.monotonic() < deadline:
-        lobby.listen(0.1)
-        lobby.accept()
+    _lobby = Lobby(host, address)
+    return _lobby
+
+
+def watch(step: str, call: Callable[[], Any]) -> Any:
+    """Makes a call of JAX's that waits for all the hosts, on a thread that is left if one is lost.
+
+    Only a step's first time is watched, since a cut that is later mended still closes the lobby.
+    """
+    lobby = _lobby
+    if not lobby or len(lobby.names) == 1 or step in lobby.steps:
+        return call()
+    outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    waiter = threading.Thread(target=run, daemon=True)
+    waiter.start()
+    while waiter.is_alive() and not lobby.loss:
+        waiter.join(0.1)
+        lobby.listen(0)
+    waiter.join(LAST_REPLY_SECONDS)
+    if not outcome.done():
+        raise Error(f"UNAVAILABLE: {lobby.loss}")
+    if outcome.exception():
+        leave()  # The others would wait for this host.
+    lobby.steps.add(step)
+    return outcome.result()
 
 
 def await_others() -> None:
     """Waits, for any length of time, until all the hosts want the chips, or one of them is lost."""
     lobby = _lobby
-    if not lobby:
+    if not lobby or lobby.has_met:
         return
     for connection in lobby.others:
         for option, value in _KEEPALIVE.items():
             connection.setsockopt(socket.IPPROTO_TCP, option, value)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     untold = list(lobby.visitors)
-    remind_at = time.monotonic() + _REMIND_SECONDS
-    while True:
-        for visitor in untold + lobby.accept():
-            with contextlib.suppress(OSError):
-                visitor.send(b"!", socket.MSG_NOSIGNAL)
-        untold = []
-        if lobby.loss:
-            raise Error(f"UNAVAILABLE: {lobby.loss}")
-        if not lobby.absent:
-            return
-        if time.monotonic() > remind_at:
-            remind_at = float("inf")
-            names = ", ".join(name for each, name in lobby.others.items() if each in lobby.absent)
-            print(f"vtpu: still waiting for these to use their chips: {names}", file=sys.stderr)
-        lobby.listen(1)
+    with _absence.published(_absence.Absence(lobby.host, lobby.names, "use the chips")) as absence:
+        while True:
+            for visitor in untold + lobby.accept():
+                with contextlib.suppress(OSError):
+                    visitor.send(b"!", socket.MSG_NOSIGNAL)
+            untold = []
+            if lobby.loss:
+                raise Error(f"UNAVAILABLE: {lobby.loss}")
+            absence.absent = sorted(lobby.others[each] for each in lobby.absent)
+            if not absence.absent:
+                lobby.has_met = True
+                lobby.listener.close()
+                return
+            absence.remind()
+            lobby.listen(1)
