@@ -4,6 +4,7 @@
 import contextlib
 import random
 import socket
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -46,12 +47,14 @@ def wait_until(condition):
 
 def assert_all_meet(hosts):
     """Each must have all the cards, and a connection on which nothing of the door's is left."""
-    ends, cards = zip(*(host.result() for host in hosts), strict=True)
-    assert list(cards) == [[card(host) for host in range(len(hosts))]] * len(hosts)
-    for guest in ends[0]:
+    guests, cards = hosts[0].result()
+    assert cards == [card(host) for host in range(len(hosts))]
+    for guest in guests:
         with guest:
+            _door.let_in(guest, cards)
             guest.send(b"JAX's own")
-    for door in ends[1:]:
+    for door, told in (host.result() for host in hosts[1:]):
+        assert told == cards
         with door:
             door.settimeout(200)
             assert door.recv(100) == b"JAX's own"
@@ -104,6 +107,26 @@ def test_host_0_may_leave_and_come_again(start, capsys):
     assert isinstance(door.exception(), KeyboardInterrupt)
     assert_all_meet([start(0, 3), guest, start(2, 3)])
     assert "host 0 (node0) has left" in capsys.readouterr().err
+
+
+def test_a_guest_that_is_stopped_as_it_waits_is_absent(start):
+    is_stopped, resume = threading.Event(), threading.Event()
+    door, stopped = start(0, 3), start(1, 3)
+    wait_until(lambda: stopped.wait.absent == [2])
+    stopped.wait.remind = lambda: (is_stopped.set(), resume.wait(200))
+    is_stopped.wait()
+    last = start(2, 3)
+    wait_until(lambda: last.wait.absent == door.wait.absent == [1])
+    assert not door.done()
+    resume.set()
+    assert_all_meet([door, stopped, last])
+
+
+def test_a_door_beyond_loopback_needs_a_secret(port):
+    wait = _door.Wait(0, 2, card(0), 0)
+    wait.secret = b""
+    with pytest.raises(vtpu.Error, match=r"at 192\.0\.2\.1 needs a secret"):
+        _door.keep(wait, "192.0.2.1", port)
 
 
 def test_of_two_hosts_with_one_index_the_later_stays(start):

@@ -132,6 +132,35 @@ def test_a_host_that_dies_while_the_job_starts_is_named(moment):
         assert re.search(pattern, errors), errors
 
 
+def test_a_start_that_is_interrupted_can_be_taken_up_again(tmp_path):
+    """Host 1 holds back its client until host 0 has been interrupted in the wait for that."""
+    script = f"""
+        import os, pathlib, threading, time, vtpu
+
+        def interrupt():
+            while "join their chips" not in str(vtpu._absence.status()):
+                time.sleep(0.01)
+            os.kill(os.getpid(), 2)
+
+        def late_client(*given):
+            while not seen.exists():
+                time.sleep(0.01)
+            return make_client(*given)
+
+        seen, jaxlib = pathlib.Path({str(tmp_path)!r}, "seen"), jax._src.xla_bridge._jax
+        if os.environ["VTPU_HOST_INDEX"] == "1":
+            make_client, jaxlib.get_c_api_client = jaxlib.get_c_api_client, late_client
+        else:
+            threading.Thread(target=interrupt).start()
+            try:
+                jax.devices()
+            except KeyboardInterrupt:
+                seen.touch()
+    """
+    lines, _ = finish(start_script("--hosts 2", JOIN.format(""), script, SUM))
+    assert lines == ["[host 0] sum 24 of 0", "[host 1] sum 24 of 1"]
+
+
 def test_status_says_whom_a_start_waits_for_and_only_the_hosts_reach_the_store(tmp_path):
     """Host 1 takes each step only once host 0 has said that it waits for that."""
     script = f"""
@@ -146,13 +175,14 @@ def test_status_says_whom_a_start_waits_for_and_only_the_hosts_reach_the_store(t
                 return step()
             waiter = threading.Thread(target=step)
             waiter.start()
-            while not vtpu._absence.status():
+            while "for host 1" not in str(vtpu._absence.status()):
                 time.sleep(0.01)
             status = vtpu.status()
             print(status["state"], status["hosts"][0]["waits_for"], status["waiting"])
             seen.touch()
             waiter.join()
 
+        socket.setdefaulttimeout(500)
         once_missed("door", jax.distributed.initialize)
         once_missed("lobby", jax.devices)
         assert vtpu.status()["state"] == "open"

@@ -31,12 +31,13 @@ def initialize() -> None:
             options = {**(options or {}), **place}
         _lobby.await_others()
         try:
-            return _lobby.watch("tpu", lambda: make_client(library_path, options))
+            return _lobby.watch("join their chips", lambda: make_client(library_path, options))
         finally:
             _hear_signals()
 
     def make_cpu_client_of_host(*given: Any, **named: Any) -> Any:
-        return _lobby.watch("cpu", lambda: make_cpu_client(*given, **named))
+        _lobby.await_others()
+        return _lobby.watch("join their CPUs", lambda: make_cpu_client(*given, **named))
 
     bridge.make_tpu_client = make_client_of_host
     bridge.xla_client.make_cpu_client = make_cpu_client_of_host

@@ -11,15 +11,15 @@ _REMIND_SECONDS = 60
 
 
 class Absence:
-    """The other hosts that have yet to take one step, such as "use the chips"."""
+    """The other hosts that have yet to take one step, such as "use the chips", if that is known."""
 
     def __init__(self, host: int, names: list[str], step: str) -> None:
         self.host, self.names, self.step = host, names, step
-        self.absent = [other for other in range(len(names)) if other != host]
+        self.absent: list[int] = []
         self.remind_at = time.monotonic() + _REMIND_SECONDS
 
     def __str__(self) -> str:
-        others = ", ".join(self.names[other] for other in self.absent)
+        others = ", ".join(self.names[other] for other in self.absent) or "the other hosts"
         return f"{self.names[self.host]} waits for {others} to {self.step}"
 
     def remind(self) -> None:
@@ -36,17 +36,17 @@ _current: Absence | None = None
 def published(absence: Absence) -> Iterator[Absence]:
     """Has `status` describe the absence meanwhile."""
     global _current
-    _current = absence
+    outer, _current = _current, absence
     try:
         yield absence
     finally:
-        _current = None
+        _current = outer
 
 
 def status() -> dict[str, Any] | None:
     """What vtpu.status() gives while a thread waits for other hosts; otherwise None."""
     absence = _current
-    if not absence or not absence.absent:
+    if not absence:
         return None
     awaited = {absence.host: list(absence.absent)}
     hosts = [

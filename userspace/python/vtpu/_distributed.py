@@ -25,14 +25,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from vtpu import _lobby
+from vtpu import _absence, _lobby
 from vtpu._joining import Joining
 from vtpu._library import Error, lost_hosts, plugin
 
 _LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 8476
 _USUAL_HEARTBEAT_SECONDS = 100
-_NO_HEARTBEAT_SECONDS = 2_000_000  # about the most whose milliseconds fit an int
+_NEVER_SECONDS = 2_000_000  # about the most whose milliseconds fit an int
 _TPU_CLUSTERS = ("tpu", "gcetpu", "gketpu")  # JAX's methods that may ask a metadata server
 
 _Arguments = dict[str, Any]
@@ -159,6 +159,15 @@ def _is_direct(options: _Arguments) -> bool:
     return bool(options.get("mtls_cert_file") and not options.get("mtls_peer_uri_prefix"))
 
 
+def _without_heartbeats(options: _Arguments) -> _Arguments:
+    """vtpu tells a lost host from a stopped one, which heartbeats cannot. A program that recovers
+    by live_devices() needs them, and so may one that sets their time."""
+    recovers = importlib.import_module("jax").config.values.get("jax_enable_recoverability")
+    if options.get("heartbeat_timeout") != _USUAL_HEARTBEAT_SECONDS or recovers:
+        return options
+    return options | {"heartbeat_timeout": _NEVER_SECONDS}
+
+
 def _intercept(stack: contextlib.ExitStack, jaxlib: Any, given: _Arguments) -> None:
     """Stands in, for as long as `stack` lasts, for the calls by which JAX starts its parts."""
     make_service = jaxlib.get_distributed_runtime_service
@@ -174,11 +183,15 @@ def _intercept(stack: contextlib.ExitStack, jaxlib: Any, given: _Arguments) -> N
 
     @functools.cache
     def joining() -> Joining:
-        return Joining(given["process_id"], given["num_processes"], own_address(), seconds)
+        made = Joining(given["process_id"], given["num_processes"], own_address(), seconds)
+        # Otherwise a vtpu.status() on another thread would start JAX's back ends too soon.
+        stack.enter_context(_absence.published(made.wait))
+        return made
 
     def start_service(address: str, *rest: Any, **named: Any) -> Any:
         if _is_direct(named):
             return make_service(address, *rest, **named)
+        named = _without_heartbeats(named)
         service = joining().serve(*_split(address), lambda at: make_service(at, *rest, **named))
         plugin().vtpu_pjrt_serve_at_exit(given["shutdown_timeout_seconds"])
         return service
@@ -190,6 +203,8 @@ def _intercept(stack: contextlib.ExitStack, jaxlib: Any, given: _Arguments) -> N
         )
         if _is_direct(named):
             return make_client(address, *rest, **named)
+        # At its own timeout JAX would abort the process, so the lobby keeps the time.
+        named = _without_heartbeats(named) | {"init_timeout": _NEVER_SECONDS}
         client = make_client(joining().relay_to(*_split(address)), *rest, **named)
         # Registered now, this runs before JAX's own handler, which would wait for the others.
         atexit.register(_note_exit, state)
@@ -197,7 +212,7 @@ def _intercept(stack: contextlib.ExitStack, jaxlib: Any, given: _Arguments) -> N
         def connect() -> None:
             state.client = client
             try:
-                _lobby.watch("connect", client.connect)
+                _lobby.watch("connect to the coordinator", client.connect, seconds)
             except BaseException:
                 _abandon(state)
                 raise
@@ -218,11 +233,6 @@ def _initialize(distributed: Any, original: Any, *arguments: Any, **named: Any) 
         _settle_place(distributed, given, stack)
         if given["coordinator_address"]:
             _settle_addresses(given)
-        # vtpu tells a lost host from a stopped one, which heartbeats cannot. A program that
-        # recovers by live_devices() needs them, and so may one that sets their time.
-        recovers = importlib.import_module("jax").config.values.get("jax_enable_recoverability")
-        if given["heartbeat_timeout_seconds"] == _USUAL_HEARTBEAT_SECONDS and not recovers:
-            given["heartbeat_timeout_seconds"] = _NO_HEARTBEAT_SECONDS
         _intercept(stack, distributed._jax, given)
         original(*call.args, **call.kwargs)
 

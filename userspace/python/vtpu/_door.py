@@ -7,7 +7,9 @@ host 0 can reach it, and is given the connections that have come through the doo
 1. Host 0 sends `_HELLO` and a nonce. A guest answers with a greeting: its own nonce, its place and
    its card, and a MAC of all that under the job's secret. Host 0 proves itself in turn.
 2. Host 0 sends news, as JSON after its length: who is absent, or an error.
-3. The last news has every host's card. JAX's own bytes follow it, and the door closes.
+3. Once all have come, the news calls the roll, and each guest answers with a byte. JAX's own
+   connection would time out for a host that was stopped as it waited.
+4. The last news has every host's card. JAX's own bytes follow it, and the door closes.
 
 As in JAX, a host may end and be started again while others are absent. One that this machine's
 `vtpu exec` has seen end will not be, so that fails the wait at once.
@@ -15,6 +17,7 @@ As in JAX, a host may end and be started again while others are absent. One that
 
 import contextlib
 import hmac
+import ipaddress
 import json
 import os
 import selectors
@@ -49,6 +52,7 @@ class Wait(_absence.Absence):
     def __init__(self, host: int, count: int, card: Card, seconds: float) -> None:
         names = [card.name if other == host else f"host {other}" for other in range(count)]
         super().__init__(host, names, "call jax.distributed.initialize()")
+        self.absent = [0] if host else list(range(1, count))
         self.count, self.card, self.seconds = count, card, seconds
         self.deadline = time.monotonic() + seconds
         self.secret = secret()
@@ -91,6 +95,7 @@ class _Door:
         self.wait, self.listener = wait, listener
         self.strangers: dict[socket.socket, bytes] = {}  # each one's nonce and then its greeting
         self.guests: dict[int, socket.socket] = {}
+        self.unanswered: set[int] = set()  # of the guests, since the roll was called
         self.cards = {0: wait.card}
 
     def accept(self) -> None:
@@ -134,7 +139,7 @@ class _Door:
             )
         self.wait.names[host] = card.name
 
-    def hear(self, stranger: socket.socket) -> None:
+    def hear_stranger(self, stranger: socket.socket) -> None:
         try:
             greeting = self.read_greeting(stranger)
         except OSError:
@@ -145,6 +150,24 @@ class _Door:
             host, count, card = json.loads(greeting[_NONCE_SIZE:-_MAC_SIZE])
             self.admit(stranger, host, count, Card(*card))
 
+    def hear_guest(self, host: int) -> None:
+        with contextlib.suppress(OSError):
+            if self.guests[host].recv(1):
+                self.unanswered.discard(host)
+                return
+        self.guests.pop(host).close()
+        self.wait.tell_of_leaving(host)
+
+    def spread_news(self, have_guests_changed: bool) -> None:
+        missing = [host for host in range(1, self.wait.count) if host not in self.guests]
+        calls_roll = have_guests_changed and not missing
+        if calls_roll:
+            self.unanswered = set(self.guests)
+        earlier, self.wait.absent = self.wait.absent, missing or sorted(self.unanswered)
+        if self.wait.absent and (have_guests_changed or self.wait.absent != earlier):
+            for guest in self.guests.values():
+                _tell(guest, absent=self.wait.absent, door=self.wait.card.name, roll=calls_roll)
+
     def serve(self) -> None:
         """Sleeps for a moment at most, and acts on whatever has happened."""
         with selectors.PollSelector() as selector:
@@ -153,26 +176,27 @@ class _Door:
             ready = {key.fileobj for key, _ in selector.select(_LOOK_SECONDS)}
         before = dict(self.guests)
         for host in [host for host, guest in before.items() if guest in ready]:
-            self.guests.pop(host).close()  # A guest sends nothing more, so it has hung up.
-            self.wait.tell_of_leaving(host)
+            self.hear_guest(host)
         for stranger in [each for each in self.strangers if each in ready]:
-            self.hear(stranger)
+            self.hear_stranger(stranger)
         if self.listener in ready:
             self.accept()
         if len(self.strangers) > _MOST_STRANGERS:
             self.drop(next(iter(self.strangers)))
-        self.wait.absent = [host for host in range(1, self.wait.count) if host not in self.guests]
-        if self.wait.absent and self.guests != before:
-            for guest in self.guests.values():
-                _tell(guest, absent=self.wait.absent, door=self.wait.card.name)
+        self.spread_news(self.guests != before)
 
 
-def _listen(name: str, port: int) -> socket.socket:
+def _listen(wait: Wait, name: str, port: int) -> socket.socket:
     try:
         if name == "::" and not socket.has_dualstack_ipv6():
             name = "0.0.0.0"
         found = socket.getaddrinfo(name, port, type=socket.SOCK_STREAM)
         family, _, _, _, place = min(found, key=lambda each: each[0])
+        if not wait.secret and wait.count > 1 and not ipaddress.ip_address(place[0]).is_loopback:
+            raise Error(
+                f"FAILED_PRECONDITION: a coordinator at {name} needs a secret: give every host the "
+                "same VTPU_SECRET or VTPU_SECRET_FILE"
+            )
         listener = socket.create_server(place, family=family, dualstack_ipv6=name == "::")
     except OSError as error:
         raise Error(f"UNAVAILABLE: cannot be the coordinator at {name}:{port}: {error}") from None
@@ -182,7 +206,7 @@ def _listen(name: str, port: int) -> socket.socket:
 
 def keep(wait: Wait, name: str, port: int) -> tuple[list[socket.socket], list[Card]]:
     """Waits for all the other hosts. Gives their connections, and every host's card."""
-    with _listen(name, port) as listener, _absence.published(wait):
+    with _listen(wait, name, port) as listener:
         door = _Door(wait, listener)
         try:
             while wait.absent:
@@ -197,10 +221,11 @@ def keep(wait: Wait, name: str, port: int) -> tuple[list[socket.socket], list[Ca
         finally:
             for stranger in door.strangers:
                 stranger.close()
-    cards = [door.cards[host] for host in range(wait.count)]
-    for guest in door.guests.values():
-        _tell(guest, cards=cards)
-    return list(door.guests.values()), cards
+    return list(door.guests.values()), [door.cards[host] for host in range(wait.count)]
+
+
+def let_in(guest: socket.socket, cards: list[Card]) -> None:
+    _tell(guest, cards=cards)
 
 
 # ---- A guest ----
@@ -246,26 +271,28 @@ def _await_cards(wait: Wait, door: socket.socket) -> list[Card]:
             raise Error(news["error"])
         if "cards" in news:
             return [Card(*card) for card in news["cards"]]
-        wait.absent, wait.names[0], wait.obstacle = news["absent"], news["door"], ""
+        if news["roll"]:
+            door.sendall(b"!", socket.MSG_NOSIGNAL)
+        wait.absent = [host for host in news["absent"] if host != wait.host]
+        wait.names[0], wait.obstacle = news["door"], ""
 
 
 def knock(wait: Wait, name: str, port: int) -> tuple[socket.socket, list[Card]]:
     """Waits for all the other hosts. Gives the connection to host 0, and every host's card."""
     where = f"{name}:{port}"
-    wait.absent = [0]
-    with _absence.published(wait):
-        while True:
-            try:
-                with socket.create_connection((name, port), _CONNECT_SECONDS) as door:
-                    wait.obstacle = f"nothing answers at {where}"
-                    door.settimeout(_LOOK_SECONDS)
-                    _greet(wait, door, where)
-                    cards = _await_cards(wait, door)
-                    return door.dup(), cards
-            except OSError as error:
-                if wait.absent != [0]:
-                    wait.tell_of_leaving(0)
-                wait.absent, wait.obstacle = [0], f"cannot reach {where}: {error}"
-                is_quick = isinstance(error, ConnectionRefusedError)
-            wait.check()
-            time.sleep(0.05 if is_quick else 0.5)
+    while True:
+        try:
+            with socket.create_connection((name, port), _CONNECT_SECONDS) as door:
+                wait.obstacle = f"nothing answers at {where}"
+                door.settimeout(_LOOK_SECONDS)
+                _greet(wait, door, where)
+                cards = _await_cards(wait, door)
+                wait.absent = []
+                return door.dup(), cards
+        except OSError as error:
+            if wait.absent != [0]:
+                wait.tell_of_leaving(0)
+            wait.absent, wait.obstacle = [0], f"cannot reach {where}: {error}"
+            is_quick = isinstance(error, ConnectionRefusedError)
+        wait.check()
+        time.sleep(0.05 if is_quick else 0.5)

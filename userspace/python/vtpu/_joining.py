@@ -54,6 +54,7 @@ class Joining:
         with _private_socket_name() as private:
             service = make_service(f"unix:{private}")
             for guest in guests:
+                _door.let_in(guest, cards)
                 check(plugin().vtpu_pjrt_serve(_connect(private).detach(), _hand_over(guest)))
             self.coordinator = _connect(private)
         self.lobby.visit(cards)
@@ -66,6 +67,7 @@ class Joining:
             self.lobby.visit(cards)
         relay = f"vtpu-relay-{os.urandom(16).hex()}"
         with socket.socket(socket.AF_UNIX) as listener:
+            listener.setblocking(True)  # whatever the program's default timeout
             listener.bind(f"\0{relay}")
             listener.listen()
             check(plugin().vtpu_pjrt_relay(listener.detach(), _hand_over(self.coordinator)))

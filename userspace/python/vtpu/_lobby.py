@@ -1,21 +1,24 @@
 # SPDX-License-Identifier: MIT
-"""The lobby, where hosts are from jax.distributed.initialize() until JAX has its back ends.
+"""The lobby, in which a host notices another's end while JAX starts.
 
-Meanwhile JAX waits several times for all the hosts, and does not notice one that has ended: its
-heartbeats cannot tell that from one that is stopped. So each host holds a connection to every
-other, on which it gets one byte when that host wants the chips. A host that ends closes it.
+From jax.distributed.initialize() until it has its back ends, JAX waits several times for all the
+hosts. Its heartbeats cannot tell a dead host from a stopped one. So each host keeps a connection to
+every other, on which it gets one byte when that host wants the chips. A host that ends closes it.
 
 The lobby decides only how long to wait, so it needs no secret: it reads nothing from those who
 connect to it, and the library still has every host prove itself.
 """
 
+import atexit
 import concurrent.futures
 import contextlib
+import math
 import os
 import selectors
 import socket
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from vtpu import _absence
@@ -36,7 +39,7 @@ class Lobby:
         self.host = host
         self.card = Card(f"host {host} ({socket.gethostname()})", *self.listener.getsockname()[:2])
         self.names: list[str] = []
-        self.steps: set[str] = set()  # that `watch` has run
+        self.calls: dict[str, concurrent.futures.Future[Any]] = {}  # that nobody has awaited yet
         self.visitors: list[socket.socket] = []  # the other hosts' connections to this one
         self.others: dict[socket.socket, int] = {}  # this one's to them, with their indices
         self.absent: set[socket.socket] = set()  # of those, the ones that have not had their byte
@@ -94,6 +97,21 @@ class Lobby:
             if not self.loss:
                 self.hear(each)
 
+    @contextlib.contextmanager
+    def waiting(self, step: str) -> Iterator[_absence.Absence]:
+        """Publishes the wait. The kernel probes the other machines only meanwhile, so that a cut
+        at another time leaves the connections whole."""
+        for connection in self.others:
+            for option, value in _KEEPALIVE.items():
+                connection.setsockopt(socket.IPPROTO_TCP, option, value)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        try:
+            with _absence.published(_absence.Absence(self.host, self.names, step)) as absence:
+                yield absence
+        finally:
+            for connection in self.others:
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 0)
+
 
 _lobby: Lobby | None = None
 
@@ -115,14 +133,7 @@ def enter(host: int, address: str) -> Lobby:
     return _lobby
 
 
-def watch(step: str, call: Callable[[], Any]) -> Any:
-    """Makes a call of JAX's that waits for all the hosts, on a thread that is left if one is lost.
-
-    Only a step's first time is watched, since a cut that is later mended still closes the lobby.
-    """
-    lobby = _lobby
-    if not lobby or len(lobby.names) == 1 or step in lobby.steps:
-        return call()
+def _start(call: Callable[[], Any]) -> concurrent.futures.Future[Any]:
     outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
 
     def run() -> None:
@@ -131,31 +142,46 @@ def watch(step: str, call: Callable[[], Any]) -> Any:
         except Exception as error:
             outcome.set_exception(error)
 
-    waiter = threading.Thread(target=run, daemon=True)
-    waiter.start()
-    while waiter.is_alive() and not lobby.loss:
-        waiter.join(0.1)
-        lobby.listen(0)
-    waiter.join(LAST_REPLY_SECONDS)
-    if not outcome.done():
-        raise Error(f"UNAVAILABLE: {lobby.loss}")
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def watch(step: str, call: Callable[[], Any], seconds: float = math.inf) -> Any:
+    """Makes a call of JAX's that waits for all the hosts, on a thread that is left if one is lost.
+
+    After a Ctrl-C the call goes on, and the next watch of the same step takes it up.
+    """
+    lobby = _lobby
+    if not lobby or len(lobby.names) < 2:
+        return call()
+    outcome = lobby.calls[step] = lobby.calls.get(step) or _start(call)
+    deadline = time.monotonic() + seconds
+    try:
+        with lobby.waiting(step) as absence:
+            while not lobby.loss and not concurrent.futures.wait([outcome], 0.1).done:
+                if time.monotonic() > deadline:
+                    raise Error(f"DEADLINE_EXCEEDED: after {seconds} s, {absence}")
+                absence.remind()
+                lobby.listen(0)
+            if not concurrent.futures.wait([outcome], LAST_REPLY_SECONDS).done:
+                raise Error(f"UNAVAILABLE: {lobby.loss}")
+    except KeyboardInterrupt:
+        # A thread that returned from jaxlib while Python was exiting would abort the process.
+        atexit.register(concurrent.futures.wait, [outcome], LAST_REPLY_SECONDS)
+        raise
+    del lobby.calls[step]
     if outcome.exception():
         leave()  # The others would wait for this host.
-    lobby.steps.add(step)
     return outcome.result()
 
 
 def await_others() -> None:
     """Waits, for any length of time, until all the hosts want the chips, or one of them is lost."""
     lobby = _lobby
-    if not lobby or lobby.has_met:
+    if not lobby or not lobby.names or lobby.has_met:
         return
-    for connection in lobby.others:
-        for option, value in _KEEPALIVE.items():
-            connection.setsockopt(socket.IPPROTO_TCP, option, value)
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     untold = list(lobby.visitors)
-    with _absence.published(_absence.Absence(lobby.host, lobby.names, "use the chips")) as absence:
+    with lobby.waiting("use the chips") as absence:
         while True:
             for visitor in untold + lobby.accept():
                 with contextlib.suppress(OSError):
