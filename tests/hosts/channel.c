@@ -212,9 +212,13 @@ static void a_malformed_message_loses_its_sender(void **state)
     hosts_send(all[1].hosts, 0, "x", 1);
     FAILS(await_loss(0, 1), VTPU_UNAVAILABLE, "host 1 (worker-1) sent a malformed message");
     FAILS(await_loss(1, 0), VTPU_UNAVAILABLE, "host 0 (worker-0)");
-    assert_int_equal(write(all[2].hosts->peers[0].out, &(struct frame){FRAME_MESSAGE, UINT32_MAX},
-                           sizeof(struct frame)),
-                     sizeof(struct frame));
+
+    const struct frame too_large = {FRAME_MESSAGE, UINT32_MAX};
+
+    pthread_mutex_lock(&all[2].hosts->lock);
+    ssize_t written = write(all[2].hosts->peers[0].out, &too_large, sizeof(too_large));
+    pthread_mutex_unlock(&all[2].hosts->lock);
+    assert_int_equal(written, sizeof(too_large));
     FAILS(await_loss(0, 2), VTPU_UNAVAILABLE, "host 2 (worker-2) sent a malformed message");
 }
 
