@@ -336,9 +336,9 @@ struct meeting {
      * paired, have given their mailboxes, have ended, and have been told of this one's end.
      */
     uint64_t hosts, paired, ready, ended, told;
-    bool has_ended;      /* here */
-    bool is_deadlocked;  /* A job here has trapped with VTPU_TRAP_DEADLOCK. */
-    int64_t stuck_since; /* when a job was first seen to wait for a lost host; or 0 */
+    bool has_ended;       /* here */
+    bool is_deadlocked;   /* A job here has trapped with VTPU_TRAP_DEADLOCK. */
+    uint32_t stuck_polls; /* in a row, at which a job was seen to wait for a lost host */
     /* For each host: its number for the meeting, and the count of writes that must land there. */
     uint64_t numbers[VTPU_MAX_HOSTS], writes[VTPU_MAX_HOSTS];
     /* For each participant of another host. */

@@ -19,8 +19,11 @@
 
 enum {
     POLL_MS = 10,
-    /* How long a job may wait for what a lost host sent before its launch ended there. */
-    LAST_WORDS_MS = 2000,
+    /*
+     * How long a job may wait for what a lost host sent before its launch ended there. Polls do not
+     * pass while this process is stopped, as time does.
+     */
+    LAST_WORDS_POLLS = 200,
     WIND_DOWN_MS = 1000,
 };
 
@@ -100,16 +103,28 @@ void together_lose(void *context, uint32_t host, const vtpu_status *why)
     pthread_mutex_unlock(&client->lock);
 }
 
+/*
+ * Whether a job that says it waits for that host, where its launch has ended, can mean it. A kernel
+ * that waits on a semaphore names any teammate, though only those that still run can raise it.
+ */
+static bool may_wait_for(vtpu_client *client, const struct meeting *meeting, uint32_t host)
+{
+    uint64_t begun = 0, landed = 0;
+
+    if (client->transport->ops->count_writes)
+        TRANSPORT(client, count_writes, host, &begun, &landed);
+    return landed < begun || meeting->ended == meeting->hosts;
+}
+
 /* The loss of a host that one of the rendezvous's jobs waits for, or NULL. */
-static const vtpu_status *awaited_loss(const vtpu_client *client,
-                                       const struct rendezvous *rendezvous)
+static const vtpu_status *awaited_loss(vtpu_client *client, const struct rendezvous *rendezvous)
 {
     for (uint32_t i = 0; i < rendezvous->count; i++) {
         const struct chip_doing doing = job_doing(rendezvous->jobs[i]);
         const uint32_t host = client->transport->chip_hosts[doing.peer];
 
         if ((doing.activity == VTPU_WAITS_FOR_PEER || doing.activity == VTPU_WAITS_FOR_LINK) &&
-            client->hosts->lost & BIT(host))
+            client->hosts->lost & BIT(host) && may_wait_for(client, rendezvous->meeting, host))
             return client->hosts->others[host].loss;
     }
     return NULL;
@@ -132,8 +147,8 @@ static void fail_the_stranded(vtpu_client *client)
 
         const vtpu_status *loss = awaited_loss(client, each);
 
-        meeting->stuck_since = !loss ? 0 : meeting->stuck_since ? meeting->stuck_since : time_now();
-        if (loss && time_now() - meeting->stuck_since > LAST_WORDS_MS * NS_PER_MS)
+        meeting->stuck_polls = loss ? meeting->stuck_polls + 1 : 0;
+        if (meeting->stuck_polls > LAST_WORDS_POLLS)
             rendezvous_fail(each, loss, true);
         client->hosts->must_poll = true;
     }
