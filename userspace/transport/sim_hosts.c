@@ -68,12 +68,17 @@ static uint64_t sockets_of(const struct sim *sim, uint32_t host)
     return sockets;
 }
 
-static int open_with(struct sim *sim, const struct vtpu_far_host *others, unsigned count)
+// Every host does this before any makes new wires, so two sets never hold descriptors and /dev/shm.
+static void close_wires(struct transport *transport)
 {
+    SIM_LOCKED(sim, transport);
     sim_system_close_now(sim);
     vtpu_pod_detach(sim->pod);
     memset(sim->beats_since_break, 0, sizeof sim->beats_since_break);
+}
 
+static int open_with(struct sim *sim, const struct vtpu_far_host *others, unsigned count)
+{
     // A chip may have been unplugged while the hosts were connecting.
     int error = sim_count_gone(sim) ? -ENOLINK : sim_system_open(sim);
     if (error) {
@@ -93,6 +98,7 @@ int sim_hosts_open(struct transport *transport)
     struct vtpu_far_host others[VTPU_MAX_HOSTS];
     unsigned count = 0;
 
+    close_wires(transport);
     // This waits for the other hosts, and so it is done without the lock.
     vtpu_status *status = wires_connect(transport->hosts, wires);
     SIM_LOCKED(sim, transport);
