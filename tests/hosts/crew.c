@@ -14,6 +14,8 @@ uint32_t host;
 vtpu_hosts_options host_options;
 
 static struct store *store;
+static uint32_t chips_each;
+static uint64_t gone; /* a bit for each host */
 
 void announce(const char *what)
 {
@@ -36,8 +38,14 @@ void meet(void)
     announce(key);
     for (uint32_t other = 0; other < host_options.count; other++) {
         snprintf(key, sizeof(key), "meeting %u of %u", round, other);
-        await_news(key);
+        if (!(gone >> other & 1))
+            await_news(key);
     }
+}
+
+void meet_without(uint32_t other)
+{
+    gone |= UINT64_C(1) << other;
 }
 
 void leave(void)
@@ -57,7 +65,7 @@ static void be_host(void (*script)(void), struct crew crew)
     host_options = store_options(store, host, crew.count);
     host_options.is_apart = crew.is_apart;
     host_options.address = crew.is_apart ? "127.0.0.1" : NULL;
-    crew.options.chips = 2 * crew.count;
+    crew.options.chips = chips_each * crew.count;
     crew.options.hosts = &host_options;
     if (!crew.opens_late)
         reopen(crew.options);
@@ -67,7 +75,7 @@ static void be_host(void (*script)(void), struct crew crew)
     exit(0);
 }
 
-static bool on_sim_by_default(void)
+bool on_sim_by_default(void)
 {
     fixture_open(NULL);
 
@@ -87,6 +95,7 @@ void run_crew(void (*script)(void), struct crew crew)
         skip();
     }
     crew.count = crew.count ? crew.count : 2;
+    chips_each = crew.chips ? crew.chips : 2;
     store = store_create();
     fflush(NULL);
     for (host = 0; host < crew.count; host++) {
@@ -134,8 +143,11 @@ vtpu_program *reduction(const char *op, uint32_t replicas)
 
 struct outcome try_step(vtpu_program *program, const vtpu_launch_options *options, float base)
 {
-    return TRY_LAUNCH(program, options, 2, four_on(2 * host, base + (float)(2 * host)),
-                      four_on(2 * host + 1, base + (float)(2 * host + 1)));
+    vtpu_buffer *inputs[VTPU_MAX_CHIPS];
+
+    for (uint32_t i = 0, chip = chips_each * host; i < chips_each; i++, chip++)
+        inputs[i] = four_on(chip, base + (float)chip);
+    return try_launch(program, options, chips_each, inputs, chips_each);
 }
 
 vtpu_status *end_of(struct outcome outcome)
@@ -149,6 +161,21 @@ void check_sum(vtpu_program *sum, float base)
     struct outcome out = try_step(sum, NULL, base);
 
     OK(end_of(out));
-    EQUAL(value_of(out.results[0]), chips * base + chips * (chips - 1) / 2);
-    EQUAL(value_of(out.results[1]), chips * base + chips * (chips - 1) / 2);
+    for (uint32_t i = 0; i < chips_each; i++)
+        EQUAL(value_of(out.results[i]), chips * base + chips * (chips - 1) / 2);
+}
+
+struct outcome get_stuck(vtpu_program *sum, vtpu_token *token)
+{
+    const uint32_t last = vtpu_client_chip_count(client) - 1;
+
+    if (host == last / chips_each)
+        spin(WITH(.token = token), four_on(last, 0));
+
+    struct outcome out = accepted(try_step(sum, WITH(.token = token), 0), __FILE__, __LINE__);
+
+    meet();
+    await_activity(out.event, VTPU_WAITS_FOR_PEER);
+    meet();
+    return out;
 }

@@ -18,22 +18,6 @@ static vtpu_status *await_loss(uint32_t other)
     }
 }
 
-/* Every host launches the sum, and the last one's last chip never gets past earlier work. */
-static struct outcome get_stuck(vtpu_program *sum, vtpu_token *token)
-{
-    const uint32_t last = vtpu_client_chip_count(client) - 1;
-
-    if (host == last / 2)
-        spin(WITH(.token = token), four_on(last, 0));
-
-    struct outcome out = accepted(try_step(sum, WITH(.token = token), 0), __FILE__, __LINE__);
-
-    meet();
-    await_activity(out.event, VTPU_WAITS_FOR_PEER);
-    meet();
-    return out;
-}
-
 CREW_TEST(a_cancel_on_one_host_closes_all_and_they_start_again, .count = 3)
 {
     vtpu_program *sum = reduction("add", 6);

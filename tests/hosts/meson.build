@@ -26,3 +26,13 @@ foreach name : ['launches', 'failures']
     suite: ['host', 'guest-pod'],
   )
 endforeach
+
+test(
+  'hosts-many',
+  executable(
+    'hosts-many',
+    ['many.c', 'crew.c', hosts_store],
+    dependencies: [runtime_fixture, libvtpu],
+    build_by_default: false,
+  ),
+)
