@@ -180,7 +180,9 @@ static int count_operands(enum kir_opcode code, size_t count, const struct kir_i
     int length = 0;
 
     kir_cursor_start(&cursor, code, NULL);
-    for (const struct kir_item *item = items; item < items + count; item++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct kir_item *item = &items[i];
+
         if (!cursor.parameter || kir_takes_window(cursor.parameter) != !!item->window ||
             (cursor.parameter->kind < KIR_KIND_SCALAR && item->value.def) ||
             (item->window && (unsigned)item->window->rank > VTPU_ISA_MAX_DIMS))
@@ -204,7 +206,9 @@ struct kir_value kir_emit(struct kir_builder *k, enum kir_opcode code, size_t co
     struct kir_op *op = add_op(k, code, length, NULL, form->result.kind != KIR_FIELD_NONE);
     struct kir_value *next = op->operands;
 
-    for (const struct kir_item *item = items; item < items + count; item++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct kir_item *item = &items[i];
+
         if (item->window) {
             kir_window_pack(item->window, next);
             next += kir_window_length(item->window);
