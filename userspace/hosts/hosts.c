@@ -115,8 +115,8 @@ static vtpu_status *dial(struct hosts *hosts, struct peer *peer, bool outwaits_c
 {
     int fd;
 
+    RETURN_IF_FAILED(status_share(peer->loss));
     for (;;) {
-        RETURN_IF_FAILED(first_loss(hosts));
         pthread_mutex_unlock(&hosts->lock);
         fd = handshake_dial(hosts, peer, deadline);
         pthread_mutex_lock(&hosts->lock);
@@ -127,6 +127,7 @@ static vtpu_status *dial(struct hosts *hosts, struct peer *peer, bool outwaits_c
             return status_new(VTPU_CANCELLED, "the wait for %s was interrupted", peer->name);
         if (!tries_again)
             break;
+        RETURN_IF_FAILED(first_loss(hosts));
     }
     if (fd == -ECONNREFUSED)
         peer_lose(hosts, peer, "has ended: nothing listens where it did");
@@ -144,6 +145,9 @@ static vtpu_status *dial(struct hosts *hosts, struct peer *peer, bool outwaits_c
 /*
  * Connects to every host, and waits until each has done the same. It drops the lock. In the first
  * session a host that cannot be reached has a wrong address, which is worth knowing at once.
+ *
+ * A host that gives up half-way cannot tell those that it has yet to dial why, and to them it seems
+ * to have died. So they dial on in the same order, and come to the cause themselves.
  */
 static vtpu_status *join(struct hosts *hosts, bool is_first, int64_t deadline)
 {
