@@ -43,6 +43,7 @@ static const char SUM[] =
 static struct store *store;
 static vtpu_executable *executable;
 static vtpu_client *clients[2];
+static bool is_taking_steps;
 
 // A message may ask the host to kill or stop itself.
 int __wrap_raise(int signal)
@@ -79,11 +80,18 @@ static void on_both(void *(*run)(void *client))
     pthread_join(thread, NULL);
 }
 
+// Host 1 launches nothing during the steps, so host 0 must not wait when it is far ahead.
+static bool is_interrupted(void *context)
+{
+    return is_taking_steps;
+}
+
 static void *create(void *slot)
 {
     const vtpu_hosts_options hosts = store_options(store, (vtpu_client **)slot - clients, 2);
-    must(vtpu_client_create(
-        VTPU_OPTIONS(client, .backend = VTPU_BACKEND_SIM, .chips = 2, .hosts = &hosts), slot));
+    must(vtpu_client_create(VTPU_OPTIONS(client, .backend = VTPU_BACKEND_SIM, .chips = 2,
+                                         .hosts = &hosts, .is_interrupted = is_interrupted),
+                            slot));
     return NULL;
 }
 
@@ -192,6 +200,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!store)
         start();
 
+    is_taking_steps = true;
     // Each step is its kind, the count of its bytes, and those.
     for (size_t at = 0; at + 2 <= size;) {
         // Starting again is slow, so an input has many steps, most of them short.
@@ -200,6 +209,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         take_step((enum step)(data[at] % STEP_COUNT), data + at + 2, count, &announced);
         at += 2 + count;
     }
+    is_taking_steps = false;
 
     // Host 0 has read all that it will once it has lost host 1. A step may have cut it off.
     must(vtpu_client_inject_fault(clients[1], 1, "cut-host", 0));
