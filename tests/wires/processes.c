@@ -27,6 +27,7 @@
 #define HALF (3 << 20) /* The data's first half is sent, and its second received. */
 #define DATA 0x200000
 #define FLAG (DATA + 2 * HALF)
+#define READY (FLAG + 8)
 #define DATA_SIZE (2 * HALF + DRM_VTPU_PAGE_SIZE)
 #define PATIENCE_SECONDS 240
 
@@ -125,7 +126,9 @@ static void trade_blocks(uint64_t round)
     for (uint64_t i = 0; i < HALF / 8; i++)
         ((uint64_t *)data.host)[i] = i * round + self;
     meet();
-    LAUNCH(OP(PUSH, K(!self), K(DATA + HALF), K(DATA), K(HALF)),
+    /* The chips meet too, since ThreadSanitizer sees no order that passes through another host. */
+    LAUNCH(OP(SIGNAL, K(!self), K(READY), K(round)), OP(WAIT, K(!self), K(READY), K(round)),
+           OP(PUSH, K(!self), K(DATA + HALF), K(DATA), K(HALF)),
            OP(SIGNAL, K(!self), K(FLAG), K(round)), OP(WAIT, K(!self), K(FLAG), K(round)), HALT);
     assert_int_equal(finish()->reason, DRM_VTPU_END_DONE);
     for (uint64_t i = 0; i < HALF / 8; i++) {

@@ -52,6 +52,16 @@ void rendezvous_settle(struct rendezvous *rendezvous)
     free(rendezvous);
 }
 
+/*
+ * Another host signals only once it has been told of the mailbox. The stores are atomic because
+ * ThreadSanitizer cannot see an order that passes through another process.
+ */
+static void clear_mailbox(uint64_t *words, size_t size)
+{
+    for (size_t i = 0; i < size / sizeof(*words); i++)
+        __atomic_store_n(&words[i], 0, __ATOMIC_RELAXED);
+}
+
 static vtpu_status *make_mailboxes(struct rendezvous *rendezvous)
 {
     const size_t size = rendezvous->count * sizeof(struct vtpu_mailbox_slot);
@@ -62,7 +72,7 @@ static vtpu_status *make_mailboxes(struct rendezvous *rendezvous)
             continue;
         RETURN_IF_FAILED(allocate_block(&chips[rendezvous->chips[i]], MEMORY_STAGING, size, NULL,
                                         "a mailbox", &rendezvous->mailboxes[i]));
-        memset(block_host(rendezvous->mailboxes[i]), 0, size);
+        clear_mailbox(block_host(rendezvous->mailboxes[i]), size);
     }
     return NULL;
 }
