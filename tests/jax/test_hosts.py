@@ -101,6 +101,44 @@ def test_hosts_meet_without_jax_distributed_and_a_cut_is_named():
     assert re.search(r"\[host 1\] .*JaxRuntimeError: UNAVAILABLE.*host 0", errors), errors
 
 
+def test_a_host_that_has_finished_and_exited_fails_no_kernel_that_still_runs():
+    """Of a 3x3 torus only chips 1 and 2 use the link that is cut. So host 0 finishes and exits
+    while the others wait in the kernel's closing barrier, for longer than a lost host is given."""
+    script = """
+        import threading, time, jax, numpy as np, vtpu
+        from jax.experimental import pallas as pl
+        from jax.experimental.pallas import tpu as pltpu
+
+        def kernel(given, result, room):
+            pl.semaphore_signal(room, device_id=(jax.lax.axis_index("x"),))
+            pl.semaphore_wait(room, 1)
+            result[...] = given[...]
+
+        def mend_late():
+            while not vtpu.status()["hosts"][0]["lost"]:
+                time.sleep(0.05)
+            time.sleep(4)
+            vtpu.fault("mend-link", chip=1, argument="x+")
+
+        ones, mesh = np.ones((8, 128), np.float32), jax.sharding.Mesh(jax.devices(), "x")
+        call = pl.pallas_call(
+            kernel,
+            jax.ShapeDtypeStruct(ones.shape, ones.dtype),
+            scratch_shapes=[pltpu.SemaphoreType.REGULAR],
+            compiler_params=pltpu.CompilerParams(skip_device_barrier=True),
+        )
+        rows = jax.P("x")
+        run = jax.shard_map(call, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False)
+        x = jax.make_array_from_process_local_data(jax.NamedSharding(mesh, rows), ones)
+        if jax.process_index() == 1:
+            vtpu.fault("cut-link", chip=1, argument="x+")
+            threading.Thread(target=mend_late).start()
+        print(np.asarray(jax.jit(run)(x).addressable_data(0)).sum())
+    """
+    lines, _ = finish(start_script("--chips 9 --hosts 9", script))
+    assert lines == [f"[host {host}] 1024.0" for host in range(9)]
+
+
 def test_a_host_that_never_comes_is_named():
     leave = "import os; os.environ['VTPU_HOST_INDEX'] == '1' and exit()"
     assert "host 1 ended before" in finish(start_script("--hosts 2", leave, SUM), 1)[1]

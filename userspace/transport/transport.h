@@ -162,7 +162,7 @@ struct transport_ops {
     // Fails with ENOLINK or ENODEV while a member's chip is gone.
     int (*system_init)(struct transport *transport);
     // Counts, in any unit, the writes of this host's chips to that host's: those that have begun,
-    // and how many of the first of them have landed or never will. The runtime tells a host that it
+    // and how many of the first of them that host has acknowledged. The runtime tells it that it
     // may reuse a launch's memory only once the second count has reached what the first was when
     // it failed. A job that ends well has landed its writes. NULL if that holds for any job.
     void (*count_writes)(struct transport *transport, uint32_t host, uint64_t *out_begun,
