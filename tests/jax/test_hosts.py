@@ -173,12 +173,12 @@ def test_a_host_that_dies_while_the_job_starts_is_named(moment):
 def test_a_start_that_is_interrupted_can_be_taken_up_again(tmp_path):
     """Host 1 holds back its client until host 0 has been interrupted in the wait for that."""
     script = f"""
-        import os, pathlib, threading, time, vtpu
+        import os, pathlib, signal, threading, time, vtpu
 
         def interrupt():
             while "join their chips" not in str(vtpu._absence.status()):
                 time.sleep(0.01)
-            os.kill(os.getpid(), 2)
+            os.kill(os.getpid(), signal.SIGINT)
 
         def late_client(*given):
             while not seen.exists():
@@ -189,6 +189,7 @@ def test_a_start_that_is_interrupted_can_be_taken_up_again(tmp_path):
         if os.environ["VTPU_HOST_INDEX"] == "1":
             make_client, jaxlib.get_c_api_client = jaxlib.get_c_api_client, late_client
         else:
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
             threading.Thread(target=interrupt).start()
             try:
                 jax.devices()
