@@ -181,6 +181,7 @@ def callbacks_run_on_their_own_hosts():
     jax.effects_barrier()
     assert sorted(seen) == list(range(4 * HOST, 4 * HOST + 4))
     jax.jit(lambda x: jax.debug.print("greatest {}", x.max()))(X)
+    jax.effects_barrier()  # Otherwise that line may land in the middle of this thread's next.
 
 
 @check

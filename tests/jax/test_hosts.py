@@ -54,7 +54,7 @@ def test_two_hosts_do_what_one_does(tmp_path):
     script = Path(__file__).with_name("on_hosts.py")
     lines, _ = finish(start("--chips 8 --hosts 2", script, tmp_path, **slurm))
     checks = script.read_text().count("@check\n")
-    assert sum(" passed " in line for line in lines) == 2 * checks
+    assert sum(" passed " in line for line in lines) == 2 * checks, lines
     assert [line for line in lines if "greatest" in line] == ["[host 0] greatest 8191.0"]
 
 
