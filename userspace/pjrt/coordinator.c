@@ -33,7 +33,7 @@ struct way {
 };
 
 struct relay {
-    bool serves;       /* another host; otherwise this one's client */
+    bool serves;       /* whether the near end is host 0's service, and not a client */
     int near, far;     /* JAX's end, or for a client a listener that gets it; the other host's */
     int64_t linger_ms; /* how long the near end stays open after the far one has closed */
 };

@@ -206,7 +206,7 @@ def _intercept(stack: contextlib.ExitStack, jaxlib: Any, given: _Arguments) -> N
         # At its own timeout JAX would abort the process, so the lobby keeps the time.
         named = _without_heartbeats(named) | {"init_timeout": _NEVER_SECONDS}
         client = make_client(joining().relay_to(*_split(address)), *rest, **named)
-        # Registered now, this runs before JAX's own handler, which would wait for the others.
+        # Registered now, `_note_exit` runs before JAX's handler, which waits for the others.
         atexit.register(_note_exit, state)
 
         def connect() -> None:

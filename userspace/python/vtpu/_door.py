@@ -95,7 +95,7 @@ class _Door:
         self.wait, self.listener = wait, listener
         self.strangers: dict[socket.socket, bytes] = {}  # each one's nonce and then its greeting
         self.guests: dict[int, socket.socket] = {}
-        self.unanswered: set[int] = set()  # of the guests, since the roll was called
+        self.unanswered: set[int] = set()  # the guests that have yet to answer the roll call
         self.cards = {0: wait.card}
 
     def accept(self) -> None:

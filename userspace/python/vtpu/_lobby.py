@@ -39,7 +39,8 @@ class Lobby:
         self.host = host
         self.card = Card(f"host {host} ({socket.gethostname()})", *self.listener.getsockname()[:2])
         self.names: list[str] = []
-        self.calls: dict[str, concurrent.futures.Future[Any]] = {}  # that nobody has awaited yet
+        # The calls that `watch` has started and not yet seen end, by their steps.
+        self.calls: dict[str, concurrent.futures.Future[Any]] = {}
         self.visitors: list[socket.socket] = []  # the other hosts' connections to this one
         self.others: dict[socket.socket, int] = {}  # this one's to them, with their indices
         self.absent: set[socket.socket] = set()  # of those, the ones that have not had their byte
@@ -180,13 +181,11 @@ def await_others() -> None:
     lobby = _lobby
     if not lobby or not lobby.names or lobby.has_met:
         return
-    untold = list(lobby.visitors)
     with lobby.waiting("use the chips") as absence:
         while True:
-            for visitor in untold + lobby.accept():
+            for visitor in lobby.accept():
                 with contextlib.suppress(OSError):
                     visitor.send(b"!", socket.MSG_NOSIGNAL)
-            untold = []
             if lobby.loss:
                 raise Error(f"UNAVAILABLE: {lobby.loss}")
             absence.absent = sorted(lobby.others[each] for each in lobby.absent)
